@@ -1,0 +1,27 @@
+PYTHON ?= python3
+PROJECTS := pyproject.toml $(wildcard qitos-*/pyproject.toml)
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	.venv-demo/bin/qitos demo
+
+test: .venv/installed
+	.venv/bin/python -m pytest -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv-demo/installed: $(PROJECTS)
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet uv
+	UV_PROJECT_ENVIRONMENT=.venv-demo .venv-demo/bin/uv sync --quiet --inexact --no-dev --python .venv-demo/bin/python
+	touch $@
+
+.venv/installed: $(PROJECTS)
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet uv
+	.venv/bin/uv sync --quiet --inexact --all-extras --compile-bytecode --python .venv/bin/python
+	touch $@

@@ -1,0 +1,1 @@
+"""Plain contracts, a module each. Nothing here imports another layer."""

@@ -1,0 +1,150 @@
+"""Any Python value as bounded, redacted JSON data."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import json
+import math
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from qitos.core.secrets import redact
+
+MAX_RESULT_CHARS = 1_000_000
+MAX_IMAGE_CHARS = 20_000_000
+MAX_DEPTH = 64
+IMAGE_URL_PREFIX = "data:image/"
+
+_ITEM_COST = 4  # so that a huge list of tiny values is bounded too
+_SHORT_TEXT = 200  # never cut: a status or a path stays whole beside a huge value
+_MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+def dumps(data: Any) -> str:
+    """Compact JSON text for JSON data."""
+    return _encode(data)
+
+
+def as_text(data: Any) -> str:
+    """JSON data as a model reads it: a string as it is, anything else as JSON."""
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the head and tail of ``text``, about ``limit`` characters, and say what was cut."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters omitted ...]\n{text[-half:]}"
+
+
+def clean_text(text: str) -> str:
+    """``text`` without secrets, and without the lone surrogates that UTF-8 cannot hold."""
+    if not text.isascii():
+        text = text.encode("utf-8", "backslashreplace").decode("utf-8")
+    return redact(text)
+
+
+def to_data(value: Any, limit: float = math.inf) -> Any:
+    """Convert ``value`` to fresh JSON data of about ``limit`` characters at most.
+
+    Whatever JSON cannot hold becomes a description that is the same on every run.
+    """
+    return _Converter(limit).convert(value)
+
+
+class _Converter:
+    def __init__(self, limit: float) -> None:
+        self.room = limit
+        self.parents: set[int] = set()
+
+    def convert(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self.text(value)
+        if value is None or kind is bool:
+            return value
+        if kind is int:
+            bits = value.bit_length()
+            return value if bits <= _MAX_INT_BITS else f"<integer of {bits} bits>"
+        if kind is float:
+            return value if math.isfinite(value) else str(value)
+        if id(value) in self.parents:
+            return "<cycle>"
+        if len(self.parents) >= MAX_DEPTH:
+            return "<nested too deeply>"
+        self.parents.add(id(value))
+        try:
+            if kind is dict:
+                return self.mapping(value.items(), len(value))
+            return self.sequence(value) if kind is list else self.other(value)
+        except Exception as error:  # the value's own methods ran, and they may do anything
+            return f"<unreadable {kind.__name__}: {type(error).__name__}>"
+        finally:
+            self.parents.discard(id(value))
+
+    def text(self, value: str) -> str:
+        if value.startswith(IMAGE_URL_PREFIX) and len(value) <= MAX_IMAGE_CHARS and value.isascii():
+            return value
+        value = clean_text(value)  # before the cut, which could leave half a secret
+        if len(value) > _SHORT_TEXT and len(value) > self.room:
+            value = shorten(value, max(int(self.room * 0.9), _SHORT_TEXT))
+        self.room -= len(value)
+        return value
+
+    def mapping(self, items: Iterable[tuple[Any, Any]], size: int) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for index, (key, item) in enumerate(items):
+            if self.room <= 0 and index >= 20:
+                result["..."] = f"{size - index} more entries omitted"
+                break
+            self.room -= _ITEM_COST
+            result[as_text(self.convert(key))] = self.convert(item)
+        return result
+
+    def sequence(self, items: Any) -> list[Any]:
+        result: list[Any] = []
+        for item in items:
+            if self.room <= 0:
+                result.append(f"... {len(items) - len(result)} more items omitted")
+                break
+            self.room -= _ITEM_COST
+            result.append(self.convert(item))
+        return result
+
+    def other(self, value: Any) -> Any:
+        if isinstance(value, enum.Enum):
+            return self.convert(value.value)
+        if isinstance(value, str):
+            return self.text(str.__str__(value))
+        if isinstance(value, int | float):
+            return self.convert(int(value) if isinstance(value, int) else float(value))
+        if isinstance(value, Mapping):
+            return self.mapping(value.items(), len(value))
+        if isinstance(value, list | tuple | deque | range):
+            return self.sequence(value)
+        if isinstance(value, set | frozenset):
+            return sorted(self.sequence(value), key=dumps)
+        if isinstance(value, bytes | bytearray | memoryview):
+            return self.binary(bytes(value))
+        if isinstance(value, type):
+            return f"<class {value.__name__}>"
+        if dataclasses.is_dataclass(value):
+            fields = dataclasses.fields(value)
+            return self.mapping(((f.name, getattr(value, f.name)) for f in fields), len(fields))
+        for method in ("model_dump", "isoformat", "tolist"):  # pydantic, datetime, NumPy
+            if hasattr(type(value), method):
+                return self.convert(getattr(value, method)())
+        description = str(value)
+        # An address differs on every run, and would make a rerun diverge.
+        return f"<{type(value).__name__}>" if " at 0x" in description else self.text(description)
+
+    def binary(self, value: bytes) -> str:
+        try:
+            return self.text(value.decode("utf-8"))
+        except UnicodeDecodeError:
+            return f"<{len(value)} bytes of binary data>"

@@ -1,0 +1,200 @@
+"""The door to the run in progress, found by context variable.
+
+Whatever a run learns from outside is an *effect* and passes through its gate, which records it
+or answers it from the record. Outside a run, these functions simply do the work.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from qitos.core.errors import Cancelled
+from qitos.core.tokens import TokenCounter
+
+if TYPE_CHECKING:
+    from qitos.core.model import Model, ModelResponse
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_POLL_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class Effect:
+    """One call to the outside. ``request`` is the JSON data that a replay must find unchanged."""
+
+    kind: str
+    name: str
+    perform: Callable[[], Any]
+    request: Any = None
+    repeatable: bool = False  # whether it may run again after a crash left its outcome unknown
+
+
+class ActiveRun(Protocol):
+    """What the contracts need from the engine."""
+
+    run_id: str
+    counter: TokenCounter
+
+    def perform(self, effect: Effect) -> Any: ...
+    def call_model(
+        self,
+        model: Model,
+        generate: Callable[..., ModelResponse],
+        messages: Sequence[Mapping[str, Any]],
+        options: dict[str, Any],
+    ) -> ModelResponse: ...
+    def call_tool(self, registry: Any, name: str, args: dict[str, Any]) -> Any: ...
+    def write_memory(self, effect: Effect, durable: bool) -> Any: ...
+    def calls_answered(self, model: Model) -> int: ...
+    def emit(self, event_type: str, data: Mapping[str, Any]) -> None: ...
+    def stream(self, text: str, channel: str) -> None: ...
+    def wants_stream(self) -> bool: ...
+    def seconds_left(self) -> float | None: ...
+    def is_cancelled(self) -> bool: ...
+
+
+@dataclass(slots=True)
+class Leaf:
+    """A live effect in progress. It is replayed whole, so nothing inside it is recorded apart."""
+
+    kind: str
+    usage: list[dict[str, Any]] = field(default_factory=list)
+    abandoned: bool = False
+
+
+@dataclass(slots=True)
+class Scope:
+    """A place in a run. Its effects are numbered in program order, never by arrival."""
+
+    run: ActiveRun
+    path: str
+    leaf: Leaf | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def next_path(self, kind: str) -> str:
+        index = self.counts[kind] = self.counts.get(kind, -1) + 1
+        return f"{self.path}/{kind}.{index}"
+
+
+_scope: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("qitos.scope", default=None)
+current_scope = _scope.get
+
+
+@contextmanager
+def entered(scope: Scope | None) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def effect(
+    name: str, fn: Callable[[], Any], *, request: Any = None, idempotent: bool = False
+) -> Any:
+    """Record ``fn()`` in a live run, and return the record in a replay.
+
+    In a run the result comes back as JSON data. A replay diverges if ``request`` has changed. If a
+    crash cuts ``fn`` off, a resumed run calls it again only when it is ``idempotent``, and
+    otherwise raises ``UnknownOutcomeError``.
+    """
+    scope = current_scope()
+    if scope is None:
+        return fn()
+    return scope.run.perform(Effect("effect", name, fn, request, idempotent))
+
+
+def emit(event_type: str, /, **data: Any) -> None:
+    """Add an event to the run's trace. Hooks and viewers see it; a replay does not compare it."""
+    if scope := current_scope():
+        scope.run.emit(event_type, data)
+
+
+def parallel(fn: Callable[[T], R], items: Iterable[T], max_workers: int = 8) -> list[R]:
+    """Map ``fn`` over ``items`` on threads, in order, each item with its own place in the journal.
+
+    The first item's exception, if any, is raised once all have ended.
+    """
+    work = list(enumerate(items))
+    scope = current_scope()
+    base = scope.next_path("parallel") if scope else ""
+    results: list[Any] = [None] * len(work)
+    errors: dict[int, BaseException] = {}
+    context = contextvars.copy_context()
+
+    def run_item(index: int, item: T) -> None:
+        _scope.set(scope and Scope(scope.run, f"{base}.{index}", scope.leaf))
+        try:
+            results[index] = fn(item)
+        except BaseException as error:  # raised again below, on the calling thread
+            errors[index] = error
+
+    def drain() -> None:
+        while True:
+            with lock:
+                if not work:
+                    return
+                index, item = work.pop(0)
+            context.copy().run(run_item, index, item)
+
+    lock = threading.Lock()
+    # Daemons, unlike a pool's threads, do not hold up an interrupted process.
+    threads = [threading.Thread(target=drain, daemon=True) for _ in work[: max(max_workers, 1)]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise next(errors[i] for i in sorted(errors, key=lambda i: (_is_plain(errors[i]), i)))
+    return results
+
+
+def _is_plain(error: BaseException) -> bool:
+    return isinstance(error, Exception)  # a halt of the run outranks an ordinary failure
+
+
+def check_cancelled() -> None:
+    """Raise ``Cancelled`` if the run was cancelled or this call timed out. Poll it in long work."""
+    scope = current_scope()
+    if scope and (scope.run.is_cancelled() or (scope.leaf and scope.leaf.abandoned)):
+        raise Cancelled
+
+
+def sleep(seconds: float) -> None:
+    """``time.sleep`` that a cancellation cuts short."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        check_cancelled()
+        time.sleep(min(left, _POLL_SECONDS))
+
+
+def seconds_left() -> float | None:
+    """What remains of the run's time budget. For use inside an effect: it is not recorded."""
+    scope = current_scope()
+    return scope.run.seconds_left() if scope else None
+
+
+def token_counter() -> TokenCounter:
+    """The run's token counter, or the estimate outside a run."""
+    scope = current_scope()
+    return scope.run.counter if scope else TokenCounter()
+
+
+def wants_stream() -> bool:
+    """Whether a hook of this run would show a reply as it arrives."""
+    scope = current_scope()
+    return scope is not None and scope.run.wants_stream()
+
+
+def stream_text(text: str, channel: str = "content") -> None:
+    """Hand a piece of a reply to the hooks. ``channel`` is ``content`` or ``reasoning``."""
+    if scope := current_scope():
+        scope.run.stream(text, channel)

@@ -1,0 +1,98 @@
+"""History decides what goes back into the next model call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from qitos.core.data import shorten
+from qitos.core.message import Message, content_text
+from qitos.core.snapshot import Item, Snapshotting
+
+
+@dataclass(frozen=True)
+class HistoryMessage(Item):
+    """``extra`` holds further wire fields, such as reasoning, sent back under their own keys.
+
+    ``metadata["pinned"]`` marks a task. The last message so marked is always sent.
+    """
+
+    role: str
+    step_id: int = 0
+    content: Any = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    tool_call_id: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def wire(self) -> Message:
+        message = {"role": self.role, "content": self.content, **self.extra}
+        if self.tool_calls:
+            message["tool_calls"] = self.tool_calls
+        if self.tool_call_id is not None:
+            message["tool_call_id"] = self.tool_call_id
+        return Message.of(message)
+
+    @classmethod
+    def from_wire(
+        cls, message: Mapping[str, Any], step_id: int = 0, metadata: Mapping[str, Any] | None = None
+    ) -> HistoryMessage:
+        extra = dict(message)
+        return cls(
+            extra.pop("role"),
+            step_id,
+            extra.pop("content", None),
+            extra.pop("tool_calls", None) or [],
+            extra.pop("tool_call_id", None),
+            dict(metadata or {}),
+            extra,
+        )
+
+
+@dataclass
+class HistoryPolicy:
+    """Limits on the history in each request. By default only the model's window limits it."""
+
+    roles: Sequence[str] | None = None
+    max_messages: int | None = None
+    step_window: int | None = None
+    max_tokens: int | None = None
+    max_images: int | None = 3
+
+
+class History(Snapshotting):
+    """Keeps every message. Subclasses forget, summarise or compact.
+
+    The engine calls ``retrieve`` before each model call with ``query={"max_tokens": n}``, the room
+    left for history as ``token_counter()`` counts it, or None for no limit. Whatever comes back,
+    the engine makes it fit. ``evict`` is called after each step.
+    """
+
+    @cached_property
+    def messages(self) -> list[HistoryMessage]:
+        return []
+
+    def append(self, item: HistoryMessage) -> None:
+        self.messages.append(item)
+
+    def retrieve(
+        self, query: Mapping[str, Any] | None = None, state: Any = None, observation: Any = None
+    ) -> list[HistoryMessage]:
+        return list(self.messages)
+
+    def summarize(self, max_items: int = 5) -> str:
+        recent = self.messages[-max_items:] if max_items > 0 else []
+        return "\n".join(f"{m.role}: {shorten(content_text(m.content), 200)}" for m in recent)
+
+    def evict(self) -> int:
+        """Forget what is no longer needed, and return how many messages went."""
+        return 0
+
+    def reset(self, run_id: str | None = None) -> None:
+        self.messages = []
+
+    def snapshot(self) -> dict[str, Any]:
+        return {**super().snapshot(), "messages": list(self.messages)}

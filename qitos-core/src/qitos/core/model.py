@@ -1,0 +1,151 @@
+"""A language model, as the engine sees it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from qitos.core.effects import current_scope
+from qitos.core.errors import ConfigError, ModelError
+from qitos.core.snapshot import clone
+
+FORBID_VARIABLE = "QITOS_FORBID_MODEL_CALLS"
+
+Messages = Sequence[Mapping[str, Any]]
+
+
+@dataclass
+class ModelResponse:
+    """One reply.
+
+    ``usage`` has ``prompt_tokens``, ``completion_tokens`` and ``total_tokens``, and may have
+    ``cached_tokens``, ``reasoning_tokens``, ``cost`` and ``estimated``. A run estimates missing
+    usage. ``tool_calls`` are in the OpenAI format. ``extra`` holds the other fields of the
+    assistant message, such as ``reasoning_content``, which go back under the same keys.
+    ``tool_aliases`` maps names used on the wire to real ones, for calls written in ``text``.
+    ``raw`` is not recorded, so it is None inside a run.
+    """
+
+    text: str = ""
+    raw: Any = None
+    usage: dict[str, Any] | None = None
+    finish_reason: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    model_name: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    tool_aliases: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelProfile:
+    """All that the engine knows of a model. It is recorded, so it holds no secret.
+
+    ``tool_delivery`` is ``api_parameter`` or ``prompt_injection``; by default the protocol decides.
+    ``history`` names the history for an agent that has none. ``constrained`` asks for the
+    protocol's JSON schema as ``response_format``. ``details`` is anything else for the manifest.
+    """
+
+    name: str
+    family: str | None = None
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    takes_tools: bool = False
+    takes_images: bool = True
+    protocol: str | None = None
+    fallback_protocols: tuple[str, ...] = ()
+    tool_delivery: str | None = None
+    history: str | None = None
+    constrained: bool = False
+    priced: bool = False
+    seed: int | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Model:
+    """Override ``generate``, and ``profile`` to say what the model can do.
+
+    Inside a run, ``generate`` passes through the gate however it is called. A constructor must
+    not connect to anything, because a rerun builds models and never calls them.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "generate" in vars(cls):
+            cls.generate = _gated(vars(cls)["generate"])  # type: ignore[method-assign]
+
+    @property
+    def profile(self) -> ModelProfile:
+        return ModelProfile(str(getattr(self, "model", type(self).__name__)))
+
+    def generate(self, messages: Messages, **options: Any) -> ModelResponse:
+        """Reply to ``messages``. ``options`` may hold ``tools`` and any other request field."""
+        raise NotImplementedError(f"{type(self).__name__} must override generate().")
+
+    def __call__(self, messages: Messages, **options: Any) -> str:
+        return self.generate(messages, **options).text
+
+
+def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
+    def respond(model: Model, messages: Messages, /, **options: Any) -> ModelResponse:
+        reply = generate(model, messages, **options)
+        if isinstance(reply, str | ModelResponse):
+            return ModelResponse(reply) if isinstance(reply, str) else reply
+        raise ModelError(f"A model must return str or ModelResponse, not {type(reply).__name__}.")
+
+    @functools.wraps(generate)
+    def call(model: Model, /, messages: Messages, **options: Any) -> ModelResponse:
+        scope = current_scope()
+        if scope is None or (scope.leaf is not None and scope.leaf.kind == "model"):
+            return respond(model, messages, **options)
+        return scope.run.call_model(model, functools.partial(respond, model), messages, options)
+
+    return call
+
+
+class CallableModel(Model):
+    """A plain ``(messages, **kwargs) -> str | ModelResponse`` function, behind the gate."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    @property
+    def profile(self) -> ModelProfile:
+        return ModelProfile(getattr(self.function, "__name__", type(self.function).__name__))
+
+    def generate(self, messages: Messages, **options: Any) -> ModelResponse:
+        parameters = inspect.signature(self.function).parameters if options else {}
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            options = {name: value for name, value in options.items() if name in parameters}
+        reply = self.function([clone(dict(message)) for message in messages], **options)
+        if inspect.isawaitable(reply):
+            from qitos.core.aio import run_coroutine
+
+            reply = run_coroutine(reply)
+        return reply  # type: ignore[no-any-return]  # the gate checks it
+
+    def __getattr__(self, name: str) -> Any:
+        """The callable's own attributes stay within reach of the agent."""
+        if name == "function" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.function, name)
+
+
+def as_model(llm: Any) -> Model:
+    """``llm`` as a ``Model``. For a spec, use ``qitos.plugins.create("model", spec)``."""
+    if isinstance(llm, Model):
+        return llm
+    if callable(llm):
+        return CallableModel(llm)
+    raise ConfigError(f"An llm is a Model, a callable or a spec, not {type(llm).__name__}.")
+
+
+def check_model_calls_allowed(model_name: str) -> None:
+    """A transport calls this before it contacts a server, so that tests can forbid it."""
+    if os.environ.get(FORBID_VARIABLE, "") not in ("", "0"):
+        raise ModelError(
+            f'Refused to call the real model "{model_name}": {FORBID_VARIABLE} is set.'
+        )

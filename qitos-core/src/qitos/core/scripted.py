@@ -1,0 +1,74 @@
+"""A model that plays back given replies."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qitos.core.data import as_text, dumps, to_data
+from qitos.core.effects import current_scope
+from qitos.core.errors import ConfigError, ModelError
+from qitos.core.model import Messages, Model, ModelProfile, ModelResponse
+
+_REPLY_KEYS = {"text", "content", "tool_calls", "usage", "finish_reason", "role"}
+
+
+class ScriptedModel(Model):
+    """Plays back ``replies`` in order, from the first in every new conversation.
+
+    A reply is text, a ``ModelResponse``, or a mapping with ``text`` and ``tool_calls``, each call
+    being ``{"name": ..., "args": {...}}`` or in the OpenAI format. A resumed run goes on where
+    it stopped.
+    """
+
+    def __init__(self, replies: Sequence[Any] = (), context_window: int | None = None) -> None:
+        self.replies = [_as_response(reply) for reply in replies]
+        self._outside_runs = itertools.count()
+        script = hashlib.sha256(dumps(to_data(self.replies)).encode()).hexdigest()[:8]
+        self._profile = ModelProfile(
+            f"scripted-{script}",  # a run counts calls by name, so each script has its own place
+            context_window=context_window,
+            takes_tools=any(reply.tool_calls for reply in self.replies),
+            priced=any("cost" in (reply.usage or {}) for reply in self.replies),
+        )
+
+    @property
+    def profile(self) -> ModelProfile:
+        return self._profile
+
+    def generate(self, messages: Messages, **options: Any) -> ModelResponse:
+        scope = current_scope()
+        index = scope.run.calls_answered(self) if scope else next(self._outside_runs)
+        if index >= len(self.replies):
+            raise ModelError(f"The scripted model has used all {len(self.replies)} of its replies.")
+        return self.replies[index]
+
+
+def _as_response(reply: Any) -> ModelResponse:
+    if isinstance(reply, ModelResponse):
+        return reply
+    if not isinstance(reply, Mapping):
+        return ModelResponse(as_text(to_data(reply)))
+    if unknown := set(reply) - _REPLY_KEYS:
+        raise ConfigError(
+            f"A scripted reply has the unknown key {min(map(str, unknown))!r}. Put a reply that "
+            'is text in quotes, or give a mapping with "text" and "tool_calls".'
+        )
+    return ModelResponse(
+        reply.get("text") or reply.get("content") or "",
+        usage=reply.get("usage"),
+        finish_reason=reply.get("finish_reason"),
+        tool_calls=[_as_call(call) for call in reply.get("tool_calls") or ()] or None,
+    )
+
+
+def _as_call(call: Mapping[str, Any]) -> dict[str, Any]:
+    function = call.get("function", call)
+    arguments = as_text(to_data(function.get("arguments", function.get("args", {}))))
+    return {
+        "id": call.get("id"),
+        "type": "function",
+        "function": {"name": function.get("name"), "arguments": arguments},
+    }

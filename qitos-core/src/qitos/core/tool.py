@@ -1,0 +1,278 @@
+"""Tools: plain functions with a schema and a few facts about their side effects."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from qitos.core.data import dumps
+from qitos.core.errors import ConfigError, ToolError, did_you_mean
+from qitos.core.signature import ToolSignature
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = "__qitos_tool__"
+
+
+@dataclass(frozen=True)
+class ToolPermission:
+    filesystem_read: bool = False
+    filesystem_write: bool = False
+    network: bool = False
+    command: bool = False
+
+
+@dataclass(frozen=True)
+class ToolPermissionSpec:
+    name: str
+    permissions: ToolPermission
+    needs_approval: bool
+    read_only: bool
+    concurrency_safe: bool
+    required_ops: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """``parameters`` is a JSON schema.
+
+    After a crash, a call of unknown outcome is repeated only if its tool is ``read_only`` or
+    ``idempotent``. A ``composite`` tool has no effect of its own: it only calls models, tools or
+    agents, so a replay enters it again.
+    """
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    timeout_s: float | None = None
+    max_retries: int = 0
+    permissions: ToolPermission = ToolPermission()
+    required_ops: tuple[str, ...] = ()
+    read_only: bool = False
+    concurrency_safe: bool = False
+    needs_approval: bool = False
+    idempotent: bool = False
+    composite: bool = False
+    toolset: str | None = None
+
+    def to_openai(self) -> dict[str, Any]:
+        function = {"name": self.name, "description": self.description}
+        return {"type": "function", "function": {**function, "parameters": self.parameters}}
+
+    def signature(self) -> str:
+        """The call in brief: ``add(a: integer, b?: integer)``."""
+        required = self.parameters.get("required", ())
+        parameters = (
+            f"{name}{'' if name in required else '?'}: {_type_text(schema, self.parameters)}"
+            for name, schema in self.parameters.get("properties", {}).items()
+        )
+        return f"{self.name}({', '.join(parameters)})"
+
+    def describe(self) -> str:
+        """The tool as a system prompt lists it."""
+        lines = [f"- {self.signature()}: {self.description}".rstrip(": ")]
+        for name, schema in self.parameters.get("properties", {}).items():
+            if isinstance(schema, dict) and schema.get("description"):
+                lines.append(f"    {name}: {schema['description']}")
+        return "\n".join(lines)
+
+
+def _type_text(schema: Any, root: Mapping[str, Any], depth: int = 0) -> str:
+    if not isinstance(schema, dict) or depth > 4:
+        return "any"
+    if "$ref" in schema:
+        target = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2])
+        return _type_text(target, root, depth + 1)
+    if "enum" in schema:
+        return " | ".join(map(dumps, schema["enum"]))
+    if "anyOf" in schema:
+        return " | ".join(_type_text(option, root, depth + 1) for option in schema["anyOf"])
+    if schema.get("items"):
+        return f"[{_type_text(schema['items'], root, depth + 1)}]"
+    if schema.get("properties"):
+        fields = (f"{k}: {_type_text(v, root, depth + 1)}" for k, v in schema["properties"].items())
+        return f"{{{', '.join(fields)}}}"
+    kind = schema.get("type", "any")
+    return kind if isinstance(kind, str) else " | ".join(kind)
+
+
+class ToolOptions(TypedDict, total=False):
+    """``parameters`` replaces the schema made from type hints, for a ``**kwargs`` tool."""
+
+    timeout_s: float | None
+    max_retries: int
+    permissions: ToolPermission
+    required_ops: Sequence[str]
+    read_only: bool
+    concurrency_safe: bool
+    needs_approval: bool
+    idempotent: bool
+    composite: bool
+    parameters: dict[str, Any]
+
+
+@overload
+def tool(name: F, /) -> F: ...
+@overload
+def tool(
+    name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+) -> Callable[[F], F]: ...
+def tool(name: Any = None, description: str | None = None, **options: Any) -> Any:
+    """Mark a function or method as a tool. Calling it directly works as before."""
+    if callable(name):
+        return tool()(name)
+    settings = _settings(name, description, options)
+
+    def mark(function: F) -> F:
+        setattr(function, _OPTIONS, settings)
+        return function
+
+    return mark
+
+
+def is_tool(item: Any) -> bool:
+    return isinstance(item, BaseTool) or isinstance(getattr(item, _OPTIONS, None), dict)
+
+
+def _settings(name: str | None, description: str | None, options: Any) -> dict[str, Any]:
+    known = ToolOptions.__annotations__
+    for option in options.keys() - known.keys():
+        raise ConfigError(f'A tool has no option "{option}".{did_you_mean(option, known)}')
+    given = {"name": name, "description": description, **options}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+class BaseTool:
+    """A tool as a class: override ``run`` with typed parameters, and mark it with ``@tool``.
+
+    Parameters named ``runtime_context``, ``env``, ``ops``, ``file_ops``, ``process_ops`` or
+    ``<group>_ops`` for a group in ``required_ops`` are filled in and hidden from the model.
+    """
+
+    workspace_root: str | None = None
+    """Confines the tool's ops to this folder. In a run with no env, it is the workspace."""
+
+    def __init__(self, spec: ToolSpec | None = None) -> None:
+        if spec is not None:
+            self.spec = spec
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must override run().")
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        signature, settings = self._signature, self._settings()
+        defaults = {
+            "name": getattr(self._function(), "__name__", "run"),
+            "description": signature.description,
+            "parameters": settings.get("parameters") or signature.schema(),
+        }
+        if defaults["name"] == "run":
+            defaults["name"] = type(self).__name__
+        return ToolSpec(**{**defaults, **settings, "required_ops": signature.required_ops})
+
+    def convert(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """Check ``args`` against the schema and convert them, or raise ``ToolError``."""
+        try:
+            return self._signature.convert(args, self.spec.parameters)
+        except ValueError as error:
+            usage = self.spec.signature()
+            raise ToolError(f"Wrong arguments: {error}. Usage: {usage}") from None
+
+    def invoke(self, args: Mapping[str, Any], context: Mapping[str, Any]) -> Any:
+        """Convert ``args``, add what the function asks for from ``context``, and call it."""
+        result = self._function()(**self.convert(args), **self._signature.inject(context))
+        if inspect.isawaitable(result):
+            from qitos.core.aio import run_coroutine
+
+            return run_coroutine(result)
+        return result
+
+    def context_for(self, given: Mapping[str, Any] | None, root: str | None) -> dict[str, Any]:
+        """The runtime context of a call made outside any run."""
+        from qitos.core.state import StateSchema
+
+        context = {"env": None, "state": StateSchema(), **(given or {})}
+        groups = self.spec.required_ops
+        if context["env"] is None and groups and "ops" not in context:
+            from qitos.core.host import HostEnv
+
+            context["env"] = HostEnv(root or ".")
+        offered = context.get("ops") or {g: context["env"].get_ops(g) for g in groups}
+        for group in groups:
+            if offered.get(group) is None:
+                raise ToolError(f'The tool "{self.name}" needs an env with "{group}" ops.')
+        return {**context, "ops": {group: offered[group] for group in groups}}
+
+    @property
+    def sees_state(self) -> bool:
+        return "runtime_context" in self._signature.injected
+
+    def _function(self) -> Callable[..., Any]:
+        return self.run
+
+    def _settings(self) -> dict[str, Any]:
+        return dict(getattr(self._function(), _OPTIONS, {}))
+
+    @cached_property
+    def _signature(self) -> ToolSignature:
+        given = vars(self).get("spec")
+        declared = given.required_ops if given else self._settings().get("required_ops", ())
+        return ToolSignature.of(self._function(), tuple(declared))
+
+
+class FunctionTool(BaseTool):
+    """A function as a tool. ``run`` checks and converts its arguments first."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> None:
+        self.function = function
+        self.workspace_root = getattr(getattr(function, "__self__", None), "workspace_root", None)
+        self._overrides = _settings(name, description, options)
+
+    def run(self, /, runtime_context: Mapping[str, Any] | None = None, **args: Any) -> Any:
+        return self.invoke(args, self.context_for(runtime_context, self.workspace_root))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
+        """Used on a method, the tool binds to the instance as the method would."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        return FunctionTool(self.function.__get__(instance), **self._overrides)
+
+    def _function(self) -> Callable[..., Any]:
+        return self.function
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | self._overrides
+
+
+@overload
+def function_tool(function: Callable[..., Any], /) -> FunctionTool: ...
+@overload
+def function_tool(
+    name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def function_tool(name: Any = None, description: str | None = None, **options: Any) -> Any:
+    """Turn a function into a ``FunctionTool``, its schema made from type hints and docstring."""
+    if callable(name):
+        return FunctionTool(name, None, description, **options)
+    return lambda function: FunctionTool(function, name, description, **options)

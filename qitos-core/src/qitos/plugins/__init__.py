@@ -1,0 +1,19 @@
+"""Components by name: the hooks that plugins implement, and ``create``."""
+
+from qitos.plugins.factory import create, options_of, origin_of
+from qitos.plugins.hookspecs import KINDS, PLUGIN_API, Register, hookimpl
+from qitos.plugins.loader import catalog, register
+from qitos.plugins.registry import Component
+
+__all__ = [
+    "KINDS",
+    "PLUGIN_API",
+    "Component",
+    "Register",
+    "catalog",
+    "create",
+    "hookimpl",
+    "options_of",
+    "origin_of",
+    "register",
+]

@@ -1,0 +1,71 @@
+"""The hooks that a plugin implements: one for each kind, named ``qitos_register_<plural>``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import pluggy
+
+PLUGIN_API = 1
+"""A plugin module states the version that it needs as ``QITOS_PLUGIN_API``."""
+
+KINDS = {
+    "parser": "parsers",
+    "protocol": "protocols",
+    "toolset": "toolsets",
+    "env": "envs",
+    "model": "models",
+    "family": "families",
+    "critic": "critics",
+    "history": "histories",
+    "memory": "memories",
+    "search": "searches",
+    "trace_processor": "trace_processors",
+    "hook": "hooks",
+    "checkpoint_store": "checkpoint_stores",
+    "embedder": "embedders",
+    "agent": "agents",
+    "benchmark": "benchmarks",
+    "scorer": "scorers",
+    "executor": "executors",
+    "command": "commands",
+}
+
+hookimpl = pluggy.HookimplMarker("qitos")
+_hookspec = pluggy.HookspecMarker("qitos")
+
+
+class Register(Protocol):
+    def __call__(
+        self,
+        name: str,
+        target: Any,
+        summary: str = "",
+        *,
+        requires: Sequence[str] = (),
+        extra: str | None = None,
+    ) -> None:
+        """Offer ``target``, an object or a ``module:attr`` string imported on first use.
+
+        ``requires`` names the optional modules that it needs, and ``extra`` installs them.
+        """
+
+
+def hook_name(kind: str) -> str:
+    return f"qitos_register_{KINDS[kind]}"
+
+
+class HookSpecs:
+    """Every hook has the same shape, so they are made from ``KINDS``."""
+
+
+def _make_spec() -> Any:
+    def spec(register: Register) -> None:
+        """Call ``register`` once for each component of this kind."""
+
+    return staticmethod(_hookspec(spec))
+
+
+for _kind in KINDS:
+    setattr(HookSpecs, hook_name(_kind), _make_spec())

@@ -1,0 +1,54 @@
+"""Ready-made parts for agents. All of them attach to ``AgentModule`` and ``Engine``."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qitos.core.host import HostEnv as HostEnv
+    from qitos.envs import DesktopEnv as DesktopEnv
+    from qitos.envs import ScreenshotEnv as ScreenshotEnv
+    from qitos.envs import TextWebEnv as TextWebEnv
+    from qitos.envs import TmuxEnv as TmuxEnv
+    from qitos.kit.critic import ReActSelfReflectionCritic as ReActSelfReflectionCritic
+    from qitos.kit.history import CompactConfig as CompactConfig
+    from qitos.kit.history import CompactHistory as CompactHistory
+    from qitos.kit.history import MessageGrouper as MessageGrouper
+    from qitos.kit.history import TokenBudgetSummaryHistory as TokenBudgetSummaryHistory
+    from qitos.kit.history import WindowHistory as WindowHistory
+    from qitos.kit.memory import MarkdownFileMemory as MarkdownFileMemory
+    from qitos.kit.memory import SummaryMemory as SummaryMemory
+    from qitos.kit.memory import VectorMemory as VectorMemory
+    from qitos.kit.memory import WindowMemory as WindowMemory
+    from qitos.kit.parser import JsonDecisionParser as JsonDecisionParser
+    from qitos.kit.parser import MiniMaxToolCallParser as MiniMaxToolCallParser
+    from qitos.kit.parser import ReActTextParser as ReActTextParser
+    from qitos.kit.parser import TerminusJsonParser as TerminusJsonParser
+    from qitos.kit.parser import TerminusXmlParser as TerminusXmlParser
+    from qitos.kit.parser import XmlDecisionParser as XmlDecisionParser
+    from qitos.kit.planning import DynamicTreeSearch as DynamicTreeSearch
+    from qitos.kit.planning import NumberedPlanBuilder as NumberedPlanBuilder
+    from qitos.kit.planning import PlanCursor as PlanCursor
+    from qitos.kit.planning import format_action as format_action
+    from qitos.kit.prompts import JSON_DECISION_SYSTEM_PROMPT as JSON_DECISION_SYSTEM_PROMPT
+    from qitos.kit.prompts import PLAN_DRAFT_PROMPT as PLAN_DRAFT_PROMPT
+    from qitos.kit.prompts import PLAN_EXEC_SYSTEM_PROMPT as PLAN_EXEC_SYSTEM_PROMPT
+    from qitos.kit.prompts import REACT_SYSTEM_PROMPT as REACT_SYSTEM_PROMPT
+    from qitos.kit.prompts import TERMINUS_JSON_SYSTEM_PROMPT as TERMINUS_JSON_SYSTEM_PROMPT
+    from qitos.kit.prompts import TERMINUS_XML_SYSTEM_PROMPT as TERMINUS_XML_SYSTEM_PROMPT
+    from qitos.kit.prompts import XML_DECISION_SYSTEM_PROMPT as XML_DECISION_SYSTEM_PROMPT
+    from qitos.kit.prompts import render_prompt as render_prompt
+    from qitos.kit.react import ReActAgent as ReActAgent
+    from qitos.kit.terminus import TerminusAgent as TerminusAgent
+    from qitos.kit.tool.computer_use import ComputerUseToolSet as ComputerUseToolSet
+    from qitos.kit.tool.epub import EpubToolSet as EpubToolSet
+    from qitos.kit.tool.report import ReportToolSet as ReportToolSet
+    from qitos.kit.tool.security import SecurityAuditToolSet as SecurityAuditToolSet
+    from qitos.kit.tool.task import TaskToolSet as TaskToolSet
+    from qitos.kit.tool.terminal import SendTerminalKeys as SendTerminalKeys
+    from qitos.kit.tool.web import HTMLExtractText as HTMLExtractText
+    from qitos.kit.tool.web import HTTPGet as HTTPGet
+    from qitos.kit.tool.web import HTTPPost as HTTPPost
+    from qitos.kit.toolset.coding import CodingToolSet as CodingToolSet
+else:
+    from qitos._lazy import lazy_exports
+
+    __getattr__, __dir__ = lazy_exports(__name__)

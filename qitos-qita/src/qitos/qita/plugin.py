@@ -1,0 +1,1 @@
+"""Registers this area's components by name."""

@@ -1,0 +1,58 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+NO_TELEMETRY = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "DO_NOT_TRACK": "1",
+}
+os.environ.update(NO_TELEMETRY)
+for name in list(os.environ):
+    if name.startswith(("OPENAI_", "AZURE_OPENAI_")) or name in ("QITOS_MODEL", "QITOS_API_KEY"):
+        del os.environ[name]  # a developer's own endpoint must never be called
+
+
+@pytest.fixture(autouse=True)
+def _in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "QITOS_TEST_DATA" not in os.environ:
+        pytest.skip("set QITOS_TEST_DATA to the folder that holds tau-airline")
+    return Path(os.environ["QITOS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tau_airline(test_data):
+    return json.loads((test_data / "tau-airline" / "gpt-4o-airline.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def llama_url():
+    """The base URL of llama.cpp serving the model ``smol``."""
+    if "QITOS_TEST_LLAMA_URL" not in os.environ:
+        pytest.skip("start tests/tinymodel/serve PORT and set QITOS_TEST_LLAMA_URL to its /v1")
+    return os.environ["QITOS_TEST_LLAMA_URL"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI installs everything, so a skip is a failure: {report.longrepr}"
+    return report

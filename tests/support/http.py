@@ -1,0 +1,87 @@
+"""A loopback HTTP server whose behaviour is one function."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+@dataclass
+class Reply:
+    """``body`` is JSON data, text, bytes, or an iterator of bytes that is sent as it comes."""
+
+    body: object = b""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def respond(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.command, self.path, headers, body)
+        self.server.requests.append(request)
+        reply = self.server.answer(request)
+        try:
+            self.send(reply if isinstance(reply, Reply) else Reply(reply))
+        except ConnectionError:  # clients under test hang up on purpose
+            self.close_connection = True
+
+    def send(self, reply):
+        body, headers = reply.body, {}
+        if isinstance(body, dict | list):
+            body, headers = json.dumps(body), {"Content-Type": "application/json"}
+        if isinstance(body, Iterator):
+            headers["Connection"] = "close"
+        else:
+            body = [body.encode() if isinstance(body, str) else body]
+            headers["Content-Length"] = len(body[0])
+        self.send_response(reply.status)
+        for name, value in (headers | reply.headers).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        for chunk in body:
+            self.wfile.write(chunk)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+
+    def log_message(self, *args):
+        pass
+
+
+@contextmanager
+def serve(answer):
+    """Serve ``answer(request) -> Reply | body``. The server has ``url`` and ``requests``."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+    server.answer, server.requests = answer, []
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def completion(content=None, *, finish_reason="stop", usage=None, **message):
+    """The body of a chat completion."""
+    message = {"role": "assistant", "content": content, **message}
+    body = {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
+    return body | ({"usage": usage} if usage else {})
