@@ -1,0 +1,26 @@
+"""Arithmetic, for first agents and for tests."""
+
+from __future__ import annotations
+
+from qitos.core.tool import tool
+from qitos.core.tool_registry import ToolRegistry, ToolSet
+
+
+class MathToolSet(ToolSet):
+    """Adds and multiplies."""
+
+    name = "math"
+
+    @tool(read_only=True, concurrency_safe=True)
+    def add(self, a: int | float, b: int | float) -> int | float:
+        """Add two numbers."""
+        return a + b
+
+    @tool(read_only=True, concurrency_safe=True)
+    def multiply(self, a: int | float, b: int | float) -> int | float:
+        """Multiply two numbers."""
+        return a * b
+
+
+def math_tools() -> ToolRegistry:
+    return ToolRegistry().include(MathToolSet())
