@@ -1,0 +1,208 @@
+"""Reading and editing Jupyter notebooks. An edit never leaves a valid notebook invalid."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from qitos.core.data import shorten
+from qitos.core.errors import ToolError
+from qitos.core.ops import FileOps
+from qitos.core.tool import ToolPermission, tool
+from qitos.core.tool_registry import ToolRegistry, ToolSet
+
+MAX_NOTEBOOK_BYTES = 100_000_000
+MAX_SOURCE_CHARS = 20_000
+MAX_OUTPUT_CHARS = 2_000
+
+_READ = ToolPermission(filesystem_read=True)
+_EDIT = ToolPermission(filesystem_read=True, filesystem_write=True)
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class NotebookToolSet(ToolSet):
+    """Read Jupyter notebooks, and replace or insert their cells."""
+
+    name = "notebook"
+
+    def __init__(self, workspace_root: str = ".") -> None:
+        self.workspace_root = workspace_root
+
+    @tool(permissions=_READ, read_only=True, concurrency_safe=True)
+    def read_notebook(
+        self,
+        path: str,
+        cell_start: Annotated[int, Field(ge=0)] = 0,
+        cell_limit: Annotated[int, Field(ge=1)] = 20,
+        *,
+        file_ops: FileOps,
+    ) -> dict[str, Any]:
+        """Read the cells of a Jupyter notebook with their outputs. Cells count from 0."""
+        cells = _Notebook.load(file_ops, path).cells
+        if cell_start:
+            _check_index(cell_start, len(cells) - 1, "cell_start")
+        window = list(enumerate(cells))[cell_start : cell_start + cell_limit]
+        is_cut = any(len(_joined(cell.get("source"))) > MAX_SOURCE_CHARS for _, cell in window)
+        return {
+            "status": "success",
+            "path": file_ops.relative(path),
+            "total_cells": len(cells),
+            "cells": [_show_cell(index, cell) for index, cell in window],
+            "truncated": is_cut or cell_start + cell_limit < len(cells),
+        }
+
+    @tool(permissions=_EDIT, idempotent=True)
+    def replace_notebook_cell(
+        self, path: str, cell_index: int, source: str, *, file_ops: FileOps
+    ) -> dict[str, Any]:
+        """Replace the source of a notebook cell, and clear its outputs. Cells count from 0."""
+        with file_ops.lock(path):
+            notebook = _Notebook.load(file_ops, path)
+            _check_index(cell_index, len(notebook.cells) - 1, "cell_index")
+            cell = notebook.cells[cell_index]
+            cell["source"] = _lines(source)
+            if cell.get("cell_type") == "code":
+                cell.update(execution_count=None, outputs=[])
+            return notebook.save(file_ops, cell_index)
+
+    @tool(permissions=_EDIT)
+    def insert_notebook_cell(
+        self,
+        path: str,
+        cell_type: Literal["code", "markdown", "raw"],
+        source: str,
+        index: int | None = None,
+        *,
+        file_ops: FileOps,
+    ) -> dict[str, Any]:
+        """Insert a cell into a notebook.
+
+        Args:
+            index: The new cell's position, from 0. Leave it out, or give -1, to add at the end.
+        """
+        with file_ops.lock(path):
+            notebook = _Notebook.load(file_ops, path)
+            index = len(notebook.cells) if index is None or index == -1 else index
+            _check_index(index, len(notebook.cells), "index")
+            notebook.cells.insert(index, notebook.new_cell(cell_type, source))
+            return notebook.save(file_ops, index)
+
+
+def notebook_tools(workspace_root: str = ".") -> ToolRegistry:
+    return ToolRegistry().include(NotebookToolSet(workspace_root))
+
+
+@dataclass
+class _Notebook:
+    """Edited as plain JSON: nbformat's writer would reorder keys and invent ids for other cells."""
+
+    path: str
+    original: bytes
+    data: dict[str, Any]
+
+    @classmethod
+    def load(cls, file_ops: FileOps, path: str) -> _Notebook:
+        path = file_ops.relative(path)
+        if (info := file_ops.stat(path)) and info.size > MAX_NOTEBOOK_BYTES:
+            raise ToolError(f"{path} is over the limit of {MAX_NOTEBOOK_BYTES:,} bytes.")
+        original = file_ops.read(path)
+        try:
+            data = json.loads(original)
+        except (ValueError, RecursionError) as error:
+            raise ToolError(f"{path} is not a notebook: it is not valid JSON ({error}).") from None
+        if not isinstance(data, dict) or "nbformat" not in data:
+            raise ToolError(f'{path} is not a notebook: it has no "nbformat" field.')
+        if data["nbformat"] != 4:
+            raise ToolError(
+                f"{path} has notebook format {data['nbformat']}, and only 4 is supported. "
+                "Convert it with: jupyter nbconvert --to notebook"
+            )
+        cells = data.get("cells")
+        if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
+            raise ToolError(f'{path} is damaged: "cells" is not a list of cells.')
+        return cls(path, original, data)
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        return self.data["cells"]  # type: ignore[no-any-return]
+
+    def new_cell(self, cell_type: str, source: str) -> dict[str, Any]:
+        cell: dict[str, Any] = {"cell_type": cell_type, "metadata": {}, "source": _lines(source)}
+        if cell_type == "code":
+            cell.update(execution_count=None, outputs=[])
+        if self._minor_version >= 5:  # ids are required from 4.5, and forbidden before
+            taken = [other.get("id") for other in self.cells]
+            ids = (hashlib.sha256(ascii((n, source)).encode()) for n in itertools.count())
+            cell["id"] = next(i for digest in ids if (i := digest.hexdigest()[:8]) not in taken)
+        return dict(sorted(cell.items()))
+
+    def save(self, file_ops: FileOps, changed: int) -> dict[str, Any]:
+        self._check_cell(changed)
+        file_ops.write(self.path, self._encoded())
+        counts = {"cell_index": changed, "total_cells": len(self.cells)}
+        return {"status": "success", "path": self.path, **counts}
+
+    @property
+    def _minor_version(self) -> int:
+        minor = self.data.get("nbformat_minor")
+        return minor if isinstance(minor, int) else 0
+
+    def _check_cell(self, index: int) -> None:
+        """Only the changed cell is checked, so a flaw elsewhere does not block every edit."""
+        from nbformat.validator import iter_validate
+
+        cell = self.cells[index]
+        minor = 5 if "id" in cell else min(self._minor_version, 4)
+        alone = {"nbformat": 4, "nbformat_minor": minor, "metadata": {}, "cells": [cell]}
+        for error in iter_validate(alone):
+            problem = shorten(error.message, 200)
+            raise ToolError(f"Nothing was changed: cell {index} would not be valid ({problem}).")
+
+    def _encoded(self) -> bytes:
+        """The notebook in the layout that it came in, so that a diff shows the edit alone."""
+        encoding = json.detect_encoding(self.original)
+        old = self.original.decode(encoding, "surrogatepass")
+        indent = re.match(r"\s*\{\r?\n([ \t]*)", old)
+        escaped = old.isascii() and re.search(r"\\u(?!00[0-7])", old) is not None
+        text = json.dumps(self.data, indent=indent[1] if indent else None, ensure_ascii=escaped)
+        text = text.replace("\n", "\r\n" if "\r\n" in old else "\n") + old[len(old.rstrip()) :]
+        return text.encode(encoding, "backslashreplace")
+
+
+def _check_index(index: int, highest: int, name: str) -> None:
+    if highest < 0:
+        raise ToolError("The notebook has no cells. Add one with insert_notebook_cell.")
+    if not 0 <= index <= highest:
+        raise ToolError(f"{name} is {index}, but it must be from 0 to {highest}.")
+
+
+def _lines(source: str) -> list[str]:
+    return source.splitlines(keepends=True)
+
+
+def _joined(text: Any) -> str:
+    return "".join(map(str, text)) if isinstance(text, list) else str(text or "")
+
+
+def _show_cell(index: int, cell: dict[str, Any]) -> dict[str, Any]:
+    source = shorten(_joined(cell.get("source")), MAX_SOURCE_CHARS)
+    shown = {"index": index, "cell_type": cell.get("cell_type"), "source": source}
+    if outputs := [_output_text(o) for o in cell.get("outputs") or () if isinstance(o, dict)]:
+        shown["outputs"] = shorten(_COLOUR_CODE.sub("", "\n".join(outputs)), MAX_OUTPUT_CHARS)
+    return shown
+
+
+def _output_text(output: dict[str, Any]) -> str:
+    if output.get("output_type") == "error":
+        trace = [*output.get("traceback", ()), f"{output.get('ename')}: {output.get('evalue')}"]
+        return "\n".join(map(str, trace))
+    data = output.get("data") or {}
+    others = [f"[{kind}]" for kind in data if kind != "text/plain"]
+    text = _joined(output.get("text") or data.get("text/plain")).rstrip("\n")
+    return " ".join(filter(None, [text, *others]))
