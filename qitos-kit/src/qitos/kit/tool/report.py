@@ -1,0 +1,159 @@
+"""Collecting findings during a run, and writing them up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from qitos.core.data import clean_text
+from qitos.core.effects import current_scope
+from qitos.core.errors import ToolError
+from qitos.core.ops import FileOps
+from qitos.core.tool import ToolPermission, tool
+from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.kit.tool import _report_formats as formats
+
+DEFAULT_TITLE = "Assessment report"
+
+_ALIASES = {"md": "markdown", "informational": "info", "moderate": "medium"}
+_WRITERS = {"markdown": formats.to_markdown, "json": formats.to_json, "sarif": formats.to_sarif}
+_WRITE = ToolPermission(filesystem_write=True)
+
+
+def _normalized(word: Any) -> Any:
+    word = word.strip().lower() if isinstance(word, str) else word
+    return _ALIASES.get(word, word) if isinstance(word, str) else word
+
+
+Severity = Annotated[
+    Literal["critical", "high", "medium", "low", "info"], BeforeValidator(_normalized)
+]
+Format = Annotated[Literal["markdown", "json", "sarif"], BeforeValidator(_normalized)]
+
+
+class ReportToolSet(ToolSet):
+    """Record findings, and write them as Markdown, JSON or SARIF.
+
+    A run keeps its own in `state.metadata["report"]`. Calls outside any run share one list.
+    """
+
+    name = "report"
+
+    def __init__(self, workspace_root: str = ".") -> None:
+        self.workspace_root = workspace_root
+        self._outside_runs: dict[str, Any] = {}
+
+    @tool(idempotent=True)
+    def finding_add(
+        self,
+        title: str,
+        severity: Severity = "medium",
+        description: str = "",
+        evidence: str = "",
+        remediation: str = "",
+        file: str = "",
+        line: Annotated[int, Field(ge=1)] | None = None,
+        affected_component: str = "",
+        cwe: str = "",
+        cve: str = "",
+        references: list[str] | None = None,
+        *,
+        runtime_context: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """Record one finding for the report.
+
+        Args:
+            evidence: The code or output that shows it. Do not include whole secrets.
+            file: The path in the workspace where it is.
+        """
+        if not title.strip():
+            raise ToolError("A finding needs a title.")
+        texts = {"description": description, "evidence": evidence, "remediation": remediation}
+        place = {"file": file, "line": line, "affected_component": affected_component}
+        given = {**texts, **place, "cwe": cwe, "cve": cve, "references": references}
+        fields = {"title": title, "severity": severity, **{k: v for k, v in given.items() if v}}
+        findings = self._report(runtime_context).setdefault("findings", [])
+        finding = next((f for f in findings if f == {"id": f["id"], **fields}), None)
+        if finding is None:
+            findings.append(finding := {"id": f"F-{len(findings) + 1:03}", **fields})
+        return {"status": "success", "id": finding["id"], "total_findings": len(findings)}
+
+    @tool(idempotent=True)
+    def summary_generate(
+        self,
+        title: str = DEFAULT_TITLE,
+        target: str = "",
+        scope: str = "",
+        assessor: str = "",
+        overview: str = "",
+        *,
+        runtime_context: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """Set the report's title and overview, and get a summary of the findings by severity."""
+        given = {"target": target, "scope": scope, "assessor": assessor, "overview": overview}
+        report = self._report(runtime_context)
+        report["summary"] = {"title": title, **{k: v for k, v in given.items() if v}}
+        findings = _ranked(report)
+        content = formats.summary_markdown(findings, report["summary"])
+        return {"status": "success", **_totals(findings), "content": content}
+
+    @tool(permissions=_WRITE, idempotent=True)
+    def finding_export(
+        self,
+        format: Format = "json",
+        output_file: str = "",
+        *,
+        runtime_context: Mapping[str, Any],
+        file_ops: FileOps,
+    ) -> dict[str, Any]:
+        """Write the findings alone, worst first. Without output_file, get them as text."""
+        return _write(_ranked(self._report(runtime_context)), {}, format, output_file, file_ops)
+
+    @tool(permissions=_WRITE, idempotent=True)
+    def generate_report(
+        self,
+        format: Format = "markdown",
+        output_file: str = "",
+        *,
+        runtime_context: Mapping[str, Any],
+        file_ops: FileOps,
+    ) -> dict[str, Any]:
+        """Write the summary and all findings, worst first. Without output_file, get it as text."""
+        report = self._report(runtime_context)
+        summary = report.get("summary", {"title": DEFAULT_TITLE})
+        return _write(_ranked(report), summary, format, output_file, file_ops)
+
+    def _report(self, context: Mapping[str, Any]) -> dict[str, Any]:
+        if current_scope() is None:
+            return self._outside_runs
+        report: dict[str, Any] = context["state"].metadata.setdefault("report", {})
+        return report
+
+
+def report_tools(workspace_root: str = ".") -> ToolRegistry:
+    return ToolRegistry().include(ReportToolSet(workspace_root))
+
+
+def _ranked(report: Mapping[str, Any]) -> list[formats.Finding]:
+    return sorted(report.get("findings", ()), key=lambda f: formats.SEVERITIES.index(f["severity"]))
+
+
+def _totals(findings: list[formats.Finding]) -> dict[str, Any]:
+    return {"total_findings": len(findings), "counts": formats.count_by_severity(findings)}
+
+
+def _write(
+    findings: list[formats.Finding],
+    summary: Mapping[str, str],
+    format: str,
+    output_file: str,
+    file_ops: FileOps,
+) -> dict[str, Any]:
+    text = clean_text(_WRITERS[format](findings, summary))
+    result = {"status": "success", "format": format, **_totals(findings)}
+    if not output_file:
+        return {**result, "content": text}
+    file_ops.write(output_file, text.encode())
+    return {**result, "output_file": file_ops.relative(output_file)}

@@ -1,0 +1,295 @@
+"""Connections to MCP servers.
+
+The SDK's client must be opened and closed in one task, and used on one loop. Here a task on the
+background loop holds it, so a server can be connected, called and closed from any thread or loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import importlib.util
+import os
+import shutil
+import signal
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import urlsplit
+
+from qitos._lazy import install_command
+from qitos.core.aio import background_loop
+from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
+from qitos.core.fetch import register_header_secrets
+from qitos.core.secrets import is_secret_name, redact, register_secret
+
+if TYPE_CHECKING:
+    from mcp import Client
+    from mcp.types import CallToolResult, Tool
+
+T = TypeVar("T")
+
+MAX_TOOL_PAGES = 1000
+
+_STDERR_TAIL = 1000
+# The SDK hides the pid, and ends a server's children only if the server will not exit by itself.
+_REPORT_PID = 'echo $$ >&2; exec "$@"'
+
+
+class MCPServer(ABC):
+    """``timeout`` bounds each call. ``connect_timeout`` defaults to it, but to 30 s at most."""
+
+    label: str
+
+    def __init__(self, timeout: float, connect_timeout: float | None) -> None:
+        self.timeout = timeout
+        self.connect_timeout = connect_timeout or min(timeout, 30)
+        self._connection: _Connection | None = None
+
+    async def connect(self) -> None:
+        """Raise ``EnvError`` if the server cannot be started or reached."""
+        if importlib.util.find_spec("mcp") is None:
+            raise ConfigError(f"MCP needs an extra. Run: {install_command('qitos-kit', 'mcp')}")
+        await _in_background(self._connect())
+
+    async def list_tools(self) -> list[Tool]:
+        """Every tool, from all pages of the list."""
+        return await _in_background(self._request(_all_tools, self.connect_timeout))
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None
+    ) -> CallToolResult:
+        """Raise ``ToolError`` if the server refuses the request, stays silent or has died."""
+        args = dict(arguments or {})
+        return await _in_background(self._request(lambda c: c.call_tool(name, args), self.timeout))
+
+    async def cleanup(self) -> None:
+        """Disconnect, and end the server if we started it. ``connect`` may follow."""
+        await _in_background(self._cleanup())
+
+    async def __aenter__(self) -> Self:
+        await self.connect()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.cleanup()
+
+    @abstractmethod
+    def _transport(self) -> AbstractAsyncContextManager[Any]: ...
+
+    @abstractmethod
+    def _last_words(self) -> str:
+        """What may explain a failure, with a leading space."""
+
+    async def _connect(self) -> None:
+        if self._connection is None or self._connection.task.done():
+            self._connection = _Connection(self._transport())
+        connection = self._connection
+        try:
+            await connection.wait_until_open(self.connect_timeout)
+        except Exception as error:
+            await self._cleanup()
+            reason = _reason(error, self.connect_timeout)
+            message = (
+                f"Cannot connect to the MCP server {self.label}: {reason}.{self._last_words()}"
+            )
+            raise EnvError(message) from error
+        except asyncio.CancelledError:
+            connection.stop()  # a later cleanup waits for it
+            raise
+
+    async def _cleanup(self) -> None:
+        if connection := self._connection:
+            connection.stop()
+            await asyncio.wait([connection.task])
+            self._connection = None
+
+    async def _request(self, send: Callable[[Client], Awaitable[T]], timeout: float) -> T:
+        from mcp.shared.exceptions import ConnectionClosedError
+
+        connection = self._connection
+        if connection is None:
+            raise ToolError(f"The MCP server {self.label} is not connected.")
+        try:
+            if connection.client is None:
+                raise connection.failure or ConnectionError("the connection is closed")
+            async with asyncio.timeout(timeout):
+                return await send(connection.client)
+        except TimeoutError as error:
+            raise ToolError(
+                f"The MCP server {self.label} timed out: {_reason(error, timeout)}. "
+                "It may still carry the request out."
+            ) from None
+        except Exception as error:
+            is_dead = isinstance(error, ConnectionClosedError) or connection.client is None
+            problem = f"The MCP server {self.label} failed: {_reason(error, timeout)}."
+            raise ToolError(problem + (self._last_words() if is_dead else "")) from error
+
+
+class MCPServerStdio(MCPServer):
+    """A server that runs as a child process. It inherits ``HOME``, ``PATH`` and little else."""
+
+    def __init__(
+        self,
+        command: str,
+        args: Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        *,
+        cwd: str | None = None,
+        timeout: float = 60,
+        connect_timeout: float | None = None,
+    ) -> None:
+        super().__init__(timeout, connect_timeout)
+        self.command, self.args = os.fspath(command), [str(arg) for arg in args or ()]
+        self.env, self.cwd = dict(env or {}), cwd
+        self.label = f'"{os.path.basename(self.command)}"'
+        self._stderr: IO[str] | None = None
+        self._stderr_tail = ""
+        for name in filter(is_secret_name, self.env):
+            register_secret(self.env[name])
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        from mcp.client.stdio import StdioServerParameters, stdio_client
+
+        program = shutil.which(self.command, path=self.env.get("PATH"))
+        if program is None:
+            raise EnvError(
+                f'the program "{self.command}" was not found. Install it, or fix its path'
+            )
+        args = ["-c", _REPORT_PID, "sh", os.path.abspath(program), *self.args]
+        server = StdioServerParameters(command="/bin/sh", args=args, env=self.env, cwd=self.cwd)
+        with tempfile.TemporaryFile("a+") as stderr:
+            self._stderr = stderr
+            atexit.register(self._kill_process_group)
+            try:
+                async with stdio_client(server, errlog=stderr) as streams:
+                    yield streams
+            finally:
+                self._kill_process_group()
+                atexit.unregister(self._kill_process_group)
+                self._stderr_tail, self._stderr = self._last_words(), None
+
+    def _pid_line(self) -> bytes:
+        start = os.pread(self._stderr.fileno(), 20, 0) if self._stderr else b""
+        return start.partition(b"\n")[0]
+
+    def _kill_process_group(self) -> None:
+        if (pid := self._pid_line()).isdigit():
+            with suppress(ProcessLookupError, PermissionError):  # both mean that it is gone
+                os.killpg(int(pid), signal.SIGKILL)
+
+    def _last_words(self) -> str:
+        if self._stderr is None:
+            return self._stderr_tail
+        log, room = self._stderr.fileno(), 4 * _STDERR_TAIL
+        start = max(os.fstat(log).st_size - room, len(self._pid_line()))
+        text = redact(os.pread(log, room, start).decode(errors="replace")).strip()
+        return f" Its last output:\n{text[-_STDERR_TAIL:]}" if text else ""
+
+
+class MCPServerStreamableHttp(MCPServer):
+    """A server at a URL. ``headers`` go with every request."""
+
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        timeout: float = 60,
+        connect_timeout: float | None = None,
+    ) -> None:
+        super().__init__(timeout, connect_timeout)
+        self.url, self.headers = url, dict(headers or {})
+        self.label = f"at {urlsplit(url).netloc.rpartition('@')[2] or url}"  # a path may be a key
+        self._status = 200
+        register_header_secrets(self.headers)
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        import httpx2
+
+        from mcp.client.streamable_http import streamable_http_client
+
+        async def note_status(response: httpx2.Response) -> None:
+            self._status = response.status_code
+
+        # Requests have their own deadline, and an event stream may rightly stay silent.
+        timeout = httpx2.Timeout(self.connect_timeout, read=None)
+        hooks = {"response": [note_status]}
+        async with (
+            httpx2.AsyncClient(headers=self.headers, timeout=timeout, event_hooks=hooks) as http,
+            streamable_http_client(
+                self.url,
+                http_client=http,
+                max_sse_event_size=2**25,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def _last_words(self) -> str:
+        return f" Its last answer was HTTP {self._status}." if self._status >= 300 else ""
+
+
+class _Connection:
+    """The task that holds a client open. Used on the background loop alone."""
+
+    def __init__(self, transport: AbstractAsyncContextManager[Any]) -> None:
+        import anyio
+
+        self.client: Client | None = None
+        self.failure: Exception | None = None
+        self._settled = asyncio.Event()
+        # Unlike Task.cancel, a scope lets the SDK finish its shielded shutdown.
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold(transport))
+
+    async def wait_until_open(self, timeout: float) -> None:
+        await asyncio.sleep(0)  # the task imports the SDK first, which is not the server's time
+        await asyncio.wait_for(self._settled.wait(), timeout)
+        if self.client is None:
+            raise self.failure or ConnectionError("the connection was closed")
+
+    def stop(self) -> None:
+        self._scope.cancel()
+
+    async def _hold(self, transport: AbstractAsyncContextManager[Any]) -> None:
+        try:
+            from mcp import Client
+
+            with self._scope:
+                async with Client(transport, cache=None) as self.client:
+                    self._settled.set()
+                    await asyncio.Event().wait()
+        except Exception as error:  # reported by whoever next needs the connection
+            self.failure = error
+        finally:
+            self.client = None
+            self._settled.set()
+
+
+async def _all_tools(client: Client) -> list[Tool]:
+    tools: dict[str, Tool] = {}
+    cursor = None
+    for _ in range(MAX_TOOL_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools.update((tool.name, tool) for tool in page.tools)
+        if not (cursor := page.next_cursor):
+            return list(tools.values())
+    raise ToolError(f"its list of tools has not ended after {MAX_TOOL_PAGES} pages")
+
+
+async def _in_background(work: Coroutine[Any, Any, T]) -> T:
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background_loop()))
+
+
+def _reason(error: BaseException, timeout: float) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"it gave no answer in {timeout:g} seconds"
+    cause = f" ({describe_error(error.__cause__)})" if error.__cause__ else ""
+    return (str(error) or type(error).__name__).rstrip(".") + cause
