@@ -1,0 +1,249 @@
+"""HTTP to one server, on the ``openai`` SDK's client.
+
+The SDK settles the headers once, and supplies the HTTP client with its proxy and TLS rules. Each
+request then goes straight to that client, since ``OpenAI.post`` works out the same URL and headers
+again on every call, which costs more than the request itself.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from qitos.core.data import clean_text
+from qitos.core.effects import check_cancelled, seconds_left
+from qitos.core.errors import ConfigError, describe_error
+from qitos.core.secrets import is_secret_name, register_secret
+from qitos.models.failures import (
+    ServerError,
+    UnreachableError,
+    interpret,
+    raise_reported_error,
+    read_error_body,
+    read_json,
+)
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx2
+
+NO_KEY = "dummy-key"
+MAX_REPLY_BYTES = 64 * 2**20
+_CONNECT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where requests go, and with which credentials. ``key_header`` replaces ``Authorization``."""
+
+    base_url: str
+    api_key: str = field(default=NO_KEY, repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    key_header: str | None = None
+
+
+def register_secrets(url: str | None, api_key: str, headers: Mapping[str, str]) -> None:
+    register_secret(api_key)
+    credentials, at, _ = (url or "").partition("://")[2].partition("/")[0].rpartition("@")
+    if at:
+        register_secret(password := credentials.rpartition(":")[2])
+        register_secret(unquote(password))
+    for name, value in (*headers.items(), *parse_qsl((url or "").partition("?")[2])):
+        if is_secret_name(name):
+            register_secret(value)
+            register_secret(value.rpartition(" ")[2])  # the token alone, without "Bearer"
+
+
+class Reply:
+    """A reply with a good status, whose body is still to be read."""
+
+    def __init__(self, url: str, response: httpx2.Response, timeout: float) -> None:
+        self.url = url
+        self.content_type = response.headers.get("content-type", "")
+        self._response = response
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+
+    def read(self) -> bytes:
+        return b"".join(self._chunks())
+
+    def json(self) -> dict[str, Any]:
+        return self._checked(self.read())
+
+    def events(self) -> Iterator[dict[str, Any] | None]:
+        """Each server-sent event, and None for ``[DONE]``. Every event restarts the timeout."""
+        data: list[bytes] = []
+        for line in self._lines():
+            if line.startswith(b"data:"):
+                data.append(line[5:])
+            elif line.startswith(b"error:"):  # older llama.cpp
+                raise interpret(self.url, None, read_error_body(line[6:]), {})
+            elif not line and data:
+                event, data = b"\n".join(data).strip(), []
+                if event:
+                    yield None if event == b"[DONE]" else self._checked(event)
+                    self._deadline = time.monotonic() + self._timeout
+
+    def _checked(self, data: bytes) -> dict[str, Any]:
+        body: dict[str, Any] = read_json(self.url, data)
+        raise_reported_error(self.url, body)
+        return body
+
+    def _lines(self) -> Iterator[bytes]:
+        unended: list[bytes] = []
+        for chunk in self._chunks():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                yield b"".join((*unended, end)).rstrip(b"\r")
+                unended.clear()
+            unended.append(rest)
+        yield from (b"".join(unended), b"")
+
+    def _chunks(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._response.iter_bytes():
+            check_cancelled()
+            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                raise ServerError(f"{self.url} sent more than {MAX_REPLY_BYTES >> 20} MB.")
+            left = seconds_left()
+            if time.monotonic() > self._deadline or (left is not None and left <= 0):
+                raise _timed_out(self.url, self._timeout)
+            yield chunk
+
+
+class Endpoint:
+    """Shared by every model and thread that uses one address."""
+
+    def __init__(self, address: Address) -> None:
+        import httpx2
+
+        try:
+            self._base = httpx2.URL(address.base_url.strip())
+            is_web = self._base.scheme in ("http", "https") and bool(self._base.host)
+            urlsplit(str(self._base)).port  # noqa: B018  # raises for a port out of range
+        except (httpx2.InvalidURL, ValueError):
+            is_web = False
+        if not is_web:
+            shown = clean_text(address.base_url)
+            raise ConfigError(f'base_url must be like http://HOST:PORT/v1, not "{shown}".')
+        self._routes: dict[str, tuple[httpx2.URL, str]] = {}
+        # A client for each request in flight. One shared pool would look over all of its
+        # connections, under a lock, twice in every request.
+        self._idle = [_new_client()]
+        self._headers = httpx2.Headers(_headers(address, self._idle[0]))
+
+    @contextmanager
+    def request(self, path: str, body: bytes | None, timeout: float) -> Iterator[Reply]:
+        """POST ``body``, or GET without one. Every failure is a ``ModelError``."""
+        import httpx2
+
+        url, shown = self._routes.get(path) or self._route(path)
+        left = seconds_left()
+        wait = timeout if left is None else max(min(timeout, left), 0.001)
+        limits = {"connect": min(wait, _CONNECT_SECONDS), "read": wait, "write": wait, "pool": wait}
+        request = httpx2.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=self._headers,
+            content=body,
+            extensions={"timeout": limits},
+        )
+        client = self._take_client()
+        try:
+            response = client.send(request, stream=True)
+            try:
+                reply = Reply(shown, response, timeout)
+                if response.status_code >= 300:
+                    refusal = read_error_body(reply.read())
+                    raise interpret(shown, response.status_code, refusal, response.headers)
+                yield reply
+            finally:
+                response.close()
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            message = f"Cannot reach {shown}: {error}. Is the server running, and base_url right?"
+            raise UnreachableError(message, transient="CERTIFICATE" not in str(error)) from error
+        except httpx2.TimeoutException as error:
+            raise _timed_out(shown, wait) from error
+        except httpx2.RequestError as error:
+            message = f"The connection to {shown} broke: {describe_error(error)}"
+            raise ServerError(message, transient=True) from error
+        finally:
+            self._idle.append(client)
+
+    def _take_client(self) -> httpx2.Client:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _new_client()
+
+    def _route(self, path: str) -> tuple[httpx2.URL, str]:
+        folder, mark, query = self._base.raw_path.partition(b"?")
+        url = self._base.copy_with(raw_path=folder.rstrip(b"/") + path.encode() + mark + query)
+        self._routes[path] = url, f"{url.scheme}://{url.netloc.decode()}{url.path}"
+        return self._routes[path]
+
+
+def _timed_out(url: str, seconds: float) -> ServerError:
+    return ServerError(f"{url} timed out after {seconds:.3g} s.", transient=True)
+
+
+def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
+    import openai
+
+    sdk = openai.OpenAI(
+        api_key=address.api_key, base_url=address.base_url, http_client=client, max_retries=0
+    )
+    key = {address.key_header: address.api_key} if address.key_header else sdk.auth_headers
+    headers = {
+        name.lower(): value.strip()
+        for name, value in (*sdk.default_headers.items(), *key.items(), *address.headers)
+        if isinstance(value, str) and not name.startswith("X-Stainless")  # the SDK's telemetry
+    }
+    if address.key_header and "authorization" not in {name.lower() for name, _ in address.headers}:
+        headers.pop("authorization", None)
+    for name, value in headers.items():
+        if not (name + value).isascii() or not (name + value).isprintable():
+            what = "The API key" if address.api_key in value else f"The header {name!r}"
+            raise ConfigError(f"{what} holds a line break or a character that is not ASCII.")
+    return headers
+
+
+def _new_client() -> httpx2.Client:
+    import openai
+
+    # A redirect would carry the prompt, and perhaps the key, to a host that nobody configured.
+    return openai.DefaultHttpxClient(verify=_tls_context(), follow_redirects=False)
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+_lock = threading.Lock()
+_shared = functools.lru_cache(maxsize=64)(Endpoint)
+
+
+def endpoint_at(address: Address) -> Endpoint:
+    with _lock:
+        return _shared(address)
+
+
+def _forget_connections() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _shared.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):  # a child must not talk on its parent's sockets
+    os.register_at_fork(after_in_child=_forget_connections)
