@@ -29,7 +29,7 @@ def kill_tree(leader: subprocess.Popen[bytes]) -> None:
     members: set[int] = set()
     for number in (signal.SIGTERM, signal.SIGKILL):
         if is_alive(leader):
-            members |= _members(leader.pid)
+            members |= session_members(leader.pid)
             _send(-leader.pid, number)
         for pid in members:
             _send(pid, number)
@@ -40,7 +40,7 @@ def kill_tree(leader: subprocess.Popen[bytes]) -> None:
     leader.poll()
 
 
-def _members(session: int) -> set[int]:
+def session_members(session: int) -> set[int]:
     """The session and its descendants: ``timeout`` and ``setsid`` leave the process group."""
     parents = {pid: _parent_of(pid) for pid in _all_pids()}
     members = {pid for pid in parents if _session_of(pid) == session}

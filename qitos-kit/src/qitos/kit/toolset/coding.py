@@ -1,0 +1,139 @@
+"""Everything that an agent needs to work on a repository."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from qitos.core.tool_registry import ToolRegistry
+from qitos.kit.tool.ask import Ask, AskToolSet
+from qitos.kit.tool.background import BackgroundToolSet
+from qitos.kit.tool.codebase import CodebaseToolSet
+from qitos.kit.tool.editor import EditorToolSet
+from qitos.kit.tool.lsp import LspToolSet
+from qitos.kit.tool.shell import ShellToolSet
+from qitos.kit.tool.workflow import WorkflowToolSet
+from qitos.kit.workspace.base import SingleTool
+
+_MODERN_NAMES = {
+    "Read": "read_file",
+    "Edit": "str_replace",
+    "Write": "write_file",
+    "Glob": "glob_files",
+    "Grep": "grep_files",
+    "Bash": "run_command",
+}
+
+
+class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSet):
+    """The editor, codebase and shell tools, a todo list, plan mode and tool search.
+
+    Args:
+        workspace_root: The folder that file tools cannot leave, and in which commands start.
+        shell_timeout: Seconds after which a command is killed.
+        include_notebook: Add the notebook tools.
+        enable_lsp: Add lsp_query.
+        enable_tasks: Add the task board.
+        enable_web: Add web_fetch.
+        expose_modern_names: Add Read, Edit, Write, Glob, Grep and Bash as other names.
+        pass_env: Names of secret variables that commands may inherit.
+        lsp_servers: A language server's command for each file suffix. Python has a default.
+    """
+
+    name = "coding"
+
+    def __init__(
+        self,
+        workspace_root: str | os.PathLike[str] = ".",
+        shell_timeout: float = 30,
+        include_notebook: bool = True,
+        enable_lsp: bool = True,
+        enable_tasks: bool = True,
+        enable_web: bool = True,
+        expose_modern_names: bool = False,
+        pass_env: Sequence[str] = (),
+        lsp_servers: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        ShellToolSet.__init__(self, workspace_root, shell_timeout, pass_env)
+        self.include_notebook = include_notebook
+        self.enable_lsp = enable_lsp
+        self.enable_tasks = enable_tasks
+        self.enable_web = enable_web
+        self.expose_modern_names = expose_modern_names
+        self.lsp_servers = lsp_servers
+
+    def tools(self) -> list[Any]:
+        return [*super().tools(), *self._optional_tools()]
+
+    def _optional_tools(self) -> Iterator[Any]:
+        if self.include_notebook:
+            from qitos.kit.tool.notebook import NotebookToolSet
+
+            yield from NotebookToolSet(self.workspace_root).tools()
+        if self.enable_tasks:
+            from qitos.kit.tool.task import TaskToolSet
+
+            yield from TaskToolSet(self.workspace_root).tools()
+        if self.enable_web:
+            from qitos.kit.tool.web import WebToolSet
+
+            yield WebToolSet().web_fetch
+        if self.enable_lsp:
+            yield LspToolSet(self.workspace_root, self.lsp_servers).lsp_query
+        if self.expose_modern_names:
+            for alias, name in _MODERN_NAMES.items():
+                yield SingleTool(getattr(self, name), alias)
+
+
+class AdvancedCodingToolSet(CodingToolSet, BackgroundToolSet):
+    """The coding tools, with background commands, sub-agents and questions to the user.
+
+    Args:
+        workspace_root: The folder that file tools cannot leave, and in which commands start.
+        shell_timeout: Seconds after which a command is killed.
+        include_notebook: Add the notebook tools.
+        enable_lsp: Add lsp_query.
+        enable_tasks: Add the task board.
+        enable_web: Add web_fetch.
+        expose_modern_names: Add Read, Edit, Write, Glob, Grep and Bash as other names.
+        pass_env: Names of secret variables that commands may inherit.
+        lsp_servers: A language server's command for each file suffix. Python has a default.
+        ask: Answers ask_user_choice, given a question and its options. By default, the terminal.
+    """
+
+    name = "advanced-coding"
+
+    def __init__(
+        self,
+        workspace_root: str | os.PathLike[str] = ".",
+        shell_timeout: float = 30,
+        include_notebook: bool = True,
+        enable_lsp: bool = True,
+        enable_tasks: bool = True,
+        enable_web: bool = True,
+        expose_modern_names: bool = False,
+        pass_env: Sequence[str] = (),
+        lsp_servers: Mapping[str, Sequence[str]] | None = None,
+        ask: Ask | None = None,
+    ) -> None:
+        flags = (include_notebook, enable_lsp, enable_tasks, enable_web, expose_modern_names)
+        super().__init__(workspace_root, shell_timeout, *flags, pass_env, lsp_servers)
+        self.ask = ask
+
+    def tools(self) -> list[Any]:
+        return [*super().tools(), AskToolSet(self.ask).ask_user_choice]
+
+
+def coding_tools(
+    workspace_root: str | os.PathLike[str] = ".", *args: Any, **options: Any
+) -> ToolRegistry:
+    """Takes what ``CodingToolSet`` takes."""
+    return ToolRegistry().include(CodingToolSet(workspace_root, *args, **options))
+
+
+def advanced_coding_tools(
+    workspace_root: str | os.PathLike[str] = ".", *args: Any, **options: Any
+) -> ToolRegistry:
+    """Takes what ``AdvancedCodingToolSet`` takes."""
+    return ToolRegistry().include(AdvancedCodingToolSet(workspace_root, *args, **options))

@@ -1,0 +1,1 @@
+"""What the file tools are made of: decoding, paging, editing, ignore rules and search."""

@@ -1,0 +1,115 @@
+"""Walking a workspace as git sees it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from qitos.core.effects import check_cancelled
+from qitos.core.errors import ToolError
+from qitos.core.ops import FileInfo, FileOps
+from qitos.kit.workspace.globs import MAX_PATTERN, glob_to_regex
+from qitos.kit.workspace.text import read_text
+
+_MAX_IGNORE_FILE = 2**20
+
+
+class _IgnoreFile:
+    """One ``.gitignore``. Its rules are tried last first, as one regular expression."""
+
+    def __init__(self, folder: str, text: str) -> None:
+        self._skip = len(folder) + 1 if folder else 0
+        lines = (_trimmed(line) for line in reversed(text.split("\n")))
+        rules = [line for line in lines if 0 < len(line) <= MAX_PATTERN and line[0] != "#"]
+        self._for_folders = self._compile(rules)
+        self._for_files = self._compile([rule for rule in rules if not rule.endswith("/")])
+
+    @staticmethod
+    def _compile(rules: list[str]) -> tuple[re.Pattern[str], list[str]]:
+        globs = (rule.removeprefix("!").removesuffix("/") for rule in rules)
+        either = "|".join(f"{glob_to_regex(glob)}()" for glob in globs)
+        return re.compile(either or "(?!)", re.DOTALL), rules
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """Whether ``path`` is ignored, or None if no rule speaks of it."""
+        pattern, rules = self._for_folders if is_folder else self._for_files
+        match = pattern.fullmatch(path[self._skip :])
+        return None if match is None else not rules[(match.lastindex or 0) - 1].startswith("!")
+
+
+def _trimmed(line: str) -> str:
+    line = line.removesuffix("\r")
+    bare = line.rstrip(" ")
+    return line[: len(bare) + 1] if bare.endswith("\\") else bare
+
+
+class Visibility:
+    """Which entries below the folder ``top`` a listing or search shows.
+
+    ``top`` itself was asked for by name, so it may be hidden or ignored. Only ``.gitignore`` files
+    inside the workspace count, whether or not it is a repository.
+    """
+
+    def __init__(self, file_ops: FileOps, top: str, include_hidden: bool = False) -> None:
+        self._file_ops = file_ops
+        self._include_hidden = include_hidden
+        self._rules: dict[str, list[_IgnoreFile]] = {}
+        self._folders = {"" if top == "." else top: True, "": True}
+
+    def shows(self, path: str, is_folder: bool = False) -> bool:
+        folder, name = posixpath.split(path)
+        if name == ".git" or (name.startswith(".") and not self._include_hidden):
+            return False
+        if folder not in self._folders:
+            self._folders[folder] = self.shows(folder, is_folder=True)
+        if not self._folders[folder]:
+            return False
+        for rules in self._rules_for(folder):
+            if (ignored := rules.verdict(path, is_folder)) is not None:
+                return not ignored
+        return True
+
+    def _rules_for(self, folder: str) -> list[_IgnoreFile]:
+        """Nearest first, since the nearest file that speaks of a path decides."""
+        if folder not in self._rules:
+            above = self._rules_for(posixpath.dirname(folder)) if folder else []
+            try:
+                text = read_text(
+                    self._file_ops, posixpath.join(folder, ".gitignore"), _MAX_IGNORE_FILE
+                )
+            except ToolError:  # most folders have none, and git also passes over unreadable ones
+                self._rules[folder] = above
+            else:
+                self._rules[folder] = [_IgnoreFile(folder, text), *above]
+        return self._rules[folder]
+
+
+def walk(
+    file_ops: FileOps, path: str = ".", include_hidden: bool = False, depth: int | None = None
+) -> Iterator[FileInfo]:
+    """Entries that are not ignored, depth first by name. Symlinks are listed and not followed."""
+    visibility = Visibility(file_ops, file_ops.relative(path), include_hidden)
+    pending = [(entry, 1) for entry in reversed(file_ops.list_directory(path))]
+    while pending:
+        entry, level = pending.pop()
+        if not visibility.shows(entry.path, entry.kind == "dir"):
+            continue
+        yield entry
+        if entry.kind == "dir" and level != depth:
+            check_cancelled()
+            pending += [(child, level + 1) for child in reversed(_children(file_ops, entry))]
+
+
+def walk_files(
+    file_ops: FileOps, path: str = ".", include_hidden: bool = False
+) -> Iterator[FileInfo]:
+    """The regular files of ``walk``."""
+    return (entry for entry in walk(file_ops, path, include_hidden) if entry.kind == "file")
+
+
+def _children(file_ops: FileOps, folder: FileInfo) -> list[FileInfo]:
+    try:
+        return file_ops.list_directory(folder.path)
+    except ToolError:  # one folder that is locked or has just gone must not end the whole walk
+        return []
