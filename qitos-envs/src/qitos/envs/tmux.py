@@ -1,0 +1,266 @@
+"""A live terminal: bash on a private tmux server, driven through tmux's control mode."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from qitos.core.data import shorten
+from qitos.core.env import Env, EnvObservation
+from qitos.core.errors import ConfigError, EnvError, ToolError
+from qitos.core.interactive import TerminalOps, TerminalOutput
+from qitos.core.ops import ProcessOps
+from qitos.envs.backend import Backend, require_programs, running
+
+if TYPE_CHECKING:
+    from qitos.core.task import Task
+
+MAX_KEYSTROKES = 100_000
+MAX_OUTPUT = 30_000
+
+_ANSWER_SECONDS = 30
+_KEY_NAME = re.compile(
+    r"(?:[CMS]-)*(?:Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|PageUp|PageDown"
+    r"|PgUp|PgDn|PPage|NPage|Insert|Delete|IC|DC|F[1-9]|F1[0-2])|(?:[CM]-)+[!-~]"
+)
+_PROMPT = re.compile(r"%window-renamed \S+ prompt-\d+-(\d+)")
+
+# The prompt renames the window, which tmux reports at once and no output can be mistaken for.
+# It stays silent while typed lines are waiting, and after a job was put in the background.
+_BASHRC = r"""
+unset HISTFILE TMUX TMUX_PANE
+set +H
+bind 'set enable-bracketed-paste off'
+_qitos_prompt() {
+    local status=$?
+    _qitos_mark=
+    if [[ ${!-} == "${_qitos_job-}" ]] && ! read -t 0; then
+        _qitos_mark=$'\ek'"prompt-$$$((++_qitos_count))-$status"$'\e\\'
+    fi
+    _qitos_job=${!-}
+}
+PROMPT_COMMAND=_qitos_prompt
+PS1='$ \[${_qitos_mark}\]'
+"""
+_CONFIG = """
+set -g default-shell /bin/sh
+set -g status off
+set -g history-limit 10000
+set -g escape-time 0
+set -g allow-rename on
+set -g automatic-rename off
+"""
+_PANE = """
+echo $$ >"$0/session"
+trap : INT QUIT
+while [ -d "$0" ]; do
+    bash --noprofile --rcfile "$0/bashrc" -i
+    echo "[The shell has exited. This is a new one.]"
+done
+"""
+# The client ends with its input. Jobs that ignore the hang-up are then found by their session.
+_KEEPER = """
+folder=$(mktemp -d /tmp/qitos-tmux-XXXXXX) || exit
+clean() {
+    tmux -S "$folder/socket" kill-server
+    read -r session <"$folder/session"
+    rm -rf "$folder"
+    [ -z "$session" ] ||
+        kill -9 $(grep -lE "\\) . [0-9]+ [0-9]+ $session " /proc/[0-9]*/stat | cut -d/ -f3)
+}
+trap 'clean >/dev/null 2>&1' EXIT
+trap exit HUP INT TERM PIPE
+command -v bash >/dev/null || exit
+printf %s "$1" >"$folder/bashrc"
+printf %s "$2" >"$folder/config"
+echo "$folder/socket"
+unset TMUX
+tmux -u -S "$folder/socket" -f "$folder/config" -C \\
+    new-session -f no-output -s "$0" -x "$4" -y "$5" sh -c "$3" "$folder"
+"""
+
+
+class TmuxTerminal(TerminalOps):
+    """Runs wherever the process ops given to ``start`` do. It needs tmux 3.2 or later there."""
+
+    def __init__(self, session_name: str = "qitos", columns: int = 120, rows: int = 40) -> None:
+        if not (10 <= columns <= 1000 and 5 <= rows <= 1000):
+            raise ConfigError("A terminal has 10 to 1000 columns and 5 to 1000 rows.")
+        self._session = [session_name, _BASHRC, _CONFIG, _PANE, str(columns), str(rows)]
+        self.socket_path: str | None = None
+        self._backend: Backend | None = None
+        self._lock = threading.Lock()
+        self._seen: list[str] = []
+        self._requests = 0
+        self._unreported: int | None = None  # the status of a command that ended between calls
+
+    def start(self, ops: ProcessOps) -> None:
+        process = ops.start(["sh", "-c", _KEEPER, *self._session], env={"LC_ALL": "C.UTF-8"})
+        self._backend = Backend("terminal", process)
+        self._seen, self._unreported = [], None
+        try:
+            self.socket_path = self._backend.await_ready("%begin", _ANSWER_SECONDS)[-2]
+            if self._await_prompt(_ANSWER_SECONDS) is None:
+                raise EnvError("The terminal could not start: its shell showed no prompt.")
+        except EnvError:
+            require_programs(ops, "terminal", {"tmux": "tmux", "bash": "bash"})
+            raise
+
+    def close(self) -> None:
+        backend, self._backend = self._backend, None
+        if backend is not None:
+            backend.close()
+
+    def send(self, keystrokes: str, wait: float = 1.0) -> TerminalOutput:
+        commands = _key_commands(keystrokes)
+        with self._lock:
+            self._command("copy-mode -q", *commands)  # someone who is watching may have scrolled
+            exit_code, self._unreported = self._unreported, None
+            if keystrokes or exit_code is None:
+                exit_code = self._await_prompt(wait)
+            text = self._new_text()
+        return TerminalOutput(shorten(text, MAX_OUTPUT), exit_code, len(text) > MAX_OUTPUT)
+
+    def screen(self) -> str:
+        with self._lock:
+            return "\n".join(_trimmed(self._command("capture-pane -pJ")[0]))
+
+    def _new_text(self) -> str:
+        """History is cleared on each read, so the last screen is where the next read starts."""
+        everything, screen, _, (alternate,) = self._command(
+            "capture-pane -pJ -S -",
+            "capture-pane -pJ",
+            "clear-history",
+            "display-message -p '#{alternate_on}'",
+        )
+        lines = _trimmed(everything)
+        if alternate == "1":
+            return "\n".join(_trimmed(screen))
+        seen, self._seen = self._seen, _trimmed(screen)
+        if lines == seen:
+            return ""
+        pairs = zip(seen, lines, strict=False)
+        same = next((i for i, (old, new) in enumerate(pairs) if old != new), len(seen))
+        return "\n".join(lines[same if same < len(lines) else 0 :])
+
+    def _await_prompt(self, wait: float) -> int | None:
+        backend = running(self._backend, "terminal")
+        deadline = time.monotonic() + wait
+        while (line := backend.poll(deadline - time.monotonic())) is not None:
+            if prompt := _PROMPT.fullmatch(line):
+                return int(prompt[1])
+            if time.monotonic() > deadline:
+                break
+        return None
+
+    def _command(self, *commands: str) -> list[list[str]]:
+        """Run commands with no output from the pane in between, and return what each printed."""
+        backend = running(self._backend, "terminal")
+        self._requests += 1
+        start = f"request-{self._requests}"
+        backend.send(" ; ".join([f"display-message -p {start}", *commands]))
+        while self._read_block(backend) != [start]:
+            pass  # the answer to a call that was cancelled
+        return [self._read_block(backend) for _ in commands]
+
+    def _read_block(self, backend: Backend) -> list[str]:
+        while not (line := backend.receive(_ANSWER_SECONDS)).startswith("%begin "):
+            if prompt := _PROMPT.fullmatch(line):
+                self._unreported = int(prompt[1])
+        stamp, lines = line.removeprefix("%begin"), list[str]()
+        while (line := backend.receive(_ANSWER_SECONDS)) != f"%end{stamp}":
+            if line == f"%error{stamp}":
+                raise ToolError(f"tmux refused: {' '.join(lines)}")
+            lines.append(line)
+        return lines
+
+
+def _key_commands(keystrokes: str) -> list[str]:
+    if len(keystrokes) > MAX_KEYSTROKES:
+        raise ToolError(f"At most {MAX_KEYSTROKES} characters can be typed at once.")
+    name = keystrokes.strip()
+    if _KEY_NAME.fullmatch(name) and (name == keystrokes or name[1] == "-"):  # "C-c\n" too
+        return [f"send-keys -- {_quoted(name)}"]
+    # A buffer cannot hold NUL, which is sent as the key that types it.
+    commands = []
+    for piece in re.findall(r"\0|[^\0]+", keystrokes.replace("\r\n", "\n")):
+        paste = [f"set-buffer -- {_quoted(piece)}", "paste-buffer -d"]
+        commands += ["send-keys C-@"] if piece == "\0" else paste
+    return commands
+
+
+def _quoted(text: str) -> str:
+    """Every byte in octal, so that nothing in it is syntax to tmux."""
+    return '"' + "".join(f"\\{byte:03o}" for byte in text.encode(errors="replace")) + '"'
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    return "\n".join(line.rstrip() for line in lines).rstrip("\n").split("\n")
+
+
+class TmuxEnv(Env):
+    """Adds ``terminal`` ops to another env, and observes the terminal's screen.
+
+    Args:
+        workspace_root: The folder in which the shell starts.
+        session_name: The tmux session's name. Every env has a server of its own.
+        inside: The env that the terminal runs in, such as ``sandbox`` or a ``container``.
+        columns: The terminal's width.
+        rows: The terminal's height.
+    """
+
+    def __init__(
+        self,
+        workspace_root: str | os.PathLike[str] = ".",
+        session_name: str | None = None,
+        *,
+        inside: str | Mapping[str, Any] | Env = "host",
+        columns: int = 120,
+        rows: int = 40,
+    ) -> None:
+        from qitos.plugins import create
+
+        self.session_name = session_name or "qitos"
+        if not re.fullmatch(r"\w[\w -]*", self.session_name):
+            raise ConfigError('session_name may hold only letters, digits, spaces, "_" and "-".')
+        self.terminal = TmuxTerminal(self.session_name, columns, rows)
+        self.inside: Env = create("env", inside, workspace_root=os.fspath(workspace_root))
+        self.workspace_root = self.inside.workspace_root
+        self.lost_on_resume = (
+            "The terminal was restarted with a new shell: its programs, variables and working "
+            f"folder are gone. {self.inside.lost_on_resume or ''}"
+        ).strip()
+
+    def reset(
+        self, task: Task | None = None, workspace: str | None = None, **kwargs: Any
+    ) -> EnvObservation:
+        self.close()
+        try:
+            self.inside.reset(task, workspace or self.workspace_root)
+            self.workspace_root = self.inside.workspace_root
+            if not self.inside.has_ops("process"):
+                raise EnvError(f"A terminal cannot run inside {type(self.inside).__name__}.")
+            self.terminal.start(self.inside.get_ops("process"))
+            return self.observe()
+        except BaseException:
+            self.close()
+            raise
+
+    def observe(self, state: Any = None) -> EnvObservation:
+        return EnvObservation({"terminal": self.terminal.screen()})
+
+    def get_ops(self, group: str) -> Any:
+        return self.terminal if group == "terminal" else self.inside.get_ops(group)
+
+    def has_ops(self, group: str) -> bool:
+        return group == "terminal" or self.inside.has_ops(group)
+
+    def close(self) -> None:
+        try:
+            self.terminal.close()
+        finally:
+            self.inside.close()
