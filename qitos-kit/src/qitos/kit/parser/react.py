@@ -1,51 +1,176 @@
-"""``Thought:`` / ``Action:`` / ``Final Answer:`` text."""
+"""``Thought:``, ``Action:`` and ``Final Answer:`` text."""
 
 from __future__ import annotations
 
-import ast
+import functools
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from qitos.core.action import Action
 from qitos.core.decision import Decision
-from qitos.core.protocol import BaseParser
+from qitos.kit.parser.calls import NOTHING
+from qitos.kit.parser.keys import KeyedParser, Keys, spellings
+from qitos.kit.parser.native import CALL_OPENERS
+from qitos.kit.parser.react_action import ActionReader, label_follows
+from qitos.kit.parser.reply import FENCE, CutOff, Reply
+from qitos.kit.parser.scan import LINE_START, Draft, Scan, compile_marks
 
-_LABEL = re.compile(r"^(Thought|Action|Final Answer|Observation):", re.M)
-_JSON_WORDS = {"true": True, "false": False, "null": None}
+_DECORATION = r"[ \t]*+[ \t>#*_`+•\[【-]{0,12}+(?:(?:step )?\d{1,3}[.):][ \t*_]{1,4}+)?"
+_NUMBER = r"(?: ?#?\d{1,3})?"
+_COLON = r"[*_`\]】]{0,3}+[ \t]?[:：](?:[*_]{1,3}+(?![^\s`])|\*\*|`(?=\s))?"
+_HEADING = r"[ \t]*+(?:#{1,6} \**+|\*\*|[\[【])"
+_HEADING_END = r"(?:\**+[ \t]*+(?=\r?\n)|[\]】])"
+
+_NO_ACTION = re.compile(rf"""[\s`*_"']*+{NOTHING}""", re.I | re.M)
+_ANSWER_AS_ACTION = re.compile(
+    r"[ \t`*]*+(?:final[ _]answer[`*]*+(?:[:：]|\s++action input[:：])|finish\[(?=(.*)\]\s*+\Z))",
+    re.I | re.S,
+)
+_QUOTED_LABEL = re.compile(r"[ \t]{2}|\t|[ ]?(?:[-*+•] |[>`]|\d)")
+_FENCES = re.compile(FENCE, re.M)
 
 
-class ReActTextParser(BaseParser[Action]):
+class ReActTextParser(KeyedParser):
+    """Reads ``Action: tool(arg=value)`` and ``Final Answer: text``, after an optional thought."""
+
     protocol = "react_text_v1"
 
-    def parse(self, raw_output: str, context: Mapping[str, Any] | None = None) -> Decision[Action]:
-        parts, actions, thought = _LABEL.split(raw_output), [], None
-        for label, body in zip(parts[1::2], parts[2::2], strict=True):
-            if label == "Thought":
-                thought = thought or body.strip()
-            elif label == "Action":
-                try:
-                    actions.append(_call(body.strip()))
-                except (SyntaxError, ValueError) as error:
-                    return Decision.wait(meta={"parser_error": f"Unreadable action: {error}."})
-            elif actions:
-                break
-            elif label == "Final Answer":
-                return Decision.final(body.strip(), thought)
-        if actions:
-            return Decision.act(actions, thought)
-        problem = 'The reply has no "Action:" and no "Final Answer:".'
-        return Decision.wait(meta={"parser_error": problem, "no_decision": True})
+    def _scan(self, reply: Reply, start: int) -> Scan:
+        return _ReActScan(reply, _marks(self.keys), start)
 
 
-def _call(text: str) -> Action:
-    call = ast.parse(text, mode="eval").body
-    if not isinstance(call, ast.Call):
-        raise ValueError("write tool_name(arg=value)")
-    return Action(ast.unparse(call.func), {str(k.arg): _value(k.value) for k in call.keywords})
+@functools.cache
+def _marks(keys: Keys) -> re.Pattern[str]:
+    def label(names: tuple[str, ...]) -> str:
+        key = spellings(names) + _NUMBER
+        return f"{LINE_START}(?:{_DECORATION}{key}{_COLON}|{_HEADING}{key}{_HEADING_END})"
+
+    def inline(names: tuple[str, ...]) -> str:
+        return rf"(?:(?<=[.!?] )|(?<=[。！？]))(?=(?-i:[^a-z])){spellings(names)}[:：]"
+
+    return compile_marks(
+        action=label(keys.action),
+        final=label(keys.final),
+        thought=label(keys.thought),
+        reflection=label(keys.reflection),
+        inline_action=inline(keys.action[:1]),
+        inline_final=inline(keys.final[:1]),
+        foreign=f"{LINE_START}(?:{CALL_OPENERS})",
+    )
 
 
-def _value(node: ast.expr) -> Any:
-    if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
-        return _JSON_WORDS[node.id]
-    return ast.literal_eval(node)
+class _ReActScan(Scan):
+    expected = 'Write "Action: tool_name(arg=value)" or "Final Answer: ..." on a line of its own.'
+
+    def __init__(self, reply: Reply, marks: re.Pattern[str], start: int) -> None:
+        super().__init__(reply, marks, start)
+        self.notes: dict[str, str] = {}
+        self.open_note: tuple[str, int] | None = None
+        self.has_plain_thought = False
+        self.has_firm_action = False
+        self.answer: tuple[re.Match[str], int, bool] | None = None
+
+    def read(self, mark: re.Match[str]) -> int:
+        kind = str(mark.lastgroup)
+        if kind == "foreign":  # its values may hold labels, and another parser reads it
+            self.closed = True
+        elif kind.startswith("inline"):
+            return self._inline(mark)
+        elif kind in ("thought", "reflection"):
+            self._begin_field(mark)
+            self.open_note = (kind, mark.end())
+            self.has_plain_thought |= not self._is_set_off(mark)
+        else:
+            self._begin_field(mark)
+            aside = self.has_plain_thought and self._is_set_off(mark)
+            return self._action(mark, aside) if kind == "action" else self._final(mark, aside)
+        return mark.end()
+
+    def decision(self) -> Decision[Action]:
+        if self.answer:
+            label, start, fenced = self.answer
+            if answer := _answer_text(label[0], self.text[start:], fenced):
+                self.add(Draft(start, len(self.text), answer=answer))
+            elif not self.drafts:
+                raise CutOff("its final answer")
+        decision = super().decision()
+        if decision.mode != "wait":
+            decision.rationale = self.notes.get("thought") or decision.rationale
+            if self.notes.get("reflection"):
+                decision.meta["reflection"] = self.notes["reflection"]
+        return decision
+
+    def _is_set_off(self, label: re.Match[str]) -> bool:
+        """In a fence, a list or a quotation, as an example inside a thought would be."""
+        return self.fence is not None or bool(_QUOTED_LABEL.match(label[0]))
+
+    def _begin_field(self, label: re.Match[str]) -> None:
+        if self.open_note:
+            kind, start = self.open_note
+            self.notes.setdefault(kind, _FENCES.sub("", self.text[start : label.start()]).strip())
+            self.open_note = None
+        if "：" in label[0]:
+            self.reply.repair("fullwidth_punctuation")
+        if self.fence is not None or not label[0].strip()[0].isalpha():
+            self.reply.repair("markdown")
+
+    def _inline(self, mark: re.Match[str]) -> int:
+        """A label in the middle of a line counts only on the reply's last line."""
+        if self.drafts or self.text.find("\n", mark.end(), self._end) >= 0:
+            return mark.end()
+        self._begin_field(mark)
+        self.reply.repair("inline_label")
+        if mark.lastgroup == "inline_final":
+            return self._final(mark, aside=False)
+        end = self._action(mark, aside=False)
+        if not self.answer and self.text[end : self._end].strip("`. "):
+            self.drafts.clear()  # "Action: drop() would be unwise"
+            self.closed = True
+        return end
+
+    @functools.cached_property
+    def _end(self) -> int:
+        end = len(self.text)
+        while end and self.text[end - 1].isspace():
+            end -= 1
+        return end
+
+    def _action(self, label: re.Match[str], aside: bool) -> int:
+        start = label.end()
+        if _NO_ACTION.match(self.text, start) or label_follows(self.text, start, self.marks):
+            return start
+        disguised = _ANSWER_AS_ACTION.match(self.text, start)
+        if disguised and not self.drafts:
+            self.reply.repair("foreign_shape")
+            self.closed = True
+            if disguised[1]:
+                self.add(Draft(start, len(self.text), answer=disguised[1]))
+            else:
+                self.answer = (label, disguised.end(), self.fence is not None)
+            return disguised.end()
+        reader = ActionReader(self.reply, start, self.marks)
+        self.add(Draft(start, start, reader.actions(), aside=aside, joins=True))
+        self.has_firm_action |= self.acts and not aside
+        return reader.position
+
+    def _final(self, label: re.Match[str], aside: bool) -> int:
+        if aside and self.fence is not None and (fence := _FENCES.search(self.text, label.end())):
+            answer = self.text[label.end() : fence.start()].strip()
+            self.add(Draft(label.start(), fence.start(), answer=answer or None, aside=True))
+            return fence.start()
+        self.closed = True
+        if self.has_firm_action or (self.acts and aside):
+            self.reply.repair("premature_answer")
+        else:
+            self.answer = (label, label.end(), self.fence is not None)
+        return label.end()
+
+
+def _answer_text(label: str, text: str, fenced: bool) -> str:
+    """``text`` without the end of any fence or emphasis that began before it."""
+    if fenced and len(fences := list(_FENCES.finditer(text))) % 2:
+        text = text[: fences[-1].start()]
+    text = text.strip()
+    for mark in ("**", "`"):
+        if label.count(mark) % 2:
+            text = text.removesuffix(mark)
+    return text

@@ -1,0 +1,160 @@
+"""Decisions written as a JSON object."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from typing import Any
+
+from qitos.core.action import Action
+from qitos.core.data import as_text
+from qitos.kit.parser import calls
+from qitos.kit.parser.keys import KeyedParser, Keys
+from qitos.kit.parser.literal import LiteralReader
+from qitos.kit.parser.reply import Malformed, Reply, normalize
+from qitos.kit.parser.scan import LINE_START, Draft, Scan, compile_marks
+
+_KEY = r"""(?:"[^"\n]{0,99}+"|'[^'\n]{0,99}+'|“[^”\n]{0,99}+”|\w{1,99}+)\s*+[:：]"""
+_MARKS = compile_marks(
+    json=rf"""(?:\[\s*+)?\{{(?=\s*+(?:{_KEY}|//|/\*|\#\s|["'][\w ]{{0,99}}+["']?\s*+\Z))""",
+    unfinished=rf"{LINE_START}(?:\[\s*+)?[{{\[](?=\s*+\Z)",
+    foreign=r"<function=|<invoke\s|^action(?: input)?:(?![ \t]*+\r?\n|[ \t]*+\{\s*+\"(?:name|tool)\")",
+)
+_KEYS_SEEN = re.compile(r"""(?<![\w-])([\w-]++)["'”]?\s*+[:：]""")
+_CALL_LISTS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "tooluse")
+_ENVELOPES = ("response", "decision", "output", "reply")
+_MODES = {"act": "act", "action": "act", "final": "final", "finalanswer": "final", "wait": "wait"}
+
+
+class JsonScan(Scan):
+    """Finds the objects in a reply. A subclass says what each one decides."""
+
+    def __init__(self, reply: Reply, keys: Keys, start: int) -> None:
+        super().__init__(reply, _MARKS, start)
+        self.keys = keys
+
+    @abstractmethod
+    def fill(self, draft: Draft, data: dict[str, Any]) -> None: ...
+
+    def read(self, mark: re.Match[str]) -> int:
+        if mark.lastgroup == "foreign":  # the objects in another format's call are its arguments
+            self.closed = True
+            return mark.end()
+        start = mark.start()
+        reader = LiteralReader(self.reply, start)
+        mended = dict(self.reply.repairs)
+        try:
+            data = reader.value()
+        except Malformed:
+            if self._was_meant(start, reader.position):
+                raise
+            data = None
+        if not self._collect(data, start, reader.position):
+            self.reply.repairs = mended
+            if data and not self.is_in_sentence(start, reader.position):
+                self.observe(start)
+        return max(reader.position, mark.end())
+
+    def note(self, draft: Draft, fields: dict[str, Any]) -> None:
+        """Copy the thought and the reflection from ``fields``, whose keys are normalized."""
+        draft.thought = first_text(fields, self.keys.thought)
+        if reflection := first_text(fields, self.keys.reflection):
+            draft.meta["reflection"] = reflection
+
+    def _collect(self, data: Any, start: int, end: int) -> bool:
+        count, aside = len(self.drafts), self.is_in_sentence(start, end)
+        for item in data if isinstance(data, list) else [data]:
+            if not isinstance(item, dict):
+                continue
+            draft = Draft(start, end, aside=aside, joins=len(self.drafts) > count)
+            inner = next((item[key] for key in _ENVELOPES if key in item), None)
+            self.fill(draft, inner if isinstance(inner, dict) and len(item) == 1 else item)
+            if isinstance(data, list) and len(self.drafts) > count and not draft.decides:
+                raise Malformed("an item of the list is not a complete call", end)
+            self.add(draft)
+        if len(self.drafts) > count and (self.fence is not None or aside):
+            self.reply.repair("markdown" if self.fence is not None else "surrounding_text")
+        return len(self.drafts) > count
+
+    def _was_meant(self, start: int, fault: int) -> bool:
+        """Tells a broken decision from braces in prose, and from a template with blanks."""
+        is_inline = self.text[max(start - 80, 0) : start].rpartition("\n")[2].strip()
+        if is_inline and self.text.startswith(("...", "…", "<"), fault):
+            return False
+        ours = {*self.keys.thought, *self.keys.action, *self.keys.final, *_CALL_LISTS}
+        ours |= {"name", "mode", "actions", "plan", "keystrokes", "function"}
+        seen = _KEYS_SEEN.findall(self.text, start, fault)
+        return self.text.startswith(('{"', "{\n"), start) or any(normalize(k) in ours for k in seen)
+
+
+def first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    return next((as_text(fields[key]) for key in keys if fields.get(key)), None)
+
+
+class JsonDecisionParser(KeyedParser):
+    """Reads ``{"thought", "action": {"name", "args"}}``, ``"actions"`` and ``"final_answer"``."""
+
+    protocol = "json_decision_v1"
+
+    def _scan(self, reply: Reply, start: int) -> Scan:
+        return _DecisionScan(reply, self.keys, start)
+
+
+class _DecisionScan(JsonScan):
+    expected = (
+        'Reply with one JSON object: {"action": {"name": "tool_name", "args": {...}}} '
+        'or {"final_answer": "..."}.'
+    )
+
+    def fill(self, draft: Draft, data: dict[str, Any]) -> None:
+        fields = {normalize(key): value for key, value in data.items()}
+        self.note(draft, fields)
+        draft.mode = _MODES.get(normalize(str(fields.get("mode"))))
+        answers = (fields.get(key) for key in self.keys.final)
+        draft.answer = next((a for a in answers if a is not None and str(a).strip()), None)
+        if self._is_answer_as_action(fields):
+            self.reply.repair("foreign_shape")
+            given = (fields[key] for key in calls.ARGUMENT_KEYS if fields.get(key) is not None)
+            draft.answer = next(given, draft.answer)
+        else:
+            draft.actions = self._actions(data, fields, draft.end)
+
+    def _is_answer_as_action(self, fields: dict[str, Any]) -> bool:
+        name = fields.get("action")
+        is_final = isinstance(name, str) and normalize(name) in self.keys.final
+        return is_final and name not in self.reply.tools
+
+    def _actions(self, data: dict[str, Any], fields: dict[str, Any], end: int) -> list[Action]:
+        keys = self.keys
+        holders = (*keys.action, *(f"{key}s" for key in keys.action), *_CALL_LISTS)
+        notes = (*keys.thought, *keys.reflection, *keys.final, *holders, "mode")
+        rest = {key: value for key, value in data.items() if normalize(key) not in notes}
+        arguments = {k: v for k, v in rest.items() if normalize(k) in calls.ARGUMENT_KEYS}
+        found = []
+        for value in (fields[key] for key in holders if not calls.is_unused(fields.get(key))):
+            if isinstance(value, str) and "(" not in value and "{" not in value:
+                self.reply.repair("foreign_shape")
+                value = self._flat_call(value, arguments, rest, end)
+            elif isinstance(value, dict) and not calls.is_call(value):
+                value = arguments | value
+            found.append(calls.actions_from(self.reply, value, end))
+        if any(actions != found[0] for actions in found):
+            raise Malformed("the object has calls under more than one key", end)
+        if not found and calls.is_call(rest):
+            self.reply.repair("foreign_shape")
+            return calls.actions_from(self.reply, rest, end)
+        return found[0] if found else []
+
+    def _flat_call(
+        self, name: str, arguments: dict[str, Any], rest: dict[str, Any], end: int
+    ) -> dict[str, Any]:
+        """The call of an object whose action is only a name, with the arguments beside it."""
+        if normalize(name) in ("tool", "call", "toolcall", "calltool", "usetool") and calls.is_call(
+            rest
+        ):
+            return rest
+        if arguments or not rest:
+            return {"name": name, **arguments}
+        if not rest.keys() <= self.reply.parameters(name).keys():
+            raise Malformed(f'the arguments of {name[:50]} must be in "args"', end)
+        return {"name": name, "args": rest}

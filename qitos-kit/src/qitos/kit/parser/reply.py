@@ -1,0 +1,69 @@
+"""The text being parsed, and the ways in which it can be unreadable."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from qitos.core.tool import ToolSpec
+
+MAX_BYTES = 5_000_000
+MAX_DEPTH = 100
+FENCE = r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+"
+
+
+class Unreadable(Exception):
+    """Nothing in the reply may run. The message goes back to the model."""
+
+
+class CutOff(Unreadable):
+    def __init__(self, inside: str) -> None:
+        super().__init__(
+            f"The reply was cut off, or left open, inside {inside}, so nothing ran. "
+            "Send it again complete, and shorter if it was long."
+        )
+
+
+class TooDeep(Unreadable):
+    def __init__(self) -> None:
+        super().__init__(f"The reply is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+class Malformed(Unreadable):
+    """A fault that is forgiven if the text after ``position`` shows that it was in reasoning."""
+
+    def __init__(self, problem: str, position: int) -> None:
+        super().__init__(f"Nothing ran, because {problem}.")
+        self.position = position
+
+
+@dataclass
+class Reply:
+    text: str
+    tools: Mapping[str, ToolSpec]
+    repairs: dict[str, None] = field(default_factory=dict)
+
+    def repair(self, name: str) -> None:
+        self.repairs[name] = None
+
+    def excerpt(self, position: int) -> str:
+        return repr(self.text[position : position + 30])
+
+    def parameters(self, tool: str) -> dict[str, Any]:
+        """The schema of each parameter of ``tool``. Empty if the tool is unknown."""
+        return self.tools[tool].parameters.get("properties", {}) if tool in self.tools else {}
+
+    def required(self, tool: str) -> list[str]:
+        return list(self.tools[tool].parameters.get("required", ())) if tool in self.tools else []
+
+    @cached_property
+    def fences_are_balanced(self) -> bool:
+        return len(re.findall(FENCE, self.text, re.M)) % 2 == 0
+
+
+def normalize(key: str) -> str:
+    """``Final Answer``, ``final_answer`` and ``finalAnswer`` are one key."""
+    return key.lower().replace(" ", "").replace("_", "").replace("-", "")

@@ -1,0 +1,279 @@
+"""The one pass over a reply that every parser makes.
+
+A scan searches for the next *mark*: a label, a tag or a brace. The format reads what begins there
+and says where to go on. Reasoning, code fences and invented observations are the same in every
+format, and are handled here.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from qitos.core.action import Action
+from qitos.core.data import as_text, to_data
+from qitos.core.decision import Decision
+from qitos.core.protocol import BaseParser
+from qitos.kit.parser.reply import (
+    FENCE,
+    MAX_BYTES,
+    MAX_DEPTH,
+    CutOff,
+    Malformed,
+    Reply,
+    TooDeep,
+    Unreadable,
+)
+
+_MAX_FAULTS = 8  # after each one some text may be read again, so this keeps the time linear
+
+_TAG = r"(?:\w{1,12}:)?(?:think|thinking|thoughts?|reasoning|scratchpad|inner_monologue)"
+_HARMONY_ANALYSIS = r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
+_OPENER = (
+    rf"<{_TAG}(?:\s[^<>/]{{0,100}})?>|◁think▷|\[think\]|<\|begin_of_thought\|>|<\|channel>thought"
+    rf"|{_HARMONY_ANALYSIS}|(?-i:(?:\A|assistant)analysis(?! ?to=))"
+)
+_CLOSER = rf"</{_TAG}\s*+>|◁/think▷|\[/think\]|<\|end_of_thought\|>|<channel\|>"
+_CLOSERS = re.compile(_CLOSER, re.I)
+_HARMONY_FINAL = r"(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
+_HARMONY_END = re.compile(
+    rf"(?:<\|end\|>\s*+)?{_HARMONY_FINAL}|<\|end\|>|(?=<\|start\|>|<\|channel\|>)"
+)
+_STRIPPED_HARMONY_END = re.compile(r"assistantfinal|(?=assistant(?:commentary|analysis| to=))")
+_NEARBY_CLOSER = re.compile(rf"[^\n<]{{0,200}}+(?:{_CLOSER})", re.I)
+_MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]|\s*+\Z")
+
+LINE_START = (
+    r"(?:^|(?<=[\r>▷\]l])(?:(?<=\r)|(?<=think[>▷\]])|(?<=thinking>)|(?<=thought>)|(?<=reasoning>)"
+    r"|(?<=\|>)|(?<=assistantfinal)))"
+)
+"""A line also starts where reasoning ends."""
+
+_RESULT = r"(?:observations?|(?:tool|function|action)[ _]?(?:results?|outputs?|responses?))"
+_OBSERVATION = (
+    rf"^[ \t>#*_\[-]{{0,12}}+(?:{_RESULT}|result|output|user|human|观察|结果)"
+    r"(?: ?\d{1,3}| \([^()\n]{0,50}\))?[*_]{0,3}+(?:[ \t]?[:：\]]|[ \t\r]*+$)"
+    rf"|<(?:{_RESULT}|results?|output)(?:\s[^<>]{{0,200}})?>|\b(?-i:Observation)[:：]"
+    r"|<\|(?:im_end|im_start|im_system|eot_id)\|>|<\|tool_response>|\bto=assistant"
+)
+_COMMON = rf"(?P<fence>{FENCE})|(?P<opener>{_OPENER})|(?P<closer>{_CLOSER})"
+_COMMON_MARKS = re.compile(_COMMON, re.I | re.M)
+
+_END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<|endoftext|>", "<turn|>")
+_LAYOUT = re.compile(r"(?:[\s,;]|[`~]{3}\w*+|</?tool_call>)*+")
+_MORE_PROSE = re.compile(r"[ \t`]*+[^\s<{`]")
+DEEP = re.compile(
+    rf"""\s*+(?:\[\s*+|\{{\s*+(?:"[^"]{{0,99}}"\s*+:\s*+)?|<\w++>){{{MAX_DEPTH + 1}}}"""
+)
+
+
+def compile_marks(**patterns: str) -> re.Pattern[str]:
+    """A format's own marks by name, together with those that all formats share."""
+    own = "|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items())
+    return re.compile(f"{_COMMON}|{own}|(?P<observation>{_OBSERVATION})", re.I | re.M)
+
+
+@dataclass
+class Draft:
+    """One decision as the model wrote it. A reply may hold several, of which one counts."""
+
+    start: int
+    end: int
+    actions: list[Action] = field(default_factory=list)
+    answer: Any = None
+    mode: str | None = None
+    thought: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
+    aside: bool = False
+    """It may be only an example, so it gives way to any draft that is not."""
+    joins: bool = False
+    """Its actions add to the earlier ones, even with prose between them."""
+
+    @property
+    def decides(self) -> bool:
+        return bool(self.actions) or self.answer is not None or self.mode == "wait"
+
+
+class Scan(ABC):
+    """The state of one pass. If an unopened reasoning block ends, a new scan starts there."""
+
+    expected: ClassVar[str]
+    """Tells the model what to write."""
+
+    def __init__(self, reply: Reply, marks: re.Pattern[str], start: int) -> None:
+        self.reply, self.text, self.marks, self.start = reply, reply.text, marks, start
+        self.drafts: list[Draft] = []
+        self.markup: list[tuple[int, int]] = []
+        self.reasoning: str | None = None
+        self.fault: Malformed | None = None
+        self.fence: int | None = None
+        self.closed = False
+        """The decision is complete. What follows matters only if it ends a reasoning block."""
+
+    @abstractmethod
+    def read(self, mark: re.Match[str]) -> int:
+        """Read what begins at one of the format's own marks, and return where it ends."""
+
+    def run(self) -> int | None:
+        """Scan to the end, or return the position up to which all was reasoning."""
+        position = self.start
+        while mark := (_COMMON_MARKS if self.closed else self.marks).search(self.text, position):
+            position = mark.end()
+            if mark.lastgroup == "fence":
+                self.fence = mark.start() if self.fence is None else None
+            elif mark.lastgroup == "opener":
+                position = self._skip_reasoning(mark)
+            elif mark.lastgroup == "closer":
+                if not self.is_mention(*mark.span()) and not self._is_in_example():
+                    return position
+            elif mark.lastgroup == "observation":
+                self.observe(mark.start())
+            else:
+                try:
+                    position = self.read(mark)
+                except Malformed as fault:
+                    self.fault, self.closed = fault, True
+                    position = max(fault.position, position)
+        return None
+
+    @property
+    def acts(self) -> bool:
+        return bool(self.drafts and self.drafts[-1].actions)
+
+    def add(self, draft: Draft) -> None:
+        if draft.decides:
+            self.drafts.append(draft)
+
+    def observe(self, position: int) -> None:
+        """No tool has run yet, so the model made this result up, and all that follows from it."""
+        if self.acts:
+            self.reply.repair("invented_observation")
+            self.markup.append((position, len(self.text)))
+            self.closed = True
+
+    def is_mention(self, start: int, end: int) -> bool:
+        """Whether a sentence speaks of the tag that stands here, rather than using it."""
+        before = self.text[max(start - 2, 0) : start]
+        if before[-1:] in ("`", '"', "'") and self.text.startswith(before[-1], end):
+            return True
+        if before[1:] != " " or not before[0].isalpha():
+            return False
+        after = _MID_SENTENCE.match(self.text, end)
+        return bool(after and (after[0].strip() or (self.closed and not self.acts)))
+
+    def is_in_sentence(self, start: int, end: int) -> bool:
+        before = self.text[max(start - 80, self.start) : start].rpartition("\n")[2].strip(" \t`")
+        return bool(before and before[-1] not in ">}" and _MORE_PROSE.match(self.text, end))
+
+    def decision(self) -> Decision[Action]:
+        if not self.drafts:
+            problem = f"The reply has neither an action nor a final answer. {self.expected}"
+            return Decision.wait(meta={"parser_error": problem, "no_decision": True})
+        draft = self._chosen()
+        thought = draft.thought or self.reasoning
+        if draft.mode == "wait" and not draft.actions and draft.answer is None:
+            return Decision.wait(thought, draft.meta)
+        if draft.actions and draft.mode not in ("final", "wait"):
+            if draft.answer is not None:
+                self.reply.repair("premature_answer")
+            return Decision.act(draft.actions, thought, draft.meta)
+        if draft.answer is not None and draft.mode != "wait":
+            return Decision.final(draft.answer, thought, draft.meta)
+        raise Malformed(f'the mode "{draft.mode}" contradicts the rest of the reply', draft.end)
+
+    def _chosen(self) -> Draft:
+        first, *others = [draft for draft in self.drafts if not draft.aside] or self.drafts
+        for draft in others:
+            if first.actions and not draft.actions:
+                self.reply.repair("premature_answer")
+                break
+            adjacent = _LAYOUT.fullmatch(self.text, first.end, draft.start)
+            if first.actions and (adjacent or draft.joins):
+                first.actions += draft.actions
+                first.end = draft.end
+            elif (first.actions, first.answer) != (draft.actions, draft.answer):
+                raise Malformed("the reply holds more than one decision", draft.start)
+        return first
+
+    def _is_in_example(self) -> bool:
+        return self.fence is not None and not self.acts and self.reply.fences_are_balanced
+
+    def _skip_reasoning(self, opener: re.Match[str]) -> int:
+        start = opener.end()
+        if self.is_mention(*opener.span()):
+            closer = _NEARBY_CLOSER.match(self.text, start)
+            return closer.end() if closer else start
+        closer = self._closer_of(opener)
+        if not closer:
+            is_word = opener[0] == "analysis" and not self.text[start : start + 1].isupper()
+            if is_word:
+                return start
+            if self.closed or self._is_in_example():
+                self.closed = True
+                return len(self.text)
+            raise CutOff("its reasoning")
+        if not self.closed and not self._is_in_example():
+            self.reasoning = self.text[start : closer.start()].strip() or None
+            self.markup.append((opener.start(), closer.end()))
+        return closer.end()
+
+    def _closer_of(self, opener: re.Match[str]) -> re.Match[str] | None:
+        if opener[0].endswith("analysis"):
+            return _STRIPPED_HARMONY_END.search(self.text, opener.end())
+        if opener[0].endswith("<|message|>"):
+            return _HARMONY_END.search(self.text, opener.end())
+        kind = "think" in opener[0].lower()  # <thought> inside <think> does not end it
+        for closer in _CLOSERS.finditer(self.text, opener.end()):
+            is_quoted = (
+                self.text[closer.start() - 1] == "`" == self.text[closer.end() : closer.end() + 1]
+            )
+            if kind == ("think" in closer[0].lower()) and not is_quoted:
+                return closer
+        return None
+
+
+class ScanningParser(BaseParser[Action]):
+    """Checks the limits, scans, and turns every fault into a sentence for the model."""
+
+    @abstractmethod
+    def _scan(self, reply: Reply, start: int) -> Scan: ...
+
+    def parse(self, raw_output: str, context: Mapping[str, Any] | None = None) -> Decision[Action]:
+        try:
+            reply = Reply(_checked(raw_output), (context or {}).get("tools") or {})
+            decision = self._decide(reply)
+        except Unreadable as fault:
+            return Decision.wait(meta={"parser_error": str(fault)})
+        if reply.repairs and "parser_error" not in decision.meta:
+            decision.meta["repairs"] = list(reply.repairs)
+        return decision
+
+    def _decide(self, reply: Reply) -> Decision[Action]:
+        scan, faults = self._scan(reply, 0), 0
+        while (restart := scan.run()) is not None:
+            faults += scan.fault is not None
+            if faults > _MAX_FAULTS:
+                break
+            reply.repairs.clear()
+            scan = self._scan(reply, restart)
+        try:
+            if scan.fault:
+                raise scan.fault
+            return scan.decision()
+        except Malformed as fault:
+            raise Unreadable(f"{fault} {scan.expected}") from fault
+
+
+def _checked(output: object) -> str:
+    text = output if isinstance(output, str) else as_text(to_data(output or ""))
+    if len(text) > MAX_BYTES or len(text.encode("utf-8", "replace")) > MAX_BYTES:
+        raise Unreadable(f"The reply is larger than {MAX_BYTES // 10**6} MB. Send less at a time.")
+    if DEEP.match(text):
+        raise TooDeep
+    text = text.lstrip("\ufeff\u200b")
+    trimmed = text.rstrip()
+    token = next((token for token in _END_TOKENS if trimmed.endswith(token)), None)
+    return trimmed.removesuffix(token) if token else text

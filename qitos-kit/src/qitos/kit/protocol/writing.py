@@ -1,0 +1,67 @@
+"""Values written so that the parsers read back exactly what was meant."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from qitos.core.action import Action
+from qitos.core.data import as_text, to_data
+from qitos.core.decision import Decision
+from qitos.kit.parser.strings import quote
+
+# What could end a raw value early, or change how it is read.
+_STRUCTURAL = re.compile(r"</?(?:parameter|keystrokes)|<!\[CDATA\[|\]<\]minimax", re.I)
+_TAG = re.compile(r"<[^\s<>`]{1,40}>|\[/?think\]|◁/?think▷", re.I)
+
+
+def actions_of(decision: Decision[Any], protocol: str, *, can_wait: bool = False) -> list[Action]:
+    """The decision's actions. Raises ``ValueError`` if the format cannot say what it decides."""
+    decision.validate()
+    if decision.mode not in ("act", "final") and not (can_wait and decision.mode == "wait"):
+        raise ValueError(f'{protocol} cannot write a decision of mode "{decision.mode}".')
+    return [Action.of(action) for action in decision.actions] if decision.mode == "act" else []
+
+
+def write_json(value: Any) -> str:
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{quote(str(k))}: {write_json(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(write_json, value)) + "]"
+    data = to_data(value)
+    return write_json(data) if isinstance(data, str | dict | list) else as_text(data)
+
+
+def write_text(value: Any) -> str:
+    """A string as it is, and anything else as the JSON that a tool's schema converts back."""
+    return value if isinstance(value, str) else write_json(value)
+
+
+def write_prose(text: str) -> str:
+    """A thought on one line, with its tags quoted so that none is taken for markup."""
+    return _TAG.sub(r"`\g<0>`", " ".join(text.split()))
+
+
+def write_xml_text(text: str) -> str:
+    if "<" in text or "&" in text or "]]>" in text:
+        return write_cdata(text)
+    return text
+
+
+def write_cdata(text: str) -> str:
+    return "<![CDATA[" + text.replace("]]>", "]]]]><![CDATA[>") + "]]>"
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def write_raw_element(tag: str, attributes: str, value: Any) -> str:
+    """An element of a format with no escapes. What it cannot hold is marked as JSON."""
+    text = write_text(value)
+    if value is None or _STRUCTURAL.search(text):
+        attributes += ' encoding="json"'
+        text = write_json(value).replace("<", "\\u003c")
+    return f"<{tag} {attributes}>{text}</{tag}>"
