@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from qitos.core.data import shorten
 from qitos.core.errors import ToolError
@@ -27,7 +27,7 @@ class Boundary:
         if len(path) > _LONGEST_PATH:
             raise ToolError(f"A path can have at most {_LONGEST_PATH} characters.")
         try:
-            real = os.path.realpath(os.path.join(self.root, path))
+            real = _follow_links(os.path.join(self.root, path))
         except (ValueError, RecursionError):  # a NUL, a lone surrogate, or endless links
             raise ToolError(f"{shorten(path, 200)!r} is not a valid path.") from None
         if real != self.root and not real.startswith(os.path.join(self.root, "")):
@@ -59,6 +59,15 @@ class Boundary:
             yield current, name
         finally:
             os.close(current)
+
+
+def _follow_links(path: str) -> str:
+    with suppress(OSError):  # it may not exist yet
+        return os.path.realpath(path, strict=True)
+    real = os.path.realpath(path)
+    if os.path.realpath(real) != real:  # at a circle of links, realpath stops following them
+        raise ValueError(path)
+    return real
 
 
 def make_folder(name: str, parent: int) -> bool:

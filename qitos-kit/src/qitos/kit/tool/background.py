@@ -13,6 +13,7 @@ from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.ops import Process, ProcessOps
 from qitos.core.output import OutputBuffer
+from qitos.core.tool import ToolPermission
 from qitos.kit.tool.shell import MAX_OUTPUT, ShellToolSet, checked_command
 from qitos.kit.workspace.base import RUNS, Result, method_tool, success
 
@@ -99,7 +100,7 @@ class BackgroundToolSet(ShellToolSet):
             time.sleep(0.02)
         return job.report(command_id)
 
-    @method_tool(**RUNS, idempotent=True)
+    @method_tool(permissions=ToolPermission(command=True), idempotent=True)
     def background_stop(self, command_id: str, *, runtime_context: Mapping[str, Any]) -> Result:
         """Stop a background command and all that it started, and get its remaining output."""
         job = self._job(command_id, runtime_context)

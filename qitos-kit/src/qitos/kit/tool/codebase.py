@@ -13,6 +13,7 @@ from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import (
     EDITS,
     READS,
+    SETS,
     Result,
     SingleTool,
     WorkspaceToolSet,
@@ -55,7 +56,7 @@ class CodebaseToolSet(WorkspaceToolSet):
             raise ToolError("offset must be 0 or more, and limit 1 or more.")
         return _read(file_ops, path, offset, limit)
 
-    @method_tool(**EDITS, idempotent=True)
+    @method_tool(**SETS)
     def write_file(self, path: str, content: str, *, file_ops: FileOps) -> Result:
         """Write a whole text file, making its folders. A file that exists is replaced."""
         return write_text(file_ops, path, content)
@@ -66,7 +67,7 @@ class CodebaseToolSet(WorkspaceToolSet):
         added = append_text(file_ops, path, content)
         return success(path=file_ops.relative(path), appended=added)
 
-    @method_tool(**EDITS, idempotent=True)
+    @method_tool(**SETS)
     def make_directory(self, path: str, *, file_ops: FileOps) -> Result:
         """Create a folder and those above it."""
         file_ops.make_directory(path)
@@ -169,7 +170,7 @@ def _check_limit(limit: int) -> None:
 
 def _split_glob(file_ops: FileOps, path: str, pattern: str) -> tuple[str, str]:
     """Move a pattern's leading folders into the path, where the boundary checks them."""
-    plain = re.match(r"[^*?\[{\\]*/", pattern)
+    plain = re.match(r"[^*?{\\]*/", pattern)  # "[id]" may well be a folder
     if plain is None:
         return path, pattern
     folder = posixpath.join(path, plain[0])

@@ -9,7 +9,15 @@ import posixpath
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps, ProcessOps
 from qitos.core.tool_registry import ToolRegistry
-from qitos.kit.workspace.base import EDITS, READS, Result, WorkspaceToolSet, method_tool, success
+from qitos.kit.workspace.base import (
+    EDITS,
+    READS,
+    SETS,
+    Result,
+    WorkspaceToolSet,
+    method_tool,
+    success,
+)
 from qitos.kit.workspace.document import Document, editing, plain_newlines, write_text
 from qitos.kit.workspace.ignore import walk
 from qitos.kit.workspace.matching import excerpt, locate
@@ -44,7 +52,7 @@ class EditorToolSet(WorkspaceToolSet):
         page = read_page(file_ops, path, first, count, numbered=True)
         return page.result(number_lines(page.lines, first), f"view_range=[{page.last + 1}, {last}]")
 
-    @method_tool(**EDITS, idempotent=True)
+    @method_tool(**SETS)
     def create(self, path: str, content: str = "", *, file_ops: FileOps) -> Result:
         """Create a text file and its folders. A file that exists is replaced."""
         return write_text(file_ops, path, content)

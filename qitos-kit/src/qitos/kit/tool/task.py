@@ -14,7 +14,15 @@ from qitos.core.data import dumps, to_data
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
 from qitos.core.tool_registry import ToolRegistry
-from qitos.kit.workspace.base import EDITS, READS, Result, WorkspaceToolSet, method_tool, success
+from qitos.kit.workspace.base import (
+    EDITS,
+    READS,
+    SETS,
+    Result,
+    WorkspaceToolSet,
+    method_tool,
+    success,
+)
 from qitos.kit.workspace.text import read_text
 
 BOARD_VERSION = 1
@@ -126,7 +134,7 @@ class TaskToolSet(WorkspaceToolSet):
         ]
         return success(tasks=tasks, count=len(tasks))
 
-    @method_tool(**EDITS, idempotent=True)
+    @method_tool(**SETS)
     def task_update(
         self,
         task_id: str,

@@ -21,6 +21,7 @@ READS: ToolOptions = {
     "permissions": ToolPermission(filesystem_read=True),
 }
 EDITS: ToolOptions = {"permissions": ToolPermission(filesystem_read=True, filesystem_write=True)}
+SETS: ToolOptions = {**EDITS, "idempotent": True}  # writes that are safe to repeat
 RUNS: ToolOptions = {
     "permissions": ToolPermission(
         filesystem_read=True, filesystem_write=True, network=True, command=True

@@ -72,8 +72,9 @@ class Document:
 
     def encode_addition(self, text: str) -> bytes:
         """``text`` as it should be appended to this file."""
-        spelt = self._spelt(plain_newlines(text), len(self._raw), len(self._raw))
-        return self._encode(spelt if "\n" in self._raw else self._in_charset(text))
+        if "\n" not in self._raw:  # there are no endings to follow
+            return self._encode(self._in_charset(text))
+        return self._encode(self._spelt(plain_newlines(text), len(self._raw), len(self._raw)))
 
     def to_bytes(self) -> bytes:
         return self._encoding.bom + self._encode(self._raw)
@@ -98,9 +99,14 @@ class Document:
         endings += [usual] * (len(lines) - len(endings))
         return "".join(map(str.__add__, lines, endings)) + rest
 
+    def _is_legacy(self) -> bool:
+        """The first letter of Latin-1 may come long after the part that decided the encoding."""
+        is_unmarked = self._encoding == Encoding("utf-8")
+        return self._encoding.name == "ascii" or (is_unmarked and is_legacy(self._raw))
+
     def _in_charset(self, text: str) -> str:
         encode_utf8(text)  # refuses half a surrogate pair, which would be written as a stray byte
-        if text.isascii() or self._encoding != Encoding() or not is_legacy(self._raw):
+        if text.isascii() or not self._is_legacy():
             return text
         for character in text:
             if not character.isascii() and character not in LEGACY_BYTES:

@@ -167,7 +167,7 @@ class _UnreadableError(Exception):
 def _searchable_text(stream: IO[bytes], path: str, named: bool) -> Iterator[str]:
     """While walking, a file is binary if ripgrep might say so too."""
     encoding = sniff(stream.read(SNIFF_BYTES), path)
-    is_plain = encoding.name == "utf-8" or (encoding.bom and encoding.name.startswith("utf-16"))
+    is_plain = not encoding.is_wide or (encoding.bom and encoding.name.startswith("utf-16"))
     for chunk in decode_chunks(stream, encoding):
         if not named and ("\0" in chunk or not is_plain):
             raise BinaryFileError(path)

@@ -1,8 +1,8 @@
 """Reading text files of any size and common encoding.
 
-A file is UTF-16 or UTF-32 if it looks so, and otherwise UTF-8 in which each stray byte is read as
-Windows-1252, a superset of Latin-1. So every part of a file reads the same wherever reading starts,
-and decoding never fails.
+A file's start decides its encoding. A byte that does not fit it is a *stray*, which is read as
+Windows-1252, a superset of Latin-1; a Latin-1 file is simply ASCII with strays. So decoding never
+fails, and every tool sees the same text however much of the file it reads.
 """
 
 from __future__ import annotations
@@ -48,9 +48,13 @@ class Encoding:
     bom: bytes = b""
 
     @property
+    def is_wide(self) -> bool:
+        return self.name not in ("utf-8", "ascii")
+
+    @property
     def lossless(self) -> str:
         """The error handler with which decoding and then encoding gives the same bytes."""
-        return "surrogateescape" if self.name == "utf-8" else "surrogatepass"
+        return "surrogatepass" if self.is_wide else "surrogateescape"
 
 
 def sniff(head: bytes, path: str) -> Encoding:
@@ -70,7 +74,8 @@ def sniff(head: bytes, path: str) -> Encoding:
         raise BinaryFileError(path)
     if head.startswith(_BINARY_STARTS) or _has_many_controls(head):
         raise BinaryFileError(path)
-    return Encoding()
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
+    return Encoding("ascii" if is_legacy(text) else "utf-8")
 
 
 def _has_many_controls(data: bytes) -> bool:
@@ -84,13 +89,13 @@ def shown(text: str) -> str:
 
 def is_legacy(text: str) -> bool:
     """Whether losslessly decoded text has more stray bytes than non-ASCII characters of UTF-8."""
-    strays = len(text) - len(_STRAY.sub("", text))
+    strays = 0 if text.isascii() else len(text) - len(_STRAY.sub("", text))
     return 2 * strays > len(text) - len(text.encode("ascii", "ignore"))
 
 
 def decode_chunks(stream: IO[bytes], encoding: Encoding) -> Iterator[str]:
     """A file's text in bounded pieces, with its own line endings."""
-    errors = encoding.lossless if encoding.name == "utf-8" else "replace"
+    errors = "replace" if encoding.is_wide else encoding.lossless
     decoder = codecs.getincrementaldecoder(encoding.name)(errors)
     stream.seek(len(encoding.bom))
     while data := stream.read(_CHUNK):
