@@ -130,4 +130,5 @@ def _mention(name: str, text: str) -> re.Match[str] | None:
     if "_" in name or name in ("temperature", "seed", "logprobs"):
         return re.search(rf"\b{word}\b", text, re.IGNORECASE)
     marked = rf"""['"`]{word}['"`]|(?:param(?:eter)?|argument|field|supplied)s?:? {word}\b"""
-    return re.search(rf"{marked}|\b{word} (?:param|is not supported)", text, re.IGNORECASE)
+    refused = rf"\b{word} (?:param|is not supported)|: {word}\.?$"
+    return re.search(f"{marked}|{refused}", text, re.IGNORECASE)

@@ -126,7 +126,8 @@ def _valid_arguments(arguments: Any) -> str:
     """Servers parse past calls again, and one that is not a JSON object fails the whole request."""
     text = as_text(arguments)
     try:
-        return text if isinstance(json.loads(text), dict) else "{}"
+        value = json.loads(text, parse_constant=int)  # int refuses NaN, as JSON does
+        return text if isinstance(value, dict) else "{}"
     except (ValueError, RecursionError):
         return "{}"
 

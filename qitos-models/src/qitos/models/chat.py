@@ -13,6 +13,7 @@ from qitos.core.model import ModelResponse
 from qitos.models.dialect import REASONING_ITEMS, Json
 
 _NOT_EXTRA = ("role", "content", "tool_calls", "function_call")
+_RESPONSES_ONLY = (REASONING_ITEMS, "phase")
 _TEXT_KEYS = ("content", "reasoning_content", "reasoning", "refusal")
 _CUT_OFF = ("length", "max_tokens", "model_length", "max_output_tokens")
 
@@ -30,9 +31,7 @@ class ChatCompletions:
         return tool
 
     def items(self, message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        if REASONING_ITEMS in message:  # the conversation began on the Responses API
-            return [{key: value for key, value in message.items() if key != REASONING_ITEMS}]
-        return [message]
+        return [{key: value for key, value in message.items() if key not in _RESPONSES_ONLY}]
 
     def read(self, body: Json) -> ModelResponse:
         choice = (body["choices"] or [{}])[0]
@@ -63,52 +62,51 @@ class ChatCompletions:
 
 
 def _read_call(call: Json) -> Json:
-    function = call.get("function") or {}
-    arguments = function.get("arguments")
+    name, arguments = _name_and_arguments(call)
     return {
         **{key: value for key, value in call.items() if key != "index" and value is not None},
         "id": str(call["id"]) if call.get("id") not in (None, "") else None,
         "type": "function",
-        "function": {
-            "name": str(function.get("name") or ""),
-            "arguments": "{}" if arguments in (None, "") else as_text(arguments),
-        },
+        "function": {"name": name, "arguments": arguments or "{}"},
     }
 
 
 class _StreamedCall:
-    def __init__(self) -> None:
+    def __init__(self, is_guess: bool) -> None:
+        self.is_guess = is_guess  # neither an id nor an index announced it
         self.name = ""
         self.pieces: list[str] = []
         self.rest: Json = {}  # the id, and such as Gemini's thought signature
 
     def add(self, delta: Json) -> None:
-        function = delta.get("function") or {}
-        if (name := function.get("name")) and name != self.name:  # some repeat it on every chunk
+        name, arguments = _name_and_arguments(delta)
+        if name != self.name:  # some servers repeat it on every chunk
             self.name += name
-        if function.get("arguments") not in (None, ""):
-            self.pieces.append(as_text(function["arguments"]))
-        self.rest.update((key, value) for key, value in delta.items() if value)
+        if arguments:
+            self.pieces.append(arguments)
+        self.rest = {key: value for key, value in delta.items() if value} | self.rest
 
-    def is_followed_by(self, delta: Json) -> bool:
-        """Whether ``delta`` starts another call, although its index and id do not say so."""
-        function = delta.get("function") or {}
-        if not (function.get("name") and self.name and self.pieces):
+    def is_whole(self) -> bool:
+        if not (self.pieces and self.pieces[-1].rstrip().endswith("}")):
             return False
-        if function["name"] != self.name:
-            return True
-        opens = as_text(function.get("arguments") or "").startswith("{")
-        return (opens or not delta.get("id")) and _is_whole("".join(self.pieces))
+        try:
+            return json.loads("".join(self.pieces)) is not None
+        except (ValueError, RecursionError):
+            return False
 
-    def whole(self) -> Json:
+    def echoes(self, before: _StreamedCall) -> bool:
+        """Whether this is only a last chunk that names the call ``before`` or repeats it whole."""
+        is_repeat = "id" in self.rest and self.to_dict() == before.to_dict()
+        return self.is_guess and (not self.pieces or is_repeat)
+
+    def to_dict(self) -> Json:
         return {**self.rest, "function": {"name": self.name, "arguments": "".join(self.pieces)}}
 
 
-def _is_whole(arguments: str) -> bool:
-    try:
-        return arguments.rstrip().endswith("}") and json.loads(arguments) is not None
-    except (ValueError, RecursionError):
-        return False
+def _name_and_arguments(call: Json) -> tuple[str, str]:
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    return str(function.get("name") or ""), "" if arguments is None else as_text(arguments)
 
 
 class _Stream:
@@ -142,7 +140,11 @@ class _Stream:
 
     def body(self) -> Json:
         message = {**self.other, **{key: "".join(text) for key, text in self.texts.items()}}
-        message["tool_calls"] = [call.whole() for call in self.calls]
+        message["tool_calls"] = [
+            call.to_dict()
+            for before, call in zip([None, *self.calls], self.calls, strict=False)
+            if not (before and call.echoes(before))
+        ]
         return {**self.top, "choices": [{"message": message, "finish_reason": self.finish_reason}]}
 
     def _add_delta(self, delta: Json) -> None:
@@ -165,21 +167,31 @@ class _Stream:
                 self.other[key] = value
 
     def _call_for(self, delta: Json) -> _StreamedCall:
-        """A new id is a new call whatever its index, which may be absent, stuck or one too high."""
-        call_id, index = delta.get("id"), delta.get("index")
-        is_named = bool((delta.get("function") or {}).get("name"))
-        call = self.by_index.get(index)
-        if call_id and not (call and call.rest.get("id", call_id) == call_id):
-            is_clash = call is None and is_named  # the same id again, at another index
-            call = None if is_clash else self.by_id.get(call_id)
-        elif call is None and not is_named and self.calls:
-            call = self.calls[-1]
-        if call is None or call.is_followed_by(delta):
-            self.calls.append(call := _StreamedCall())
-        self.by_index[index] = call
-        if call_id:
-            self.by_id[call_id] = call
+        name, _ = _name_and_arguments(delta)
+        call = self._announced(delta)
+        if call is None:
+            self.calls.append(call := _StreamedCall(is_guess=False))
+        elif name and call.name and call.pieces and (name != call.name or call.is_whole()):
+            self.calls.append(call := _StreamedCall(is_guess=name == call.name))
+        self.by_index[delta.get("index")] = call
+        if delta.get("id"):
+            self.by_id[delta["id"]] = call
         return call
+
+    def _announced(self, delta: Json) -> _StreamedCall | None:
+        """The call that ``delta`` goes on with. An index may be absent, stuck or one too high."""
+        name, arguments = _name_and_arguments(delta)
+        call_id, at_index = delta.get("id"), self.by_index.get(delta.get("index"))
+        if at_index is None and name:
+            return None
+        if not call_id:
+            return at_index or (self.calls[-1] if self.calls else None)
+        if at_index and at_index.rest.get("id") == call_id:
+            return at_index
+        # A new id is a new call, except from a server that puts a fresh one on every piece.
+        if call_id not in self.by_id and at_index and arguments and not name:
+            return None if at_index.is_whole() else at_index
+        return self.by_id.get(call_id)
 
 
 def _extend_details(details: list[Any], pieces: list[Any]) -> None:

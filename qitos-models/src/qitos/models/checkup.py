@@ -185,8 +185,9 @@ def _check_name(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> F
 
 def _check_window(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> Iterator[Finding]:
     row = _listed(model, served) or {}
-    window = row.get("max_model_len") or row.get("context_length")
-    if isinstance(window, int) and model.context_window and window != model.context_window:
+    meta = row["meta"] if isinstance(row.get("meta"), dict) else {}
+    window = row.get("max_model_len") or row.get("context_length") or meta.get("n_ctx")
+    if isinstance(window, int) and model.context_window and window < model.context_window:
         yield Finding(
             "warn",
             "window",

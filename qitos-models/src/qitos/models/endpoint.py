@@ -11,6 +11,7 @@ import functools
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -138,6 +139,7 @@ class Endpoint:
         # A client for each request in flight. One shared pool would look over all of its
         # connections, under a lock, twice in every request.
         self._idle = [_new_client()]
+        weakref.finalize(self, _close_all, self._idle)
         self._headers = httpx2.Headers(_headers(address, self._idle[0]))
 
     @contextmanager
@@ -221,6 +223,11 @@ def _new_client() -> httpx2.Client:
 
     # A redirect would carry the prompt, and perhaps the key, to a host that nobody configured.
     return openai.DefaultHttpxClient(verify=_tls_context(), follow_redirects=False)
+
+
+def _close_all(clients: list[httpx2.Client]) -> None:
+    for client in clients:
+        client.close()
 
 
 @functools.cache

@@ -198,7 +198,8 @@ class Exchange:
 
 
 def _is_far_below(seen: int, sent: float) -> bool:
-    return sent > _SMALLEST_WINDOW and seen < sent * _TRUNCATED_BELOW
+    is_a_window = seen > _SMALLEST_WINDOW and seen.bit_count() == 1  # cut to 4096 exactly, say
+    return sent > _SMALLEST_WINDOW and seen < sent * (1 if is_a_window else _TRUNCATED_BELOW)
 
 
 def _has_reasoning(response: ModelResponse) -> bool:

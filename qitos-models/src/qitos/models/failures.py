@@ -104,7 +104,7 @@ def interpret(url: str, status: int | None, body: Any, headers: Mapping[str, str
     reason = clean_text(as_text(error.get("message") or error))[:_MAX_MESSAGE_CHARS]
     words = f"{error.get('type')} {error.get('code')} {reason}"
     status = status or _implied_status(error)
-    message = f"{url} answered {status}: {shorten(reason, 600)}"
+    message = f"{url} answered {status}: {shorten(reason, 600).rstrip('. ')}."
     param = error.get("param") if isinstance(error.get("param"), str) else None
     # First, because these quote the model's output, which may hold any words at all.
     if _UNPARSED_CALL.search(words):

@@ -54,9 +54,9 @@ class Responses:
             for call in message.get("tool_calls") or ()
         ]
         if not (text := content_text(content)) and not items:
-            return [{"role": role, "content": ""}]  # reasoning that nothing follows is refused
+            return [_said("")]  # reasoning that nothing follows is refused
         phase = {"phase": message["phase"]} if "phase" in message else {}
-        said = [{"role": role, "content": text, **phase}] if text else []
+        said = [_said(text) | phase] if text else []
         return [*message.get(REASONING_ITEMS, ()), *said, *items]
 
     def read(self, body: Json) -> ModelResponse:
@@ -93,8 +93,12 @@ class Responses:
                 items.append(event["item"])
             elif event.get("type") in _ENDINGS:
                 raise_reported_error("The server", event["response"])
-                body = {**event["response"], "output": event["response"].get("output") or items}
+                body = {**event["response"], "output": items or event["response"].get("output")}
         return body
+
+
+def _said(text: str) -> Json:
+    return {"type": "message", "role": "assistant", "content": text}  # llama.cpp needs the type
 
 
 def _flatten(typed: Json) -> Json:
