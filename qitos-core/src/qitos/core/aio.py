@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextvars
 import functools
 import os
 import threading
@@ -14,6 +15,7 @@ from qitos.core.effects import check_cancelled
 
 T = TypeVar("T")
 
+_THREAD_NAME = "qitos-loop"
 _lock = threading.Lock()
 
 
@@ -25,7 +27,7 @@ def background_loop() -> asyncio.AbstractEventLoop:
 @functools.cache
 def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="qitos-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
     return loop
 
 
@@ -35,7 +37,13 @@ def run_coroutine(awaitable: Awaitable[T]) -> T:
     async def wait() -> T:
         return await awaitable
 
-    future = asyncio.run_coroutine_threadsafe(wait(), background_loop())
+    future: concurrent.futures.Future[T]
+    if threading.current_thread().name == _THREAD_NAME:  # the loop cannot wait for itself
+        spare = concurrent.futures.ThreadPoolExecutor(1)
+        future = spare.submit(contextvars.copy_context().run, asyncio.run, wait())
+        spare.shutdown(wait=False)
+    else:
+        future = asyncio.run_coroutine_threadsafe(wait(), background_loop())
     try:
         while not concurrent.futures.wait([future], timeout=0.05).done:
             check_cancelled()

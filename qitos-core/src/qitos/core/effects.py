@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+GRACE_SECONDS = 2.0  # for work on another thread to notice a cancellation and clean up
 _POLL_SECONDS = 0.05
 
 
@@ -150,8 +151,16 @@ def parallel(fn: Callable[[T], R], items: Iterable[T], max_workers: int = 8) -> 
     threads = [threading.Thread(target=drain, daemon=True) for _ in work[: max(max_workers, 1)]]
     for thread in threads:
         thread.start()
-    for thread in threads:
-        thread.join()
+    try:
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt:
+        with lock:
+            work.clear()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        raise
     if errors:
         raise next(errors[i] for i in sorted(errors, key=lambda i: (_is_plain(errors[i]), i)))
     return results

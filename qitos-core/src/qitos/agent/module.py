@@ -1,0 +1,222 @@
+"""The base class of every agent."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar, overload
+
+from qitos.checkpoint.store import CheckpointConfig
+from qitos.core.decision import Decision
+from qitos.core.errors import ConfigError
+from qitos.core.model import Model
+from qitos.core.state import StateSchema
+from qitos.core.task import Task
+from qitos.core.tool_registry import ToolRegistry
+from qitos.engine.engine import Engine
+from qitos.engine.prompt import choose_dialect
+from qitos.engine.run import Run, current_run
+from qitos.engine.states import EngineResult
+from qitos.plugins import create
+from qitos.plugins.factory import is_spec, split_spec
+from qitos.tracing.files import PathLike
+from qitos.tracing.writer import TraceWriter, new_run_id
+
+StateT = TypeVar("StateT", bound=StateSchema)
+ObservationT = TypeVar("ObservationT")
+ActionT = TypeVar("ActionT")
+
+_ENGINE_ARGUMENTS = (
+    *("workspace", "env", "parser", "protocol", "search", "critics", "stop_criteria"),
+    *("history_policy", "run_spec", "experiment_spec", "budget", "permissions", "approve"),
+    *("snapshots", "trace_processors", "checkpoint_store", "agent_registry"),
+)
+
+
+class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
+    """Write ``init_state`` and ``reduce``; the engine does the rest.
+
+    Runs share the agent, so keep whatever changes in the state.
+    """
+
+    name = "agent"
+    examples: Sequence[Any] = ()
+    """Few-shot exchanges, sent after the system prompt in the run's protocol."""
+
+    def __init__(
+        self,
+        tool_registry: ToolRegistry | None = None,
+        toolset: Any = None,
+        llm: Any = None,
+        model_parser: Any = None,
+        model_protocol: Any = None,
+        memory: Any = None,
+        history: Any = None,
+        **config: Any,
+    ) -> None:
+        self.tool_registry = _gather_tools(tool_registry, toolset, llm)
+        self.llm = llm
+        self.model_parser = create("parser", model_parser)
+        self.model_protocol = create("protocol", model_protocol)
+        self.memory = create("memory", memory, llm=self._model)
+        self.history = history
+        self.config = config
+
+    @abstractmethod
+    def init_state(self, task: str, **kwargs: Any) -> StateT: ...
+
+    @abstractmethod
+    def reduce(
+        self, state: StateT, observation: ObservationT, decision: Decision[ActionT]
+    ) -> StateT:
+        """Fold what a step did into the state."""
+
+    def build_system_prompt(self, state: StateT) -> str | None:
+        return None
+
+    def prepare(self, state: StateT) -> str:
+        """The next user turn: the task at first, then each observation.
+
+        An override owns the turn, so it must pass on the results of calls written as text.
+        """
+        run = self._own_run()
+        return run.conversation.default_turn() if run else state.task
+
+    def decide(self, state: StateT, observation: ObservationT) -> Decision[ActionT] | None:
+        """Decide in code, or return None to ask the model."""
+        return None
+
+    def should_stop(self, state: StateT) -> bool:
+        return False
+
+    def build_critics(self) -> list[Any]:
+        """The agent's own critics. One of the same class that is passed to a run replaces it."""
+        return []
+
+    def compose_system_prompt(self, base: str | None) -> str:
+        """``base`` with the tools and the protocol's output contract."""
+        if run := self._own_run():
+            return run.conversation.dialect.compose(base, run.world.specs)
+        dialect = choose_dialect(None, None, self, self._model and self._model.profile)
+        return dialect.compose(base, self.tool_registry.specs)
+
+    @property
+    def llm(self) -> Any:
+        """The model. In a run, a plain callable is behind the gate."""
+        if run := self._own_run():
+            return run.model
+        return self._model if current_run() else self._llm
+
+    @llm.setter
+    def llm(self, llm: Any) -> None:
+        self._model: Model | None = create("model", llm)
+        self._llm = self._model if is_spec(llm) else llm
+
+    @property
+    def history(self) -> Any:
+        """In a run, that run's own copy."""
+        run = self._own_run()
+        return run.history if run else self._history
+
+    @history.setter
+    def history(self, history: Any) -> None:
+        self._history = history
+
+    def build_engine(self, **kwargs: Any) -> Engine:
+        return Engine(self, **kwargs)
+
+    @overload
+    def run(
+        self,
+        task: str | Task,
+        max_steps: int | None = None,
+        *,
+        return_state: Literal[True],
+        **kwargs: Any,
+    ) -> EngineResult[StateT]: ...
+    @overload
+    def run(
+        self,
+        task: str | Task,
+        max_steps: int | None = None,
+        return_state: bool = False,
+        **kwargs: Any,
+    ) -> Any: ...
+    def run(
+        self,
+        task: str | Task,
+        max_steps: int | None = None,
+        return_state: bool = False,
+        *,
+        trace: bool | TraceWriter | None = None,
+        trace_logdir: PathLike = "./runs",
+        trace_prefix: str | None = None,
+        continue_from: EngineResult[Any] | PathLike | None = None,
+        checkpoint_config: CheckpointConfig | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Run ``task``, and return the answer, or with ``return_state`` the whole result.
+
+        Also takes ``workspace``, ``env``, ``parser``, ``protocol``, ``search``, ``critics``,
+        ``stop_criteria``, ``history_policy``, ``budget``, ``permissions``, ``approve``,
+        ``snapshots``, ``trace_processors``, ``checkpoint_store``, ``agent_registry``,
+        ``run_spec``, ``experiment_spec``, ``hooks``, ``render_hooks``, ``render``, ``theme`` and
+        ``engine_kwargs``. Any other keyword goes to ``init_state``.
+        """
+        engine_kwargs, state_kwargs = split_run_arguments(kwargs)
+        if isinstance(trace, TraceWriter):
+            engine_kwargs["trace_writer"] = trace
+        elif trace is not False and not engine_kwargs.get("trace_writer"):
+            thread_id = checkpoint_config and checkpoint_config.thread_id
+            run_id = thread_id or new_run_id(trace_prefix or self.name)
+            engine_kwargs["trace_writer"] = TraceWriter(trace_logdir, run_id)
+        if max_steps is not None:
+            state_kwargs["max_steps"] = max_steps
+        result = self.build_engine(**engine_kwargs).run(
+            task, continue_from=continue_from, checkpoint_config=checkpoint_config, **state_kwargs
+        )
+        return result if return_state else result.state.final_result
+
+    def _own_run(self) -> Run | None:
+        run = current_run()
+        return run if run and run.agent is self else None
+
+
+def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of ``run`` as those for the engine and those for ``init_state``."""
+    rest = dict(arguments)
+    engine_kwargs = dict(rest.pop("engine_kwargs", None) or {})
+    for name in _ENGINE_ARGUMENTS:
+        if (value := rest.pop(name, None)) is not None:
+            engine_kwargs[name] = value
+    for name in ("hooks", "render_hooks"):
+        engine_kwargs[name] = [*(engine_kwargs.get(name) or ()), *(rest.pop(name, None) or ())]
+    render, theme = rest.pop("render", None), rest.pop("theme", "research")
+    if render:
+        terminal_view = {"use": "claude-style", "theme": theme}
+        engine_kwargs["render_hooks"].append(terminal_view if render is True else render)
+    return engine_kwargs, rest
+
+
+def _gather_tools(registry: ToolRegistry | None, toolset: Any, llm: Any) -> ToolRegistry:
+    if toolset is None:
+        return registry or ToolRegistry()
+    gathered = ToolRegistry().include(registry) if registry else ToolRegistry()
+    items: Iterable[Any] = toolset if isinstance(toolset, list | tuple) else [toolset]
+    for item in items:
+        add_toolset(gathered, item, llm)
+    return gathered
+
+
+def add_toolset(registry: ToolRegistry, item: Any, llm: Any = None) -> None:
+    """Add a tool, toolset, registry or spec. A spec may have a ``namespace`` for its tools."""
+    namespace = None
+    if is_spec(item):
+        name, options = split_spec("toolset", item)
+        namespace = options.pop("namespace", None)
+        item = create("toolset", {"use": name, **options}, llm=create("model", llm))
+    elif isinstance(item, type):
+        item = create("toolset", item)
+    if namespace is not None and not isinstance(namespace, str):
+        raise ConfigError(f"a namespace is a name, not {namespace!r}.")
+    registry.register_toolset(ToolRegistry().include(item), namespace)

@@ -1,0 +1,251 @@
+"""Carries out a decision's actions: approval, timeouts, retries and parallel calls."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from qitos.core.action import Action
+from qitos.core.data import shorten, to_data
+from qitos.core.effects import GRACE_SECONDS, Effect, Leaf, Scope, entered, parallel, sleep
+from qitos.core.errors import Cancelled, EnvError, ToolError, describe_error
+from qitos.core.observation import error_result
+from qitos.core.snapshot import clone
+from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine.approval import ApprovalRequest, ApprovalRequired
+from qitos.engine.divergence import describe_call
+from qitos.engine.gate import active_scope
+from qitos.engine.state_changes import apply_changes, private_copy, state_data
+from qitos.tracing.delta import Change, diff
+from qitos.tracing.trace import action_path
+
+if TYPE_CHECKING:
+    from qitos.engine.run import Run
+
+MAX_PARALLEL_CALLS = 16
+_MAX_ERROR_CHARS = 4000
+_RETRY_SECONDS = 0.1
+
+
+class _TimedOut(ToolError):
+    pass
+
+
+def carry_out(run: Run, actions: list[Action]) -> list[Any]:
+    """Each action's result, in order. Neighbours that are ``concurrency_safe`` run at once."""
+    calls = [
+        ToolCall(run, action, Scope(run, action_path(run.step_id, index)))
+        for index, action in enumerate(actions)
+    ]
+    for batch in _batches(calls):
+        for call in batch:
+            call.admit()
+        if len(batch) == 1:
+            batch[0].execute()
+        else:
+            parallel(ToolCall.execute, batch, MAX_PARALLEL_CALLS)
+        for call in batch:
+            call.conclude()
+    return [call.result for call in calls]
+
+
+def _batches(calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
+    batch: list[ToolCall] = []
+    for call in calls:
+        if batch and not (call.is_concurrency_safe and batch[-1].is_concurrency_safe):
+            yield batch
+            batch = []
+        batch.append(call)
+    yield batch
+
+
+class ToolCall:
+    """One call, from approval to its result. Whatever goes wrong becomes a result for the model."""
+
+    def __init__(
+        self, run: Run, action: Action, scope: Scope, registry: ToolRegistry | None = None
+    ) -> None:
+        self._run, self._action, self._scope, self._registry = run, action, scope, registry
+        self._entry = self._tools.resolve(action.name) if action.name in self._tools else None
+        self._refusal: str | None = None
+        self._changes: list[Change] = []
+        self.result: Any = None
+
+    @property
+    def is_concurrency_safe(self) -> bool:
+        return self._entry is not None and self._entry.spec.concurrency_safe
+
+    @property
+    def _tools(self) -> ToolRegistry:
+        return self._registry or self._run.world.tools
+
+    def admit(self) -> None:
+        run, action, entry = self._run, self._action, self._entry
+        verdict = run.permissions.judge(
+            self._names(), self._ordered_args(), bool(entry and entry.spec.needs_approval)
+        )
+        if verdict == "deny":
+            self._refusal = "The run's rules do not permit this call."
+        elif verdict == "ask":
+            with entered(self._scope):
+                if not run.gate.perform(
+                    Effect("approval", action.name, self._ask, action.args, True)
+                ):
+                    self._refusal = "The user declined this call."
+        self._notify("on_permission_denied" if self._refusal else "on_before_tool_use")
+
+    def execute(self) -> None:
+        action, spec = self._action, self._entry and self._entry.spec
+        extras: dict[str, Any] = {}
+        is_harmless = bool(self._refusal or (spec and (spec.read_only or spec.idempotent)))
+
+        def perform() -> Any:
+            value = self._result_of(self._call)
+            extras.update({"state": self._changes} if self._changes else {})
+            return value
+
+        effect = Effect("tool", action.name, perform, action.args, is_harmless)
+        if not (spec and spec.read_only):
+            self._run.may_have_changed_files = True
+        with entered(self._scope):
+            if spec and spec.composite:
+                self.result = self._run.gate.enter(effect, lambda *_: perform())
+            else:
+                outcome = self._run.gate.settle(effect, extras)
+                self.result, self._changes = clone(outcome["value"]), outcome.get("state", [])
+
+    def conclude(self) -> None:
+        apply_changes(self._run.state, self._changes)
+        if not self._refusal:
+            self._notify("on_after_tool_use")
+
+    def _names(self) -> Iterator[str]:
+        """An alias or a namespace must not get a call past a rule."""
+        yield self._action.name
+        if entry := self._entry:
+            yield from (entry.spec.name, entry.tool.name)
+            yield getattr(getattr(entry.tool, "function", None), "__name__", "")
+
+    def _ordered_args(self) -> dict[str, Any]:
+        args = self._action.args
+        declared = self._entry.spec.parameters.get("properties", {}) if self._entry else {}
+        return {name: args[name] for name in declared if name in args} | args
+
+    def _ask(self) -> bool:
+        name, args = self._action.name, to_data(self._action.args)
+        if self._run.approver is None:
+            raise ApprovalRequired(f"This call needs approval: {describe_call('tool', name, args)}")
+        return bool(self._run.approver(ApprovalRequest(name, args, self._run.step_id)))
+
+    def _notify(self, hook: str) -> None:
+        self._run.notify(
+            hook,
+            tool_name=self._action.name,
+            tool_args=self._action.args,
+            tool_result=self.result,
+            permission_decision="deny" if self._refusal else "allow",
+        )
+
+    def _result_of(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except (EnvError, KeyboardInterrupt):
+            raise
+        except (Exception, SystemExit) as error:
+            return error_result(shorten(to_data(describe_error(error)), _MAX_ERROR_CHARS))
+
+    def _call(self) -> Any:
+        run, action = self._run, self._action
+        if self._refusal:
+            raise ToolError(f"{self._refusal} Do not repeat it.")
+        if self._entry is None and run.world.takes_actions:
+            return run.world.step(action)
+        entry = self._tools.resolve(action.name)  # again, since going live replaces stand-ins
+        for toolset in self._tools.toolsets:
+            if hasattr(toolset, "guard") and (
+                why := toolset.guard(entry.spec, action.args, run.state)
+            ):
+                raise ToolError(why)
+        if entry.spec.composite:
+            value, self._changes = self._invoke(entry)
+            return value
+        return self._call_with_retries(entry)
+
+    def _call_with_retries(self, entry: RegisteredTool) -> Any:
+        spec, attempt = entry.spec, 0
+        while True:
+            try:
+                value, self._changes = self._invoke_in_time(entry)
+                return value
+            except Exception as error:
+                # A call that timed out may still be running, so a second could double its effect.
+                may_linger = isinstance(error, _TimedOut) and not (
+                    spec.read_only or spec.idempotent
+                )
+                if may_linger or attempt >= (self._action.max_retries or spec.max_retries):
+                    raise
+            sleep(_RETRY_SECONDS * 2**attempt)
+            attempt += 1
+
+    def _invoke_in_time(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
+        limits = (self._action.timeout_s or entry.spec.timeout_s, self._run.seconds_left())
+        timeout = min((limit for limit in limits if limit is not None), default=None)
+        if timeout is None:
+            return self._invoke(entry)
+        if timeout <= 0:
+            raise ToolError("The run's time budget is spent, so the call was not made.")
+        return _with_timeout(lambda: self._invoke(entry), timeout)
+
+    def _invoke(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
+        run, world, sees_state = self._run, self._run.world, entry.tool.sees_state
+        state = private_copy(run.state) if sees_state else None
+        before = state_data(state, run.progress.state) if sees_state else {}
+        context = {
+            "state": state,
+            "env": world.env,
+            "ops": world.ops_for(entry),
+            "registry": self._tools,
+            "run_id": run.run_id,
+            "step_id": run.step_id,
+            "workspace": world.workspace,
+        }
+        value = entry.tool.invoke(clone(self._action.args), context)
+        return value, diff(before, state_data(state, before)) if sees_state else []
+
+
+def _with_timeout(call: Callable[[], Any], timeout: float) -> Any:
+    """A thread cannot be killed, so a late call is told to stop and then left behind."""
+    scope = active_scope()
+    assert scope.leaf is not None
+    leaf = Leaf("tool", scope.leaf.usage)
+    values: list[Any] = []
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            with entered(Scope(scope.run, scope.path, leaf)):
+                values.append(call())
+        except BaseException as error:  # raised again below, on the calling thread
+            errors.append(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+    deadline = time.monotonic() + timeout
+    thread.start()
+    try:
+        while thread.is_alive() and (left := deadline - time.monotonic()) > 0:
+            thread.join(min(left, 0.05))
+            if thread.is_alive() and scope.run.is_cancelled():
+                raise Cancelled
+    except BaseException:
+        leaf.abandoned = True
+        thread.join(GRACE_SECONDS)
+        raise
+    if thread.is_alive():
+        leaf.abandoned = True
+        raise _TimedOut(f"The call timed out after {round(timeout, 2):g} seconds.")
+    if errors:
+        raise errors[0]
+    return values[0]

@@ -1,0 +1,44 @@
+"""Which limits a run works under."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from qitos.core.state import StateSchema
+from qitos.core.task import Task
+from qitos.engine.start import Start
+from qitos.engine.states import RuntimeBudget
+
+
+def first_budget(
+    given: RuntimeBudget | None,
+    task: Task,
+    state: StateSchema,
+    state_kwargs: Mapping[str, Any],
+    start: Start,
+) -> RuntimeBudget:
+    """The task's limits override the engine's. Without either, the state's ``max_steps`` holds."""
+    if start.trace:
+        recorded = start.trace.start["settings"]
+        budget = RuntimeBudget(**recorded["budget"])
+        state.max_steps = recorded["max_steps"]
+        if start.mode == "fork":
+            for limits in (*(resume["limits"] for resume in start.trace.resumes), start.limits):
+                apply_limits(budget, state, limits)
+        return budget
+    budget = dataclasses.replace(given) if given else RuntimeBudget(state.max_steps)
+    if state.max_steps == StateSchema.max_steps:  # the agent has not chosen a limit of its own
+        state.max_steps = budget.max_steps
+    # A limit that is not positive is left for the task's validation to report.
+    limits = {name: limit for name, limit in vars(task.budget).items() if limit and limit > 0}
+    if state_kwargs.get("max_steps") is not None:
+        limits["max_steps"] = RuntimeBudget(state_kwargs["max_steps"]).max_steps
+    apply_limits(budget, state, limits)
+    return budget
+
+
+def apply_limits(budget: RuntimeBudget, state: StateSchema, limits: Mapping[str, Any]) -> None:
+    vars(budget).update(limits)
+    state.max_steps = limits.get("max_steps", state.max_steps)

@@ -1,0 +1,51 @@
+"""Critics judge each step, and may ask for another try or end the run."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from qitos.core.decision import Decision
+from qitos.core.errors import ConfigError
+from qitos.core.snapshot import Snapshotting
+
+
+@dataclass
+class CriticResult:
+    """``action`` is ``continue``, ``retry`` or ``stop``.
+
+    A retry withdraws the step's answer and tells the model the ``reason``. For the next step
+    alone, ``modified_prompt`` replaces the agent's system prompt and ``instruction_patch`` is
+    added to it. ``state_patch`` sets fields of the state; other keys go to ``state.metadata``.
+    """
+
+    action: str = "continue"
+    reason: str = ""
+    score: float | None = None
+    instruction_patch: str | None = None
+    state_patch: dict[str, Any] | None = None
+    modified_prompt: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.action not in ("continue", "retry", "stop"):
+            raise ConfigError(f"A critic's action is continue, retry or stop, not {self.action!r}.")
+
+    @classmethod
+    def of(cls, verdict: CriticResult | Mapping[str, Any] | None) -> CriticResult:
+        if isinstance(verdict, CriticResult):
+            return verdict
+        given = dict(verdict or {})
+        known = {f.name: given.pop(f.name) for f in dataclasses.fields(cls) if f.name in given}
+        return cls(**{**known, "details": {**given, **known.get("details", {})}})
+
+
+class Critic(Snapshotting, ABC):
+    @abstractmethod
+    def evaluate(
+        self, state: Any, decision: Decision[Any], results: list[Any]
+    ) -> CriticResult | Mapping[str, Any]:
+        """Judge a step after ``reduce``. ``results`` is the observation's ``action_results``."""

@@ -1,0 +1,253 @@
+"""The engine: an agent, and the settings that its runs share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from qitos.checkpoint.saver import DurabilityMode, snapshot_of
+from qitos.checkpoint.store import CheckpointConfig, CheckpointStore
+from qitos.core.data import to_data
+from qitos.core.effects import current_scope, entered
+from qitos.core.env import Env
+from qitos.core.errors import ConfigError, TraceError
+from qitos.core.history import HistoryPolicy
+from qitos.core.secrets import register_environment_secrets
+from qitos.core.spec import ExperimentSpec, RunSpec
+from qitos.core.task import Task
+from qitos.engine.approval import Approver, Permissions
+from qitos.engine.children import run_as_child
+from qitos.engine.divergence import Diverged, DivergenceError
+from qitos.engine.lifecycle import Lifecycle
+from qitos.engine.progress import next_turn
+from qitos.engine.prompt import choose_dialect
+from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
+from qitos.engine.run import Run, current_run
+from qitos.engine.search import BranchSelector, FirstCandidateSelector
+from qitos.engine.start import Start
+from qitos.engine.states import EngineConfig, EngineResult, RuntimeBudget
+from qitos.engine.stop_criteria import FinalResultCriteria, StopCriteria
+from qitos.engine.validation import StateValidationGate
+from qitos.plugins import create
+from qitos.plugins.factory import is_spec, split_spec
+from qitos.tracing.files import EVENTS, PathLike
+from qitos.tracing.trace import Trace
+from qitos.tracing.writer import TraceWriter
+
+
+class Engine:
+    """Runs an agent. Several threads may run it at once, if they share no env object.
+
+    Each argument that takes a component also takes a spec. ``config`` is the config that the
+    engine was built from, as the manifest should record it.
+    """
+
+    def __init__(
+        self,
+        agent: Any,
+        budget: RuntimeBudget | None = None,
+        validation_gate: StateValidationGate | None = None,
+        recovery_handler: RecoveryHandler | None = None,
+        recovery_policy: RecoveryPolicy | None = None,
+        trace_writer: TraceWriter | None = None,
+        parser: Any = None,
+        stop_criteria: Iterable[StopCriteria] | None = None,
+        branch_selector: BranchSelector | None = None,
+        search: Any = None,
+        critics: Iterable[Any] | None = None,
+        env: Any = None,
+        history_policy: HistoryPolicy | Mapping[str, Any] | None = None,
+        hooks: Iterable[Any] | None = None,
+        render_hooks: Iterable[Any] | None = None,
+        *,
+        protocol: Any = None,
+        workspace: PathLike | None = None,
+        checkpoint_store: Any = None,
+        checkpoint_durability: DurabilityMode | str = DurabilityMode.SYNC,
+        agent_registry: Any = None,
+        trace_processors: Iterable[Any] | None = None,
+        permissions: Permissions | Mapping[str, Any] | None = None,
+        approve: Approver | None = None,
+        snapshots: bool = False,
+        token_counter: str | None = None,
+        run_spec: RunSpec | None = None,
+        experiment_spec: ExperimentSpec | None = None,
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.agent = create("agent", agent)
+        self.budget = budget
+        self.validation_gate = validation_gate or StateValidationGate()
+        self.recovery_handler = recovery_handler
+        self.recovery_policy = recovery_policy or RecoveryPolicy()
+        self.trace_writer = trace_writer
+        self.parser, self.protocol = parser, protocol
+        self.stop_criteria = [FinalResultCriteria()] if stop_criteria is None else [*stop_criteria]
+        self.branch_selector = branch_selector or FirstCandidateSelector()
+        self.search, self.critics, self.env = search, list(critics or ()), env
+        if not isinstance(history_policy, HistoryPolicy):
+            history_policy = HistoryPolicy(**history_policy or {})
+        self.history_policy = history_policy
+        self.hooks = [create("hook", hook) for hook in (*(hooks or ()), *(render_hooks or ()))]
+        self.workspace = workspace and os.path.abspath(os.path.expanduser(workspace))
+        self.checkpoint_store: CheckpointStore | None = create("checkpoint_store", checkpoint_store)
+        self.checkpoint_durability = DurabilityMode(checkpoint_durability)
+        self.agent_registry = agent_registry
+        self.trace_processors = [create("trace_processor", p) for p in trace_processors or ()]
+        self.permissions = None if permissions is None else Permissions.of(permissions)
+        self.approve, self.snapshots, self.token_counter = approve, snapshots, token_counter
+        self.run_spec, self.experiment_spec, self.config = run_spec, experiment_spec, config
+        self._active: dict[int, Start] = {}
+
+    def run(
+        self,
+        task: str | Task,
+        *,
+        continue_from: EngineResult[Any] | PathLike | None = None,
+        checkpoint_config: CheckpointConfig | None = None,
+        **state_kwargs: Any,
+    ) -> EngineResult[Any]:
+        """Run ``task`` to a stop. A failure is a result; only bad settings raise.
+
+        ``continue_from``, a result or a run directory, makes this the next turn of that
+        conversation. ``checkpoint_config`` goes on from a checkpoint, or names a new thread.
+        """
+        return self._run(task, self._start(continue_from, checkpoint_config), state_kwargs)
+
+    def cancel(self) -> None:
+        """End this engine's runs at their next effect, from any thread."""
+        for start in list(self._active.values()):
+            start.cancelled.set()
+
+    def register_hook(self, hook: Any) -> None:
+        self.hooks.append(create("hook", hook))
+
+    def unregister_hook(self, hook: Any) -> None:
+        self.hooks = [other for other in self.hooks if other is not hook]
+
+    def clear_hooks(self) -> None:
+        self.hooks = []
+
+    def export_config(self) -> EngineConfig:
+        budget, model = self.budget or RuntimeBudget(), self.agent._model
+        dialect = model and choose_dialect(self.protocol, self.parser, self.agent, model.profile)
+        return EngineConfig(
+            self.agent.name,
+            model and model.profile.name,
+            *vars(budget).values(),
+            critic_names=tuple(_name("critic", critic) for critic in self.critics),
+            stop_criteria_names=tuple(type(criteria).__name__ for criteria in self.stop_criteria),
+            protocol_id=dialect and dialect.protocol.id,
+            tool_count=len(self.agent.tool_registry.specs),
+            has_env=bool(self.env or self.workspace),
+            has_search=self.search is not None,
+            has_trace_writer=self.trace_writer is not None,
+            has_checkpoint_store=self.checkpoint_store is not None,
+        )
+
+    def _env_for(self, task: Task) -> tuple[Env | None, str | None]:
+        """A run's env and workspace. An env's own root, if it has chosen one, wins."""
+        spec = self.env
+        if spec is None and task.env_spec:
+            spec = {"use": task.env_spec.type, **task.env_spec.config}
+        if spec is None and self.workspace:
+            spec = "host"
+        env = create("env", spec, workspace_root=self.workspace)
+        root = getattr(env, "workspace_root", None)
+        has_own = root is not None and os.path.realpath(root) != os.path.realpath(".")
+        return env, None if has_own else self.workspace
+
+    def _recordable_arguments(self) -> dict[str, Any]:
+        """The arguments that are data, which a replay takes from the record unless it gets others."""
+        arguments = {name: getattr(self, name) for name in ("protocol", "parser", "search", "env")}
+        recordable = {name: spec for name, spec in arguments.items() if is_spec(spec)}
+        if self.critics and all(map(is_spec, self.critics)):
+            recordable["critics"] = self.critics
+        plain = {"history_policy": self.history_policy, "permissions": self.permissions}
+        return dict(to_data(recordable | plain | {"snapshots": self.snapshots}))
+
+    def _start(self, previous: Any, checkpoint_config: CheckpointConfig | None) -> Start:
+        if checkpoint_config is not None:
+            start = self._start_from_checkpoint(checkpoint_config)
+            if start.snapshot is not None:
+                return start
+        else:
+            start = Start(writer=self.trace_writer)
+        if isinstance(previous, EngineResult):
+            snapshot, run_id, run_dir = previous._snapshot, previous.run_id, previous.run_dir
+        elif previous is not None:
+            trace = Trace(previous)
+            snapshot = trace.snapshot_at(trace.step_count)
+            run_id, run_dir = trace.start["run_id"], str(trace.run_dir)
+        else:
+            return start
+        start.snapshot = snapshot and next_turn(snapshot)
+        start.parent = {"relation": "turn", "run_id": run_id, "run_dir": run_dir}
+        return start
+
+    def _start_from_checkpoint(self, config: CheckpointConfig) -> Start:
+        store = self.checkpoint_store
+        if store is None:
+            raise ConfigError("checkpoint_config needs an engine with a checkpoint_store.")
+        found = store.get_tuple(config)
+        if found is None:
+            if config.checkpoint_id:
+                raise TraceError(f"There is no checkpoint for {config}.")
+            return Start(writer=self.trace_writer, thread_id=config.thread_id)
+        checkpoint, run_dir = found.checkpoint, found.checkpoint.run_dir
+        head = store.get_tuple(CheckpointConfig(config.thread_id))
+        is_head = head is not None and head.checkpoint.id == checkpoint.id
+        if is_head and run_dir and os.path.exists(os.path.join(run_dir, EVENTS)):
+            start = Start.resume(run_dir)  # the journal knows what happened after the checkpoint
+            start.limits = dict(vars(self.budget)) if self.budget else {}
+        else:
+            parent = {"relation": "fork", "run_id": config.thread_id, "run_dir": run_dir}
+            start = Start(writer=self.trace_writer, parent={**parent, "step": checkpoint.step})
+        start.snapshot, start.checkpoint = snapshot_of(checkpoint), checkpoint
+        start.thread_id = config.thread_id
+        return start
+
+    def _run(
+        self, task: str | Task, start: Start, state_kwargs: dict[str, Any]
+    ) -> EngineResult[Any]:
+        if not isinstance(task, str | Task):
+            raise ConfigError(f"A task is a string or a Task, not {type(task).__name__}.")
+        scope, parent = current_scope(), current_run()
+        if scope is None or parent is None:
+            return self._run_alone(task, start, state_kwargs)
+        if scope.leaf is None:
+            objective = task if isinstance(task, str) else task.objective
+
+            def execute(child: Start) -> EngineResult[Any]:
+                return self._execute(task, child, state_kwargs, parent)
+
+            return run_as_child(parent, self.agent.name, objective, start, execute)
+        with entered(None):  # inside an ordinary tool, which is replayed whole
+            start.cancelled = parent.start.cancelled
+            result = self._run_alone(task, start, state_kwargs)
+        scope.leaf.usage.append(result.usage)
+        return result
+
+    def _run_alone(
+        self, task: str | Task, start: Start, state_kwargs: dict[str, Any]
+    ) -> EngineResult[Any]:
+        register_environment_secrets()
+        try:
+            return self._execute(task, start, state_kwargs, None)
+        except Diverged as halt:
+            raise DivergenceError(halt.divergence) from None
+
+    def _execute(
+        self, task: str | Task, start: Start, state_kwargs: dict[str, Any], parent: Run | None
+    ) -> EngineResult[Any]:
+        self._active[id(start)] = start
+        try:
+            return Lifecycle(Run(self, task, state_kwargs, start, parent)).execute()
+        finally:
+            del self._active[id(start)]
+            if start.files:
+                start.files.close()
+
+
+def _name(kind: str, component: Any) -> str:
+    return split_spec(kind, component)[0] if is_spec(component) else type(component).__name__

@@ -1,0 +1,182 @@
+"""The one gate: every effect is recorded here, or answered from the record."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
+from qitos.core.effects import Effect, Leaf, Scope, current_scope, entered
+from qitos.core.errors import Cancelled, EnvError, UnknownOutcomeError
+from qitos.core.message import Message
+from qitos.core.model import Model, ModelResponse
+from qitos.core.snapshot import clone
+from qitos.engine.failures import rebuild_error, record_error
+from qitos.engine.meter import sum_usage, usage_of_call
+from qitos.engine.replay import EndOfRecord
+from qitos.engine.signals import uninterrupted
+from qitos.tracing.files import Event
+from qitos.tracing.trace import RecordedEffect
+
+if TYPE_CHECKING:
+    from qitos.engine.run import Run
+
+UNKNOWN_OUTCOME = (
+    "The run was interrupted during this call, so its outcome is unknown. It was not repeated. "
+    "Check whether it took effect before you call it again."
+)
+
+_LIMITS = {"tool": MAX_RESULT_CHARS, "env": MAX_RESULT_CHARS, "setup": 10 * MAX_RESULT_CHARS}
+_OTHER_LIMIT = 100 * MAX_RESULT_CHARS
+_MAY_CHANGE_ENV = ("tool", "env", "setup")
+
+
+def active_scope() -> Scope:
+    scope = current_scope()
+    assert scope is not None, "effects are made inside a run"
+    return scope
+
+
+class Gate:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def perform(self, effect: Effect) -> Any:
+        """The effect's value, as JSON data that the caller may change."""
+        if active_scope().leaf is not None:
+            return to_data(effect.perform(), _OTHER_LIMIT)
+        return clone(self.settle(effect).get("value"))
+
+    def settle(self, effect: Effect, extras: dict[str, Any] | None = None) -> Event:
+        """The effect's result event. ``extras`` are fields that ``perform`` fills in for it."""
+        path, recorded = self._begin(effect)
+        if recorded is not None and recorded.result is not None:
+            result = self._account(effect, recorded.intent["name"], recorded.result)
+            if "error" in result:
+                raise rebuild_error(result["error"])
+            return result
+        if recorded is not None and not effect.repeatable:
+            return self._give_up(effect, path)
+        return self._perform_live(effect, path, {} if extras is None else extras)
+
+    def enter(self, effect: Effect, body: Callable[[str, RecordedEffect | None], Any]) -> Any:
+        """Run a composite, which only makes other effects. Every replay enters it again."""
+        run = self._run
+        path, recorded = self._begin(effect, composite=True)
+        if recorded is None:
+            run.world.go_live()
+            self._write_intent(effect, path)
+        with entered(Scope(run, path)):
+            value = to_data(body(path, recorded), MAX_RESULT_CHARS)
+        if (recorded is None or recorded.result is None) and not run.is_rerun:
+            run.journal.write("result", {"path": path, "value": value}, flush=True)
+        return clone(value)
+
+    def call_model(
+        self,
+        model: Model,
+        generate: Callable[..., ModelResponse],
+        messages: Sequence[Mapping[str, Any]],
+        options: dict[str, Any],
+    ) -> ModelResponse:
+        wire = [m if type(m) is Message else Message.of(m) for m in messages]
+
+        def perform() -> dict[str, Any]:
+            response = generate(wire, **options)
+            leaf = active_scope().leaf
+            assert leaf is not None
+            leaf.usage.append(usage_of_call(self._usage(response, wire, options)))
+            return {k: v for k, v in vars(response).items() if v and k not in ("raw", "usage")}
+
+        scope = active_scope()
+        if scope.leaf is None:
+            request = {"messages": wire, **options}
+            result = self.settle(Effect("model", model.profile.name, perform, request, True))
+            return ModelResponse(**clone(result["value"]), usage=dict(result["usage"]))
+        with entered(Scope(scope.run, scope.path, leaf := Leaf("model"))):  # inside a tool
+            value = to_data(perform())
+        scope.leaf.usage += leaf.usage
+        self._run.meter.count_answer(model.profile.name)
+        return ModelResponse(**value, usage=leaf.usage[0])
+
+    def _begin(self, effect: Effect, composite: bool = False) -> tuple[str, RecordedEffect | None]:
+        run = self._run
+        if run.is_cancelled():
+            raise Cancelled
+        if effect.kind != "model":
+            effect.request = to_data(effect.request)
+        path = active_scope().next_path(effect.kind)
+        recorded = run.replay.answer(run.journal.step, path, effect) if run.replay else None
+        if run.is_rerun and not composite and recorded and recorded.result is None:
+            raise EndOfRecord
+        return path, recorded
+
+    def _perform_live(self, effect: Effect, path: str, extras: dict[str, Any]) -> Event:
+        run, leaf = self._run, Leaf(effect.kind)
+        if effect.kind != "setup":
+            run.world.go_live()
+        self._write_intent(effect, path)
+        started = time.perf_counter()
+
+        def record(outcome: dict[str, Any]) -> Event:
+            fields = {"path": path, **outcome, "seconds": round(time.perf_counter() - started, 4)}
+            fields |= {"usage": sum_usage(leaf.usage)} if leaf.usage else {}
+            return self._account(effect, effect.name, run.journal.write("result", fields, True))
+
+        try:
+            with entered(Scope(run, path, leaf)):
+                value = effect.perform()
+                env = run.world.env_if_changed() if effect.kind in _MAY_CHANGE_ENV else {}
+        except Exception as error:
+            # A call whose env died under it has no known outcome, so it gets no result.
+            if effect.repeatable or not isinstance(error, EnvError):
+                record({"error": record_error(error)})
+            raise
+        with uninterrupted:
+            limit = _LIMITS.get(effect.kind, _OTHER_LIMIT)
+            return record({"value": to_data(value, limit), **extras, **env})
+
+    def _give_up(self, effect: Effect, path: str) -> Event:
+        self._run.world.go_live()
+        error = UnknownOutcomeError(UNKNOWN_OUTCOME)
+        as_value = {"value": {"status": "error", "error": UNKNOWN_OUTCOME, "outcome": "unknown"}}
+        outcome = as_value if effect.kind == "tool" else {"error": record_error(error)}
+        result = self._run.journal.write("result", {"path": path, **outcome}, flush=True)
+        if "error" in outcome:
+            raise error
+        return result
+
+    def _write_intent(self, effect: Effect, path: str) -> None:
+        journal, request = self._run.journal, effect.request
+        if effect.kind == "model":
+            options = {key: value for key, value in request.items() if key != "messages"}
+            request = journal.refer_to_request(request["messages"], options)
+        intent = {"path": path, "kind": effect.kind, "name": effect.name, "request": request}
+        journal.write("intent", intent, flush=True)
+
+    def _account(self, effect: Effect, name: str, result: Event) -> Event:
+        """What follows from a result, the same whether it is live or replayed."""
+        if "usage" in result:
+            self._run.meter.add(result["usage"])
+        if "env" in result:
+            self._run.world.saved_env = result["env"]
+        if effect.kind == "model" and "error" not in result:
+            self._run.meter.count_answer(name)
+        return result
+
+    def _usage(
+        self, response: ModelResponse, messages: list[Message], options: dict[str, Any]
+    ) -> Mapping[str, Any]:
+        reported = response.usage or {}
+        if any(reported.get(f"{part}_tokens") for part in ("prompt", "completion", "total")):
+            return reported
+        counter = self._run.counter
+        tools = counter.count(dumps(to_data(options["tools"]))) if "tools" in options else 0
+        calls = dumps(to_data(response.tool_calls)) if response.tool_calls else ""
+        return {
+            **reported,
+            "prompt_tokens": counter.count_messages(messages) + tools,
+            "completion_tokens": counter.count((response.text or "") + calls),
+            "estimated": True,
+        }

@@ -1,0 +1,106 @@
+"""Hooks watch a run. They cannot steer it, and one that fails does not end it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from qitos.core.decision import Decision
+from qitos.core.effects import entered
+from qitos.core.errors import describe_error
+from qitos.core.secrets import redact
+from qitos.engine.states import EngineResult, StepRecord
+
+if TYPE_CHECKING:
+    from qitos.engine.engine import Engine
+
+log = logging.getLogger("qitos")
+
+
+@dataclass
+class HookContext:
+    """``payload`` is the event's data, for a compaction."""
+
+    step_id: int
+    phase: str
+    state: Any
+    observation: Any = None
+    decision: Decision[Any] | None = None
+    action_results: list[Any] = field(default_factory=list)
+    task: str = ""
+    run_id: str = ""
+    record: StepRecord | None = None
+    error: Exception | None = None
+    stop_reason: str | None = None
+    payload: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class ToolHookContext(HookContext):
+    """``permission_decision`` is ``allow`` or ``deny``."""
+
+    tool_name: str = ""
+    tool_args: dict[str, Any] = field(default_factory=dict)
+    tool_result: Any = None
+    permission_decision: str | None = None
+
+
+class EngineHook:
+    """Override what you need. A resumed run does not call hooks again for its finished steps."""
+
+    def on_run_start(self, task: str, state: Any, engine: Engine) -> None: ...
+    def on_run_end(self, result: EngineResult[Any], engine: Engine) -> None: ...
+    def on_before_step(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_step(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_decide(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_decide(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_act(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_act(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_reduce(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_reduce(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_critic(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_critic(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_check_stop(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_check_stop(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_before_tool_use(self, ctx: ToolHookContext, engine: Engine) -> None: ...
+    def on_after_tool_use(self, ctx: ToolHookContext, engine: Engine) -> None: ...
+    def on_before_compact(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_after_compact(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_recover(self, ctx: HookContext, engine: Engine) -> None: ...
+    def on_permission_denied(self, ctx: ToolHookContext, engine: Engine) -> None: ...
+
+    def on_event(self, event: dict[str, Any], engine: Engine) -> None:
+        """Each event of the journal, as it is written. Treat it as read-only."""
+
+    def on_model_delta(self, text: str, channel: str, engine: Engine) -> None:
+        """A piece of a reply: ``content`` or ``reasoning``. Overriding this turns streaming on."""
+
+
+_METHODS = [name for name in vars(EngineHook) if name.startswith("on_")]
+
+
+class HookCaller:
+    """Calls one run's hooks. A failing method is reported once."""
+
+    def __init__(self, hooks: Iterable[Any], engine: Engine) -> None:
+        self._engine = engine
+        self._reported: set[tuple[int, str]] = set()
+        self.listeners: dict[str, list[tuple[Any, Callable[..., None]]]] = {}
+        for hook in hooks:
+            for name in _METHODS:
+                method = getattr(hook, name, None)
+                if method and getattr(method, "__func__", None) is not vars(EngineHook)[name]:
+                    self.listeners.setdefault(name, []).append((hook, method))
+
+    def call(self, name: str, *arguments: Any) -> None:
+        for hook, method in self.listeners.get(name, ()):
+            try:
+                with entered(None):  # what a hook does is no part of the run, nor of its replay
+                    method(*arguments, self._engine)
+            except Exception as error:
+                if (id(hook), name) not in self._reported:
+                    self._reported.add((id(hook), name))
+                    problem = redact(describe_error(error))
+                    log.warning("The hook %s.%s failed: %s", type(hook).__name__, name, problem)

@@ -1,0 +1,121 @@
+"""What a run has spent: tokens, money and active time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from qitos.core.state import StopReason
+from qitos.engine.states import RuntimeBudget
+
+_TOKENS = (
+    "prompt_tokens",
+    "completion_tokens",
+    "total_tokens",
+    "cached_tokens",
+    "reasoning_tokens",
+)
+
+
+def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
+    """One call's usage in the form that can be summed."""
+    usage: dict[str, Any] = {"calls": 1}
+    usage |= {key: reported[key] for key in _TOKENS if isinstance(reported.get(key), int)}
+    if not usage.get("total_tokens"):
+        usage["total_tokens"] = usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0)
+    if reported.get("estimated"):
+        usage["estimated"] = 1
+    if isinstance(reported.get("cost"), int | float):
+        usage |= {"cost": reported["cost"], "priced": 1}
+    return usage
+
+
+def sum_usage(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    total: dict[str, Any] = {}
+    for usage in usages:
+        for key, amount in usage.items():
+            total[key] = total.get(key, 0) + amount
+    return total
+
+
+class Meter:
+    """A child's usage counts against its parent's budget too."""
+
+    def __init__(self, budget: RuntimeBudget, parent: Meter | None = None) -> None:
+        self.budget = budget
+        self.usage: dict[str, Any] = {}
+        self.answered: dict[str, int] = parent.answered if parent else {}
+        self.elapsed = 0.0  # as of the last step, which is all that a replay can know
+        self.parent_exhausted: str | None = None
+        self._parent = parent
+        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+        self._clock_origin: float | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        return int(self.usage.get("total_tokens", 0))
+
+    @property
+    def cost(self) -> float | None:
+        is_known = self.usage.get("calls", 0) == self.usage.get("priced")
+        return float(self.usage["cost"]) if is_known else None
+
+    def add(self, usage: Mapping[str, Any]) -> None:
+        with self._lock:
+            self.usage = sum_usage((self.usage, usage))
+        if self._parent:
+            self._parent.add(usage)
+
+    def count_answer(self, model_name: str) -> None:
+        with self._lock:
+            self.answered[model_name] = self.answered.get(model_name, 0) + 1
+
+    def start_clock(self) -> None:
+        if self._clock_origin is None:
+            self._clock_origin = time.monotonic() - self.elapsed
+
+    def now(self) -> float:
+        return self.elapsed if self._clock_origin is None else time.monotonic() - self._clock_origin
+
+    def seconds_left(self) -> float | None:
+        limit = self.budget.max_runtime_seconds
+        own = None if limit is None else limit - self.now()
+        inherited = self._parent.seconds_left() if self._parent else None
+        return min((left for left in (own, inherited) if left is not None), default=None)
+
+    def read(self) -> dict[str, Any]:
+        """Take a reading at the end of a live step."""
+        self.elapsed = round(self.now(), 4)
+        self.parent_exhausted = self._parent and self._parent._exhausted_now()
+        shared = {"parent_exhausted": self.parent_exhausted} if self.parent_exhausted else {}
+        with self._lock:
+            answered = dict(self.answered)
+        return {"elapsed": self.elapsed, "usage": self.usage, "answered": answered, **shared}
+
+    def recall(self, reading: Mapping[str, Any]) -> None:
+        """Take the reading of a replayed step. Its usage has come from the replayed calls."""
+        self.elapsed, self.parent_exhausted = reading["elapsed"], reading.get("parent_exhausted")
+
+    def restore(self, reading: Mapping[str, Any]) -> None:
+        self.elapsed, self.usage = reading["elapsed"], dict(reading["usage"])
+        self.answered.update(reading["answered"])
+
+    def exhausted(self) -> str | None:
+        """The budget that had run out at the last reading."""
+        return self._over(self.elapsed) or self.parent_exhausted
+
+    def _exhausted_now(self) -> str | None:
+        return self._over(self.now()) or (self._parent and self._parent._exhausted_now())
+
+    def _over(self, elapsed: float) -> str | None:
+        budget = self.budget
+        for reason, spent, limit in (
+            (StopReason.BUDGET_TIME, elapsed, budget.max_runtime_seconds),
+            (StopReason.BUDGET_TOKENS, self.total_tokens, budget.max_tokens),
+            (StopReason.BUDGET_COST, self.usage.get("cost", 0), budget.max_cost),
+        ):
+            if limit is not None and spent >= limit:
+                return reason.value
+        return None

@@ -1,0 +1,169 @@
+"""Answers a run's effects from its record, and notices where the two part."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NoReturn
+
+from qitos.core.data import to_data
+from qitos.core.effects import Effect
+from qitos.core.errors import RunHalt
+from qitos.core.snapshot import clone
+from qitos.core.state import StopReason
+from qitos.engine.divergence import (
+    Diverged,
+    Divergence,
+    compare_requests,
+    describe_call,
+    show_difference,
+)
+from qitos.tracing.delta import patch, under
+from qitos.tracing.files import Event
+from qitos.tracing.trace import RecordedEffect, Trace
+
+_CUT_OFF = (None, StopReason.CANCELLED_IMMEDIATE, StopReason.APPROVAL_REQUIRED)
+_RETRIED_ON_RESUME = ("model", "env", "setup")
+
+
+class EndOfRecord(RunHalt):
+    """A rerun has come to the point at which the recorded run was cut off."""
+
+
+class Replay:
+    """``resuming`` lets the run go on live where the record ends."""
+
+    def __init__(self, trace: Trace, from_step: int, resuming: bool) -> None:
+        self.trace = trace
+        self.resuming = resuming
+        self.resumes = list(trace.resumes)
+        self.recorded_stop = trace.end["stop_reason"] if trace.end else None
+        self.step_id = from_step
+        self._state = trace.snapshot_at(from_step)["progress"]["state"]
+        self._lock = threading.Lock()
+        own_start = max(event["seq"] for event in trace.events if event["type"] == "snapshot")
+        self._waiting: dict[int | None, dict[str, RecordedEffect]] = {}
+        for path, effect in trace.effects.items():
+            step = effect.intent["step"]
+            if effect.intent["seq"] > own_start and (step is None or step >= from_step):
+                self._waiting.setdefault(step, {})[path] = effect
+        self.dropped = self._drop_last_failures() if resuming else []
+        last_begun = max(
+            (s for s, left in self._waiting.items() if left and s is not None), default=-1
+        )
+        self.first_untouched_step = max(trace.step_count, last_begun + 1)
+
+    def is_finished(self, step: int | None) -> bool:
+        """Whether the record has all of ``step``. None is the setup before the first step."""
+        if step is None:
+            return self.first_untouched_step > self.trace.first_step
+        return step < self.trace.step_count
+
+    def answer(self, step: int | None, path: str, effect: Effect) -> RecordedEffect | None:
+        """The record of the effect at ``path``, or None if a resumed run must now go live."""
+        with self._lock:
+            waiting = self._waiting.get(step, {})
+            recorded = waiting.pop(path, None)
+            skipped = [p for p in waiting if _phase(p) != _phase(path)]
+        now = describe_call(effect.kind, effect.name, effect.request)
+        if recorded is not None:
+            self._compare(recorded.intent, effect, now)
+        elif skipped or self.is_finished(step):
+            expected = self._describe(waiting[min(waiting)].intent) if waiting else "no more calls"
+            self.diverge("calls", f"recorded: {expected}\nnow:      {now}")
+        elif not self.resuming:
+            self.run_past_end(f"now:      {now}")
+        return recorded
+
+    def finish_step(self, step: int, state: dict[str, Any]) -> Event | None:
+        """Check a step's outcome. Returns its recorded end, or None if that is yet to be written."""
+        self._check_all_made(None)
+        self._check_all_made(step)
+        end = self.trace.steps[step].end if self.is_finished(step) else None
+        if end is None:
+            if not self.resuming:
+                self.run_past_end(f"now:      step {step} finishes")
+            return None
+        patch(self._state, clone(under("state", end["changes"])))
+        if self._state != state:
+            differing = [
+                f for f in {**self._state, **state} if self._state.get(f, ...) != state.get(f, ...)
+            ]
+            old, new = ({f: s[f] for f in differing if f in s} for s in (self._state, state))
+            self.diverge(
+                "answer" if "final_result" in differing else "state", show_difference(old, new)
+            )
+        return end
+
+    def finish_run(self, stop_reason: str, final_result: Any, error: str | None) -> None:
+        """Check how a run ended. A resumed one may end otherwise, once all its record is used."""
+        now = {"stop_reason": stop_reason, "final_result": to_data(final_result), "error": error}
+        if self.step_id < self.trace.step_count or (error and any(self._waiting.values())):
+            if now != self._recorded_end(now):
+                self.diverge(
+                    "stop", f"recorded: the run goes on\nnow:      it stops, {error or stop_reason}"
+                )
+        for step in self._waiting:
+            self._check_all_made(step)
+        if (
+            not self.resuming
+            and self.recorded_stop not in _CUT_OFF
+            and now != self._recorded_end(now)
+        ):
+            kind = "answer" if stop_reason == self.recorded_stop and not error else "stop"
+            self.step_id = max(min(self.step_id, self.trace.step_count - 1), 0)
+            self.diverge(kind, show_difference(self._recorded_end(now), now))
+
+    def run_past_end(self, now: str) -> NoReturn:
+        if self.recorded_stop in _CUT_OFF:
+            raise EndOfRecord
+        self.diverge("stop", f"recorded: the run stops, {self.recorded_stop}\n{now}")
+
+    def diverge(self, kind: str, diff: str) -> NoReturn:
+        raise Diverged(Divergence(self.step_id, kind, diff))
+
+    def _recorded_end(self, like: dict[str, Any]) -> dict[str, Any]:
+        return {key: (self.trace.end or {}).get(key) for key in like}
+
+    def _compare(self, intent: Event, effect: Effect, now: str) -> None:
+        recorded = self.trace.request(intent)
+        if effect.kind == "model":  # its name is left out, since a rerun needs no real model
+            if recorded != effect.request and recorded != (request := to_data(effect.request)):
+                self.diverge(*compare_requests(recorded, request))
+        elif intent["name"] != effect.name:
+            self.diverge("calls", f"recorded: {self._describe(intent)}\nnow:      {now}")
+        elif recorded != effect.request:
+            self.diverge("arguments", f"{effect.name}\n{show_difference(recorded, effect.request)}")
+
+    def _check_all_made(self, step: int | None) -> None:
+        for effect in self._waiting.get(step, {}).values():
+            self.diverge(
+                "calls", f"recorded: {self._describe(effect.intent)}\nnow:      no such call"
+            )
+
+    def _describe(self, intent: Event) -> str:
+        place = _phase(intent["path"]).partition("/")[2]
+        call = describe_call(intent["kind"], intent["name"], intent.get("request"))
+        return f"{call} (in {place})" if place else call
+
+    def _drop_last_failures(self) -> list[str]:
+        """Forget the failures that ended the run, such as an outage, so that they are tried again."""
+        unfinished = [
+            (path, waiting)
+            for step, waiting in self._waiting.items()
+            if step is None or step >= self.trace.step_count
+            for path in waiting
+        ]
+        dropped = []
+        for path, waiting in sorted(unfinished, key=lambda pair: -pair[1][pair[0]].intent["seq"]):
+            intent, result = waiting[path].intent, waiting[path].result
+            if intent["kind"] not in _RETRIED_ON_RESUME or (result and "error" not in result):
+                break
+            dropped.append(path)
+            del waiting[path]
+        return dropped
+
+
+def _phase(path: str) -> str:
+    """``3/act`` for ``3/act.1/tool.0``."""
+    step, _, rest = path.partition("/")
+    return f"{step}/{rest.partition('/')[0].partition('.')[0]}" if step.isdigit() else step

@@ -1,0 +1,324 @@
+"""All the mutable data of one run, so that agents, engines and models can be shared."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from qitos.checkpoint.saver import CheckpointSaver
+from qitos.core.action import Action
+from qitos.core.data import to_data
+from qitos.core.effects import Effect, current_scope
+from qitos.core.errors import ConfigError, ToolError, UnknownOutcomeError
+from qitos.core.history import History
+from qitos.core.model import Model, ModelProfile, ModelResponse
+from qitos.core.observation import is_error
+from qitos.core.revive import revive
+from qitos.core.secrets import redact
+from qitos.core.state import StateSchema
+from qitos.core.task import Task
+from qitos.core.tokens import TokenCounter, choose_counter
+from qitos.engine.actions import ToolCall
+from qitos.engine.approval import Approver, Permissions
+from qitos.engine.budget import apply_limits, first_budget
+from qitos.engine.conversation import Conversation
+from qitos.engine.gate import Gate, active_scope
+from qitos.engine.hooks import HookCaller, HookContext, ToolHookContext
+from qitos.engine.journal import Journal
+from qitos.engine.meter import Meter
+from qitos.engine.progress import Progress, own_copy, restore_component
+from qitos.engine.prompt import choose_dialect
+from qitos.engine.replay import Replay
+from qitos.engine.start import Start
+from qitos.engine.states import CriticTrace, HandoffTrace, StepRecord
+from qitos.engine.world import World
+from qitos.plugins import create
+
+if TYPE_CHECKING:
+    from qitos.engine.engine import Engine
+
+log = logging.getLogger("qitos")
+
+_RESERVED_EVENTS = frozenset(
+    [
+        "run_start",
+        "run_resume",
+        "run_end",
+        "snapshot",
+        "message",
+        "options",
+        "intent",
+        "result",
+        "step_end",
+    ]
+)
+
+
+def current_run() -> Run | None:
+    scope = current_scope()
+    return scope.run if scope and isinstance(scope.run, Run) else None
+
+
+class RecordedModel(Model):
+    """Stands for the model in a rerun. The gate answers for it."""
+
+    def __init__(self, profile: ModelProfile) -> None:
+        self._profile = profile
+
+    @property
+    def profile(self) -> ModelProfile:
+        return self._profile
+
+    def generate(self, messages: Any, **options: Any) -> ModelResponse:
+        raise ConfigError(
+            f'To go on, the agent needs a model. The run used "{self._profile.name}".'
+        )
+
+
+class Run:
+    def __init__(
+        self,
+        engine: Engine,
+        task: Task | str,
+        state_kwargs: dict[str, Any],
+        start: Start,
+        parent: Run | None = None,
+    ) -> None:
+        self.engine, self.agent, self.start, self.parent = engine, engine.agent, start, parent
+        self.checks_task = isinstance(task, Task)
+        self.task = task if isinstance(task, Task) else Task("task", task)
+        self.state_kwargs = state_kwargs
+        self.run_id = ""
+        self.run_dir: str | None = None
+        self.is_rerun = start.mode == "rerun"
+        self.replay: Replay | None = None
+        self.journal = Journal(None)
+        self.gate = Gate(self)
+        self.hooks = HookCaller(engine.hooks, engine)
+        self.saver: CheckpointSaver | None = None
+
+        recorded = start.record.start["settings"] if start.record else {}
+        self._choose_model(recorded)
+        name = recorded.get("token_counter") or engine.token_counter
+        self.counter: TokenCounter = parent.counter if parent else choose_counter(name)
+        self.permissions: Permissions = engine.permissions or (
+            parent.permissions if parent else Permissions()
+        )
+        self.approver: Approver | None = engine.approve or (parent and parent.approver)
+        self.history_policy = engine.history_policy
+
+        self.state: Any = self.agent.init_state(self.task.objective, **state_kwargs)
+        if not isinstance(self.state, StateSchema):
+            raise ConfigError(
+                f"init_state must return a StateSchema, not {type(self.state).__name__}."
+            )
+        budget = first_budget(engine.budget, self.task, self.state, state_kwargs, start)
+        self.meter: Meter = Meter(budget, parent and parent.meter)
+        self.world: World = World(self, *engine._env_for(self.task), parent and parent.world)
+        self.world.former_workspaces += recorded.get("former_workspaces", start.former_workspaces)
+        self._build_components()
+        dialect = self.profile and choose_dialect(
+            engine.protocol, engine.parser, self.agent, self.profile
+        )
+        self.conversation = Conversation(self, dialect)
+        self.progress = Progress(self)
+
+        self.step_id = 0
+        self.phase = "setup"
+        self.record: StepRecord | None = None
+        self.decision_data: dict[str, Any] = {}
+        self.results: list[Any] = []
+        self.has_answered = False
+        self.verdict: str | None = None
+        self.may_have_changed_files = False
+        self.records: list[StepRecord] = []
+        self.critic_traces: list[CriticTrace] = []
+        self.handoff_traces: list[HandoffTrace] = []
+        self.saved_memory: dict[str, Any] | None = None
+        self.held_events: list[tuple[str, dict[str, Any]]] = []
+        self._memory_writes: list[Callable[[], Any]] = []
+        self._is_compacting = False
+
+    @property
+    def observation(self) -> dict[str, Any]:
+        return {
+            "step_id": self.step_id,
+            "task": self.task.objective,
+            "action_results": self.results,
+            "env": self.world.observed,
+        }
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether the run is replaying something that is wholly recorded."""
+        return self.replay is not None and self.replay.is_finished(self.journal.step)
+
+    @property
+    def has_volatile_memory(self) -> bool:
+        return self.agent.memory is not None and not getattr(self.agent.memory, "durable", False)
+
+    def stateful_components(self) -> Iterator[tuple[str, Any]]:
+        yield "history", self.history
+        yield "selector", self.selector
+        yield from (("search", search) for search in [self.search] if search)
+        yield from (("critic", critic) for critic in self.critics)
+        yield from (("stop", criteria) for criteria in self.stop_criteria)
+
+    def prepare_to_go_live(self) -> None:
+        """Memory in the process is brought to where the replay has come."""
+        self.meter.start_clock()
+        if self.replay and self.replay.trace.step_count > self.replay.trace.first_step:
+            trace = self.replay.trace
+            self.saved_memory = trace.snapshot_at(trace.step_count)["progress"]["memory"]
+        if self.saved_memory and self.has_volatile_memory:
+            restore_component(self.agent.memory, self.saved_memory)
+        for write in self._memory_writes:
+            write()
+
+    def take_limits_before(self, step_id: int) -> None:
+        """A checkpoint may lie beyond resumes that changed the budget."""
+        for resume in self.replay.resumes if self.replay else ():
+            if resume["at"] < step_id:
+                apply_limits(self.meter.budget, self.state, resume["limits"])
+
+    def take_resumes(self) -> None:
+        """Apply what each resume changed, at the step where it took effect."""
+        for resume in self.replay.resumes if self.replay else ():
+            if resume["at"] == self.step_id:
+                apply_limits(self.meter.budget, self.state, resume["limits"])
+                self.conversation.carried.notes += filter(None, [resume["notice"]])
+                self.conversation.carried.unreadable_replies = 0
+                self.meter.parent_exhausted = None
+
+    def notify(self, hook: str, **fields: Any) -> None:
+        record = self.record
+        if record is None or hook not in self.hooks.listeners:
+            return
+        if self.replay and self.replay.resuming and self.replay.is_finished(record.step_id):
+            return
+        context = (ToolHookContext if "tool_name" in fields else HookContext)(
+            step_id=record.step_id,
+            phase=self.phase,
+            state=self.state,
+            observation=self.observation,
+            decision=record.decision,
+            action_results=record.action_results,
+            task=self.task.objective,
+            run_id=self.run_id,
+            record=record,
+            **fields,
+        )
+        self.hooks.call(hook, context)
+
+    # What the contracts in qitos.core ask of the run: see ActiveRun.
+
+    def perform(self, effect: Effect) -> Any:
+        return self.gate.perform(effect)
+
+    def call_model(
+        self,
+        model: Model,
+        generate: Callable[..., ModelResponse],
+        messages: Sequence[Mapping[str, Any]],
+        options: dict[str, Any],
+    ) -> ModelResponse:
+        return self.gate.call_model(model, generate, messages, options)
+
+    def call_tool(self, registry: Any, name: str, args: dict[str, Any]) -> Any:
+        own = None if registry is self.agent.tool_registry else registry
+        call = ToolCall(self, Action(name, args), active_scope(), own)
+        call.admit()
+        call.execute()
+        call.conclude()
+        if is_error(call.result) and call.result.get("status") == "error":
+            raise ToolError(call.result["error"])
+        return call.result
+
+    def write_memory(self, effect: Effect, durable: bool) -> Any:
+        effect.repeatable = not durable
+        try:
+            value = self.gate.perform(effect)
+        except UnknownOutcomeError:
+            return None  # a record that may be missing is better than one stored twice
+        if not (durable or self.world.is_live or self.is_catching_up):
+            self._memory_writes.append(effect.perform)
+        return value
+
+    def calls_answered(self, model: Model) -> int:
+        return self.meter.answered.get(model.profile.name, 0)
+
+    def emit(self, event_type: str, data: Mapping[str, Any]) -> None:
+        if event_type in _RESERVED_EVENTS:
+            raise ConfigError(f'"{event_type}" is one of the journal\'s own event types.')
+        if event_type.startswith("compaction"):
+            self._notify_compaction(event_type, dict(data))
+        if self.is_rerun or self.is_catching_up:
+            return
+        plain = to_data(data)
+        if event_type == "warning":
+            log.warning("%s", plain.get("message"))
+        if self.journal.before_first_write:  # a resumed run that may yet diverge
+            self.held_events.append((event_type, plain))
+        else:
+            self.journal.write(event_type, {"data": plain})
+
+    def stream(self, text: str, channel: str) -> None:
+        self.hooks.call("on_model_delta", redact(text), channel)
+
+    def wants_stream(self) -> bool:
+        return "on_model_delta" in self.hooks.listeners
+
+    def seconds_left(self) -> float | None:
+        return self.meter.seconds_left()
+
+    def is_cancelled(self) -> bool:
+        return self.start.cancelled.is_set() or bool(self.parent and self.parent.is_cancelled())
+
+    def _notify_compaction(self, event_type: str, data: dict[str, Any]) -> None:
+        if event_type in ("compaction_start", "compaction") and not self._is_compacting:
+            self.notify("on_before_compact", payload=data)
+        self._is_compacting = event_type == "compaction_start"
+        if event_type == "compaction":
+            self.notify("on_after_compact", payload=data)
+
+    def _choose_model(self, recorded: Mapping[str, Any]) -> None:
+        model = self.agent._model
+        self.profile: ModelProfile | None = model and model.profile
+        if recorded.get("model"):  # a replay must make its requests as the record did
+            self.profile = revive(ModelProfile, recorded["model"])
+        self.model: Any = model or (self.profile and RecordedModel(self.profile))
+
+    def _build_components(self) -> None:
+        engine, agent = self.engine, self.agent
+        offered = {"llm": self.model, "workspace_root": self.world.workspace}
+
+        def build(kind: str, spec: Any) -> Any:
+            return own_copy(create(kind, spec, **offered))
+
+        suggested = self.profile and self.profile.history
+        given = agent._history
+        self.history: History = build(
+            "history", given if given is not None else suggested or History()
+        )
+        self.search = engine.search and build("search", engine.search)
+        self.selector = own_copy(engine.branch_selector)
+        self.stop_criteria = [own_copy(criteria) for criteria in engine.stop_criteria]
+        self.critics = [build("critic", critic) for critic in engine.critics]
+        taken = {type(critic) for critic in self.critics}
+        own = [build("critic", critic) for critic in agent.build_critics()]
+        self.critics[:0] = [critic for critic in own if type(critic) not in taken]
+
+    def settings(self) -> dict[str, Any]:
+        """What a replay must know of how the run was set up."""
+        return {
+            "budget": dataclasses.asdict(self.meter.budget),
+            "max_steps": self.state.max_steps,
+            "model": self.profile,
+            "token_counter": self.counter.name,
+            "workspace": self.world.workspace,
+            "former_workspaces": self.world.former_workspaces,
+            "env": self.world.env and type(self.world.env).__name__,
+            "arguments": self.engine._recordable_arguments(),
+        }

@@ -1,0 +1,59 @@
+"""Choosing among the candidates of a ``Decision.branch``."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from qitos.core.decision import Decision
+from qitos.core.snapshot import Snapshotting
+
+Candidates = list[Decision[Any]]
+
+
+class BranchSelector(Snapshotting, ABC):
+    @abstractmethod
+    def select(self, candidates: Candidates, state: Any, obs: Any) -> Decision[Any]: ...
+
+
+class FirstCandidateSelector(BranchSelector):
+    def select(self, candidates: Candidates, state: Any, obs: Any) -> Decision[Any]:
+        return candidates[0]
+
+
+class Search(Snapshotting):
+    """The engine expands a branch, scores and prunes the candidates, and selects one.
+
+    If none is left, it calls ``backtrack`` and the step waits.
+    """
+
+    def expand(self, state: Any, obs: Any, seed_decision: Decision[Any]) -> Candidates:
+        return list(seed_decision.candidates)
+
+    def score(self, state: Any, obs: Any, candidates: Candidates) -> list[float]:
+        return [float(candidate.meta.get("score", 0)) for candidate in candidates]
+
+    def prune(self, candidates: Candidates, scores: list[float]) -> Candidates:
+        return candidates
+
+    def select(self, candidates: Candidates, scores: list[float]) -> Decision[Any]:
+        return candidates[scores.index(max(scores))]
+
+    def backtrack(self, state: Any) -> Any:
+        """Return the state to go on from."""
+        return state
+
+
+def search_branch(
+    search: Search, state: Any, obs: Any, branch: Decision[Any]
+) -> Decision[Any] | None:
+    """The candidate that ``search`` picks, or None at a dead end."""
+    candidates = search.expand(state, obs, branch)
+    scores = list(search.score(state, obs, candidates)) if candidates else []
+    kept = search.prune(candidates, scores) if candidates else []
+    if not kept:
+        return None
+    known = {id(candidate): score for candidate, score in zip(candidates, scores, strict=True)}
+    if all(id(candidate) in known for candidate in kept):  # scoring again might call a model
+        return search.select(kept, [known[id(candidate)] for candidate in kept])
+    return search.select(kept, list(search.score(state, obs, kept)))

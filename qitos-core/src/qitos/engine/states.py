@@ -1,0 +1,115 @@
+"""The values that go into a run and come out of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from qitos.core.action import Action
+from qitos.core.decision import Decision
+from qitos.core.errors import ConfigError
+from qitos.core.task import TaskResult
+
+StateT = TypeVar("StateT")
+
+
+@dataclass
+class RuntimeBudget:
+    """Limits are checked between steps. Time counts only while the run is live."""
+
+    max_steps: int = 10
+    max_runtime_seconds: float | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if limit is not None and not (isinstance(limit, int | float) and limit > 0):
+                raise ConfigError(f"{name} must be a positive number, not {limit!r}.")
+
+
+@dataclass
+class StepRecord:
+    """``state_diff`` has ``before`` and ``after`` for each field that changed.
+
+    For a long list that grew it has ``appended`` instead, so that memory stays linear.
+    """
+
+    step_id: int
+    decision: Decision[Any] | None = None
+    observation: dict[str, Any] = field(default_factory=dict)
+    actions: list[Action] = field(default_factory=list)
+    action_results: list[Any] = field(default_factory=list)
+    critic_outputs: list[dict[str, Any]] = field(default_factory=list)
+    state_diff: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class CriticTrace:
+    step_id: int
+    critic_name: str
+    action: str
+    reason: str = ""
+    score: float | None = None
+    instruction_patch: str | None = None
+    state_patch: dict[str, Any] | None = None
+
+
+@dataclass
+class HandoffTrace:
+    step_id: int
+    from_agent: str
+    to_agent: str
+    context_strategy: str
+    messages_passed: int = 0
+
+
+@dataclass
+class EngineResult(Generic[StateT]):
+    """``cost`` is None unless every model call had a price. ``error`` says why a run failed."""
+
+    state: StateT
+    records: list[StepRecord]
+    events: list[dict[str, Any]] = field(repr=False)
+    step_count: int
+    task_result: TaskResult
+    runtime_seconds: float
+    total_tokens: int
+    run_id: str
+    run_dir: str | None
+    critic_traces: list[CriticTrace] = field(default_factory=list)
+    handoff_traces: list[HandoffTrace] = field(default_factory=list)
+    usage: dict[str, Any] = field(default_factory=dict)
+    cost: float | None = None
+    error: str | None = None
+    _snapshot: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def final_result(self) -> Any:
+        return self.task_result.final_result
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self.task_result.stop_reason
+
+
+@dataclass(frozen=True)
+class EngineConfig:
+    agent_name: str
+    model_id: str | None
+    budget_max_steps: int
+    budget_max_runtime_seconds: float | None
+    budget_max_tokens: int | None
+    budget_max_cost: float | None
+    critic_names: tuple[str, ...]
+    stop_criteria_names: tuple[str, ...]
+    protocol_id: str | None
+    tool_count: int
+    has_env: bool
+    has_search: bool
+    has_trace_writer: bool
+    has_checkpoint_store: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)

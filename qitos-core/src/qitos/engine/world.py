@@ -1,0 +1,252 @@
+"""A run's env and toolsets. They start at the first live effect, so a rerun needs neither."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qitos.core.action import Action
+from qitos.core.data import to_data
+from qitos.core.effects import Effect, Leaf, Scope, entered
+from qitos.core.env import Env, EnvStepResult
+from qitos.core.errors import ConfigError, EnvError, QitosRuntimeError, describe_error
+from qitos.core.observation import error_result
+from qitos.core.revive import revive
+from qitos.core.tool import BaseTool, ToolSpec
+from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.plugins import create
+from qitos.tracing.file_store import FileStore
+from qitos.tracing.files import FILE_STORE
+
+if TYPE_CHECKING:
+    from qitos.engine.run import Run
+
+
+class InvalidTask(QitosRuntimeError):
+    """The task cannot start."""
+
+
+class MissingOps(QitosRuntimeError):
+    """A tool needs ops that the env lacks."""
+
+
+class World:
+    """A child run with no env of its own works in its ``parent``'s, and leaves it open."""
+
+    def __init__(
+        self, run: Run, env: Env | None, workspace: str | None, parent: World | None
+    ) -> None:
+        self._run = run
+        self._parent = parent
+        self._borrowed = bool(parent and env is None)
+        self.env: Env | None = parent.env if parent and self._borrowed else env
+        self.tools = ToolRegistry().include(run.agent.tool_registry)
+        self.specs: list[ToolSpec] = self.tools.specs
+        roots = [entry.workspace_root for entry in self.tools if entry.spec.required_ops]
+        root = workspace or getattr(self.env, "workspace_root", None)
+        root = root or (None if self.env else next(filter(None, roots), None))
+        self.workspace: str | None = root and os.path.realpath(root)
+        self.former_workspaces: list[str] = parent.former_workspaces if parent else []
+        self.saved_env: Any = None
+        self.files: str | None = None
+        self.observed: dict[str, Any] = {}
+        self.is_terminal = False
+        self._is_observable = False
+        self._last_step: EnvStepResult | None = None
+        self.is_live = False
+        self._lock = threading.RLock()
+        self._cleanup = ExitStack()
+        self._own_hosts: dict[str, Env] = {}
+
+    def open(self) -> None:
+        gate, task = self._run.gate, self._run.task
+        if self._run.checks_task:
+            gate.perform(Effect("setup", "task", self._check_task, repeatable=True))
+        extras: dict[str, Any] = {}
+
+        def start() -> dict[str, Any]:
+            found = self._start()
+            extras.update(self.save_files())
+            return found
+
+        result = gate.settle(Effect("setup", "start", start, task.id, repeatable=True), extras)
+        found, self.files = result["value"], result.get("files", self.files)
+        discovered = [revive(ToolSpec, spec) for spec in found.get("tools", ())]
+        self.specs = self.specs + discovered
+        for spec in () if self.is_live else discovered:
+            self.tools.register(BaseTool(spec))  # stands in until the run goes live
+        self._is_observable = found.get("observable", False)
+        self._see(found.get("observation", {}))
+
+    def go_live(self) -> None:
+        if self.is_live:
+            return
+        with self._lock, entered(Scope(self._run, "setup", Leaf("setup"))):
+            if not self.is_live:
+                self._start()
+
+    def close(self) -> None:
+        with entered(Scope(self._run, "teardown", Leaf("setup"))):
+            self._cleanup.close()
+
+    def observe(self) -> None:
+        def look() -> dict[str, Any]:
+            assert self.env is not None
+            state = self._run.state
+            terminal = bool(self.env.is_terminal(state, self._last_step))
+            return {**vars(self.env.observe(state)), "terminal": terminal}
+
+        if self._is_observable:
+            seen = self._run.gate.perform(Effect("env", "observe", look, repeatable=True))
+            self.is_terminal = seen["terminal"]
+            self._see(seen["data"])
+
+    @property
+    def takes_actions(self) -> bool:
+        return _overrides(self.env, "step")
+
+    def step(self, action: Action) -> dict[str, Any]:
+        """Live only: give the env an action that no tool has the name of."""
+        assert self.env is not None
+        outcome = self._last_step = self.env.step(action, self._run.state)
+        facts = {"observation": outcome.observation.data, "done": outcome.done}
+        facts |= {"reward": outcome.reward, "info": outcome.info}
+        return error_result(outcome.error, **facts) if outcome.error else facts
+
+    def ops_for(self, entry: RegisteredTool) -> dict[str, Any]:
+        """Live only: the ops that the tool has declared, narrowed to its root."""
+        env = self._env_for(entry)
+        ops = {group: env and env.get_ops(group) for group in entry.spec.required_ops}
+        if self.env and (folder := self._folder_of(entry)) != ".":
+            return {g: o.within(folder) if hasattr(o, "within") else o for g, o in ops.items()}
+        return ops
+
+    def env_if_changed(self) -> dict[str, Any]:
+        if not (self.is_live and self.env and _overrides(self.env, "snapshot")):
+            return {}
+        snapshot = to_data(self.env.snapshot())
+        return {} if snapshot == self.saved_env else {"env": snapshot}
+
+    def save_files(self) -> dict[str, str]:
+        """Live only: save the workspace, if the run keeps snapshots."""
+        run_dir = self._run.run_dir
+        if not (self._run.engine.snapshots and self.workspace and run_dir):
+            return {}
+        excluded = [run_dir, os.path.dirname(run_dir)]
+        self.files = FileStore(Path(run_dir, FILE_STORE), excluded).save(self.workspace)
+        return {"files": self.files}
+
+    def _see(self, data: dict[str, Any]) -> None:
+        if data != self.observed:
+            self.observed, self._run.conversation.carried.env_is_news = data, True
+
+    def _start(self) -> dict[str, Any]:
+        if self._parent:
+            self._parent.go_live()
+        self._run.prepare_to_go_live()
+        try:
+            found = self._start_env() | self._start_toolsets()
+        except QitosRuntimeError:
+            raise
+        except Exception as error:
+            raise EnvError(f"Setting up failed: {describe_error(error)}") from error
+        for entry in self.tools:
+            self._check_ops(entry)
+        self.is_live = True
+        return found
+
+    def _start_env(self) -> dict[str, Any]:
+        env = self.env
+        if env is None:
+            return {}
+        if self._borrowed:
+            first = env.observe(self._run.state)
+        else:
+            self._cleanup.callback(env.close)
+            first = env.reset(task=self._run.task, workspace=self.workspace)
+        if self.saved_env is not None and _overrides(env, "restore"):
+            env.restore(self.saved_env)
+            first = env.observe(self._run.state)
+        observable = any(_overrides(env, name) for name in ("observe", "step", "is_terminal"))
+        return {"observation": first.data if first else {}, "observable": observable}
+
+    def _start_toolsets(self) -> dict[str, Any]:
+        run = self._run
+        context = {
+            "run_id": run.run_id,
+            "task": run.task,
+            "env": self.env,
+            "workspace": self.workspace,
+        }
+        tools = ToolRegistry().include(run.agent.tool_registry)
+        known = len(tools.specs)
+        tools.setup(context)
+        self._cleanup.callback(tools.teardown, context)
+        self.tools = tools
+        return {"tools": tools.specs[known:]}
+
+    def _check_ops(self, entry: RegisteredTool) -> None:
+        for group in entry.spec.required_ops:
+            env = self._env_for(entry)
+            if env is None or not env.has_ops(group):
+                lack = (
+                    f"the env {type(env).__name__} has none"
+                    if env
+                    else "the run has no env or workspace"
+                )
+                raise MissingOps(f'The tool "{entry.spec.name}" needs "{group}" ops, and {lack}.')
+        if self.env and entry.spec.required_ops:
+            self._folder_of(entry)
+
+    def _env_for(self, entry: RegisteredTool) -> Env | None:
+        root = entry.workspace_root
+        if self.env or not root or not entry.spec.required_ops:
+            return self.env
+        with self._lock:
+            if root not in self._own_hosts:
+                host = self._own_hosts[root] = create("env", "host", workspace_root=root)
+                self._cleanup.callback(host.close)
+                host.reset(task=self._run.task)
+            return self._own_hosts[root]
+
+    def _folder_of(self, entry: RegisteredTool) -> str:
+        """Where a tool's own root lies in the env's workspace."""
+        root = entry.workspace_root
+        if root in (None, ".") or not self.workspace:
+            return "."
+        path = Path(os.path.realpath(str(root)))
+        for base in (self.workspace, *self.former_workspaces):
+            if path.is_relative_to(base):
+                return path.relative_to(base).as_posix()
+        raise ConfigError(
+            f'The tool "{entry.spec.name}" has the workspace_root {root}, which is outside the '
+            f"run's workspace {self.workspace}. Leave it out, or choose a folder inside."
+        )
+
+    def _check_task(self) -> None:
+        task = self._run.task
+        if problems := task.problems(self.workspace):
+            raise InvalidTask(" ".join(problems))
+        for resource in task.resources:
+            if resource.mount_to and (source := resource.locate(self.workspace)):
+                self._mount(source, resource.mount_to)
+
+    def _mount(self, source: str, mount_to: str) -> None:
+        target = Path(os.path.realpath(Path(self.workspace or ".", mount_to)))
+        if not self.workspace or not target.is_relative_to(self.workspace):
+            raise InvalidTask(f'mount_to "{mount_to}" must be a place inside the run\'s workspace.')
+        if target.exists() and target.samefile(source):
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.isdir(source):
+            shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+        else:
+            shutil.copy(source, target)
+
+
+def _overrides(env: Env | None, method: str) -> bool:
+    return getattr(type(env), method, None) not in (None, getattr(Env, method))

@@ -1,0 +1,44 @@
+"""Snapshots as JSON: the history messages and memory records in them are tagged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qitos.core.data import to_data
+from qitos.core.history import HistoryMessage
+from qitos.core.memory import MemoryRecord
+from qitos.core.message import Message
+
+_MESSAGE, _RECORD, _LITERAL = _TAGS = "$message", "$record", "$literal"
+
+
+def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
+    """``refer`` gives what stands for a message: itself, or its place in a pool."""
+    if isinstance(value, HistoryMessage):
+        return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata)]}
+    if isinstance(value, MemoryRecord):
+        return {_RECORD: to_data(value)}
+    if isinstance(value, list):
+        return [pack(item, refer) for item in value]
+    if isinstance(value, dict):
+        packed = {str(key): pack(item, refer) for key, item in value.items()}
+        looks_tagged = len(packed) == 1 and next(iter(packed)) in _TAGS
+        return {_LITERAL: [*next(iter(packed.items()))]} if looks_tagged else packed
+    return to_data(value)
+
+
+def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> Any:
+    if isinstance(value, list):
+        return [unpack(item, look_up) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1:
+        if _MESSAGE in value:
+            reference, step_id, metadata = value[_MESSAGE]
+            return HistoryMessage.from_wire(look_up(reference), step_id, metadata)
+        if _RECORD in value:
+            return MemoryRecord(**value[_RECORD])
+        if _LITERAL in value:
+            return {value[_LITERAL][0]: unpack(value[_LITERAL][1], look_up)}
+    return {key: unpack(item, look_up) for key, item in value.items()}
