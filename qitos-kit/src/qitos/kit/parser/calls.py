@@ -13,12 +13,13 @@ from qitos.kit.parser.reply import CutOff, Malformed, Reply, normalize
 NAME = r"\w(?:[\w/-]|[.:]{1,2}(?=\w))*+"
 NOTHING = (
     r"[(\[]?(?:none|null|nil|nothing|n/a|not (?:needed|required|applicable)"
-    r"|no (?:further |more )?(?:action|tool)s?|(?:answer|respond|reply) directly|[-—–]++(?=[ \t\r]*+$))"
+    r"|no (?:further |more )?(?:action|tool)s?|(?:answer|respond|reply) directly"
+    r"|[-—–]++(?=[ \t\r]*+$))"
     r"(?![\w/-]|[.:]\w|\((?!\)))"
 )
 """What models write in an action field that they do not use."""
 
-NAME_KEYS = ("name", "tool", "toolname", "function", "functionname", "action", "actionname")
+NAME_KEYS = ("tool", "toolname", "function", "functionname", "name", "action", "actionname")
 ARGUMENT_KEYS = (
     *("args", "arguments", "parameters", "params", "input", "inputs", "kwargs"),
     *("actioninput", "actionargs", "toolinput", "toolargs", "toolarguments"),
@@ -174,8 +175,8 @@ def _from_mapping(reply: Reply, data: Mapping[str, Any], position: int) -> list[
             raise Malformed(f'the arguments of {name} must be in "args"', position)
         return [Action(name, beside)]
     filled = [data[key] for key in given if data[key] not in (None, "", {}, [])]
-    if len(filled) > 1:
-        raise Malformed(f"{name} was given two sets of arguments", position)
+    if len(filled) > 1 or (beside.keys() - {*given, "id", "type"}) & declared.keys():
+        raise Malformed(f'all the arguments of {name} must be in one "args"', position)
     return [Action(name, arguments_from(reply, name, filled[0] if filled else None, position))]
 
 

@@ -109,12 +109,16 @@ def _unquoted_arguments(reply: Reply, tool: str, flat: re.Match[str]) -> dict[st
     if before or len(set(keys)) < len(keys) or not is_known:
         raise Malformed(f"the strings given to {tool} have lost their quotes", flat.end())
     args = {
-        key: json.loads(value) if _SCALAR.fullmatch(value.strip()) else value
+        key: value if _is_text(value, declared.get(key)) else json.loads(value)
         for key, value in zip(keys, values, strict=True)
     }
     if any(isinstance(value, str) for value in args.values()):
         reply.repair("lost_quotes")
     return args
+
+
+def _is_text(value: str, schema: Any) -> bool:
+    return "string" in markup.types_of(schema) or not _SCALAR.fullmatch(value.strip(" "))
 
 
 def _json_arguments(

@@ -18,7 +18,7 @@ _KEY = r"""(?:"[^"\n]{0,99}+"|'[^'\n]{0,99}+'|“[^”\n]{0,99}+”|\w{1,99}+)\s
 _MARKS = compile_marks(
     json=rf"""(?:\[\s*+)?\{{(?=\s*+(?:{_KEY}|//|/\*|\#\s|["'][\w ]{{0,99}}+["']?\s*+\Z))""",
     unfinished=rf"{LINE_START}(?:\[\s*+)?[{{\[](?=\s*+\Z)",
-    foreign=r"<function=|<invoke\s|^action(?: input)?:(?![ \t]*+\r?\n|[ \t]*+\{\s*+\"(?:name|tool)\")",
+    foreign=rf"<function=|<invoke\s|^action input:|^action: ?{calls.NAME}\(",
 )
 _KEYS_SEEN = re.compile(r"""(?<![\w-])([\w-]++)["'”]?\s*+[:：]""")
 _CALL_LISTS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "tooluse")

@@ -24,7 +24,7 @@ _TAG = re.compile(
     r"""(?P<attributes>(?:[^<>"'/]++|"[^"]*+"|'[^']*+'|/(?!>))*+)(?P<empty>/?)>"""
 )
 _ATTRIBUTE = re.compile(
-    r"""(?<![\w.:-])([\w.:-]*+)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|“([^”]*+)”|([^\s"']++))"""
+    r"""(?<![\w.:-])([\w.:-]*+)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|“([^“”]*+)”|([^\s"']++))"""
 )
 _BETWEEN = r"(?:\s++|<!--(?:[^-]|-(?!->))*+-->)*+"
 _SPACE = re.compile(_BETWEEN)
@@ -146,7 +146,7 @@ def value_of(reply: Reply, element: Element, schema: Any, *, xml: bool) -> Any:
     """An argument: text, unless its tags or its schema say that it has parts."""
     if is_json(element):
         return read_embedded(reply, element.body, element.end)
-    body, kinds = element.body, _types(schema)
+    body, kinds = element.body, types_of(schema)
     has_parts = M3_PREFIX in body if element.tag.prefixed else kinds & {"array", "object"}
     if has_parts and "string" not in kinds and (parts := inner_elements(reply, element, cdata=xml)):
         return _structure(reply, parts, schema if isinstance(schema, dict) else {}, xml)
@@ -158,18 +158,18 @@ def value_of(reply: Reply, element: Element, schema: Any, *, xml: bool) -> Any:
 
 def _structure(reply: Reply, parts: list[Element], schema: dict[str, Any], xml: bool) -> Any:
     names = [part.tag.name for part in parts]
-    if "array" in _types(schema) or set(names) == {"item"} or len(set(names)) < len(names):
+    if "array" in types_of(schema) or set(names) == {"item"} or len(set(names)) < len(names):
         return [value_of(reply, part, schema.get("items"), xml=xml) for part in parts]
     fields = schema.get("properties", {})
     return {p.tag.name: value_of(reply, p, fields.get(p.tag.name), xml=xml) for p in parts}
 
 
-def _types(schema: Any) -> set[str]:
+def types_of(schema: Any) -> set[str]:
     if not isinstance(schema, dict):
         return set()
     kind = schema.get("type", "object" if "$ref" in schema else [])
     own = {kind} if isinstance(kind, str) else set(kind)
-    return own.union(*map(_types, schema.get("anyOf", ())))
+    return own.union(*map(types_of, schema.get("anyOf", ())))
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -192,7 +192,7 @@ def _heights(body: str) -> Iterator[int]:
     names: list[str] = []
     tallest = [0]
     still_open: Counter[str] = Counter()
-    for closes, name, _ in _BOUNDARY.findall(body):
+    for closes, name, _ in _BOUNDARY.findall(body.lower()):
         if not closes:
             names.append(name)
             tallest.append(0)

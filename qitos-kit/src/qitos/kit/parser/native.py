@@ -32,7 +32,10 @@ _MARKS = compile_marks(
     **_CALLS,
     block_end=rf"{M3}</{_BLOCK}\s*+>|<\|tool_calls?_section_end\|>|<tool_call\|>",
     json=r"""(?:\[\s*+)?\{(?=\s*+["'](?:name|type|id|function|arguments|parameters)["']\s*+:)""",
-    final=rf"(?:{_SPEAKER})?<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>|(?-i:assistantfinal)",
+    final=(
+        rf"(?:{_SPEAKER})?<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>"
+        r"|(?-i:assistantfinal)"
+    ),
     token=(
         rf"(?:{_SPEAKER})?<\|channel\|>commentary<\|message\|>|<\|(?:end|call|return)\|>"
         r"|(?-i:assistantcommentary|\A(?:final|commentary)(?=[A-Z]))"
@@ -72,6 +75,7 @@ class _NativeScan(Scan):
         super().__init__(reply, marks, start)
         self.is_block_open = False
         self.prose_until = start
+        self.reads_bare_json = bool(reply.tools)
 
     def read(self, mark: re.Match[str]) -> int:
         kind = mark.lastgroup
@@ -183,16 +187,16 @@ class _NativeScan(Scan):
     def _bare_json(self, mark: re.Match[str]) -> int:
         """Without markup, an object is a call only if it names a known tool and stands apart."""
         start, mended = mark.start(), dict(self.reply.repairs)
-        if start < self.prose_until or not (self.reply.tools or self.is_block_open):
+        if start < self.prose_until or not self.reads_bare_json:
             return mark.end()
         reader = LiteralReader(self.reply, start)
         try:
             data = reader.value()
-        except (CutOff, Malformed):
+        except (CutOff, Malformed) as fault:
             named = _NAMED.search(self.text, start, reader.position + 1)
             if self.is_block_open or self.acts or (named and self._is_tool(named[1])):
                 raise
-            data = None
+            data, self.reads_bare_json = None, not isinstance(fault, CutOff)
         end = max(reader.position, mark.end())
         items = data if isinstance(data, list) else [data]
         if all(map(self._is_known_call, items)) and not self.is_in_sentence(start, end):

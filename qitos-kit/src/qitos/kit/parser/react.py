@@ -26,6 +26,7 @@ _ANSWER_AS_ACTION = re.compile(
     re.I | re.S,
 )
 _QUOTED_LABEL = re.compile(r"[ \t]{2}|\t|[ ]?(?:[-*+•] |[>`]|\d)")
+_SENTENCE_END = re.compile(r"[`.\s]*+\Z")
 _FENCES = re.compile(FENCE, re.M)
 
 
@@ -47,6 +48,7 @@ def _marks(keys: Keys) -> re.Pattern[str]:
     def inline(names: tuple[str, ...]) -> str:
         return rf"(?:(?<=[.!?] )|(?<=[。！？]))(?=(?-i:[^a-z])){spellings(names)}[:：]"
 
+    stubs = [keys.action[0][:length] for length in range(3, len(keys.action[0]))] + [keys.action[0]]
     return compile_marks(
         action=label(keys.action),
         final=label(keys.final),
@@ -54,6 +56,7 @@ def _marks(keys: Keys) -> re.Pattern[str]:
         reflection=label(keys.reflection),
         inline_action=inline(keys.action[:1]),
         inline_final=inline(keys.final[:1]),
+        unfinished=rf"^(?:{'|'.join(map(re.escape, stubs))})\Z",
         foreign=f"{LINE_START}(?:{CALL_OPENERS})",
     )
 
@@ -71,6 +74,8 @@ class _ReActScan(Scan):
 
     def read(self, mark: re.Match[str]) -> int:
         kind = str(mark.lastgroup)
+        if kind == "unfinished":
+            raise CutOff("an action")
         if kind == "foreign":  # its values may hold labels, and another parser reads it
             self.closed = True
         elif kind.startswith("inline"):
@@ -115,31 +120,24 @@ class _ReActScan(Scan):
 
     def _inline(self, mark: re.Match[str]) -> int:
         """A label in the middle of a line counts only on the reply's last line."""
-        if self.drafts or self.text.find("\n", mark.end(), self._end) >= 0:
+        if self.drafts or mark.start() < self.reply.last_line:
             return mark.end()
         self._begin_field(mark)
         self.reply.repair("inline_label")
         if mark.lastgroup == "inline_final":
             return self._final(mark, aside=False)
         end = self._action(mark, aside=False)
-        if not self.answer and self.text[end : self._end].strip("`. "):
+        if not self.answer and not _SENTENCE_END.match(self.text, end):
             self.drafts.clear()  # "Action: drop() would be unwise"
             self.closed = True
-        return end
-
-    @functools.cached_property
-    def _end(self) -> int:
-        end = len(self.text)
-        while end and self.text[end - 1].isspace():
-            end -= 1
         return end
 
     def _action(self, label: re.Match[str], aside: bool) -> int:
         start = label.end()
         if _NO_ACTION.match(self.text, start) or label_follows(self.text, start, self.marks):
             return start
-        disguised = _ANSWER_AS_ACTION.match(self.text, start)
-        if disguised and not self.drafts:
+        may_answer = not self.drafts and not {"finish", "final_answer"} & self.reply.tools.keys()
+        if may_answer and (disguised := _ANSWER_AS_ACTION.match(self.text, start)):
             self.reply.repair("foreign_shape")
             self.closed = True
             if disguised[1]:

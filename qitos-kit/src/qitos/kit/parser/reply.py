@@ -60,6 +60,11 @@ class Reply:
         return list(self.tools[tool].parameters.get("required", ())) if tool in self.tools else []
 
     @cached_property
+    def last_line(self) -> int:
+        """Where the last line with any text begins."""
+        return self.text.rstrip().rfind("\n") + 1
+
+    @cached_property
     def fences_are_balanced(self) -> bool:
         return len(re.findall(FENCE, self.text, re.M)) % 2 == 0
 

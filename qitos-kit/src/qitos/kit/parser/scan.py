@@ -44,7 +44,7 @@ _HARMONY_END = re.compile(
 )
 _STRIPPED_HARMONY_END = re.compile(r"assistantfinal|(?=assistant(?:commentary|analysis| to=))")
 _NEARBY_CLOSER = re.compile(rf"[^\n<]{{0,200}}+(?:{_CLOSER})", re.I)
-_MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]|\s*+\Z")
+_MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]")
 
 LINE_START = (
     r"(?:^|(?<=[\r>▷\]l])(?:(?<=\r)|(?<=think[>▷\]])|(?<=thinking>)|(?<=thought>)|(?<=reasoning>)"
@@ -127,7 +127,7 @@ class Scan(ABC):
             elif mark.lastgroup == "opener":
                 position = self._skip_reasoning(mark)
             elif mark.lastgroup == "closer":
-                if not self.is_mention(*mark.span()) and not self._is_in_example():
+                if self.acts or not (self.is_mention(*mark.span()) or self._is_in_example()):
                     return position
             elif mark.lastgroup == "observation":
                 self.observe(mark.start())
@@ -159,10 +159,8 @@ class Scan(ABC):
         before = self.text[max(start - 2, 0) : start]
         if before[-1:] in ("`", '"', "'") and self.text.startswith(before[-1], end):
             return True
-        if before[1:] != " " or not before[0].isalpha():
-            return False
-        after = _MID_SENTENCE.match(self.text, end)
-        return bool(after and (after[0].strip() or (self.closed and not self.acts)))
+        follows_word = before[1:] == " " and before[0].isalpha()
+        return follows_word and bool(_MID_SENTENCE.match(self.text, end))
 
     def is_in_sentence(self, start: int, end: int) -> bool:
         before = self.text[max(start - 80, self.start) : start].rpartition("\n")[2].strip(" \t`")
@@ -193,9 +191,9 @@ class Scan(ABC):
             adjacent = _LAYOUT.fullmatch(self.text, first.end, draft.start)
             if first.actions and (adjacent or draft.joins):
                 first.actions += draft.actions
-                first.end = draft.end
             elif (first.actions, first.answer) != (draft.actions, draft.answer):
                 raise Malformed("the reply holds more than one decision", draft.start)
+            first.end = draft.end
         return first
 
     def _is_in_example(self) -> bool:
@@ -245,6 +243,8 @@ class ScanningParser(BaseParser[Action]):
         try:
             reply = Reply(_checked(raw_output), (context or {}).get("tools") or {})
             decision = self._decide(reply)
+        except RecursionError:  # values inside strings inside values, each within the limit
+            return Decision.wait(meta={"parser_error": str(TooDeep())})
         except Unreadable as fault:
             return Decision.wait(meta={"parser_error": str(fault)})
         if reply.repairs and "parser_error" not in decision.meta:

@@ -43,7 +43,8 @@ To use tools, write one <invoke> for each call, then stop and wait for the resul
 <parameter name="arg_name">value</parameter>
 </invoke>
 </minimax:tool_call>
-Write text as it is, and lists and objects as JSON. When you know the answer, say it in plain text."""
+Write text as it is, and lists and objects as JSON.
+When you know the answer, say it in plain text."""
 
     def parser(self) -> MiniMaxToolCallParser:
         return MiniMaxToolCallParser()
@@ -60,7 +61,8 @@ Write text as it is, and lists and objects as JSON. When you know the answer, sa
 def _reply(decision: Decision[Any], calls: list[str]) -> str:
     if decision.mode == "final":
         return write_text(decision.final_answer)
-    return "\n".join([write_prose(decision.rationale), *calls] if decision.rationale else calls)
+    thought = [f"<think>{write_prose(decision.rationale)}</think>"] if decision.rationale else []
+    return "\n".join(thought + calls)
 
 
 def _invoke(action: Action) -> str:

@@ -12,7 +12,7 @@ from qitos.kit.parser.strings import quote
 
 # What could end a raw value early, or change how it is read.
 _STRUCTURAL = re.compile(r"</?(?:parameter|keystrokes)|<!\[CDATA\[|\]<\]minimax", re.I)
-_TAG = re.compile(r"<[^\s<>`]{1,40}>|\[/?think\]|◁/?think▷", re.I)
+_TAG = re.compile(r"<[^\s<>`][^<>`]{0,120}>|\[/?think\]|◁/?think▷", re.I)
 
 
 def actions_of(decision: Decision[Any], protocol: str, *, can_wait: bool = False) -> list[Action]:
