@@ -1,4 +1,4 @@
-"""An EPUB's chapters in reading order. Nothing is extracted, and all that is inflated is bounded."""
+"""An EPUB's chapters in reading order. Nothing is extracted, and inflating is bounded."""
 
 from __future__ import annotations
 

@@ -109,7 +109,7 @@ def _sarif_rule(finding: Finding) -> dict[str, Any]:
 
 def _sarif_result(finding: Finding) -> dict[str, Any]:
     text = "\n\n".join(filter(None, (finding["title"], finding.get("description"))))
-    result = {
+    result: dict[str, Any] = {
         "ruleId": _rule_id(finding),
         "level": _SARIF_LEVELS[finding["severity"]],
         # Even a plain SARIF message reads [text](target) as a link.

@@ -4,36 +4,27 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
-from qitos.core.tool import ToolOptions, ToolPermission, tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool._epub_book import open_book
+from qitos.kit.workspace.base import READS, Result, WorkspaceToolSet, method_tool
 
 SNIPPET_CHARS = 400
 MAX_QUERY_WORDS = 30
 
-_READING: ToolOptions = {
-    "permissions": ToolPermission(filesystem_read=True),
-    "read_only": True,
-    "concurrency_safe": True,
-}
 
-
-class EpubToolSet(ToolSet):
+class EpubToolSet(WorkspaceToolSet):
     """List, read and search the chapters of EPUB books."""
 
     name = "epub"
 
-    def __init__(self, workspace_root: str = ".") -> None:
-        self.workspace_root = workspace_root
-
-    @tool(**_READING)
-    def list_chapters(self, path: str, *, file_ops: FileOps) -> dict[str, Any]:
+    @method_tool(**READS)
+    def list_chapters(self, path: str, *, file_ops: FileOps) -> Result:
         """List the chapters of an EPUB in reading order. They count from 0."""
         with open_book(file_ops, path) as book:
             chapters = [
@@ -43,7 +34,7 @@ class EpubToolSet(ToolSet):
         about = {"path": book.name, "title": book.title, "authors": book.authors}
         return {"status": "success", **about, "chapters": chapters}
 
-    @tool(**_READING)
+    @method_tool(**READS)
     def read_chapter(
         self,
         path: str,
@@ -52,7 +43,7 @@ class EpubToolSet(ToolSet):
         offset: Annotated[int, Field(ge=0)] = 0,
         *,
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Read the text of one chapter of an EPUB.
 
         Args:
@@ -75,7 +66,7 @@ class EpubToolSet(ToolSet):
             **({"next_offset": end} if end < total else {}),
         }
 
-    @tool(**_READING)
+    @method_tool(**READS)
     def search(
         self,
         path: str,
@@ -83,7 +74,7 @@ class EpubToolSet(ToolSet):
         top_k: Annotated[int, Field(ge=1, le=100)] = 5,
         *,
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Find the passages of an EPUB that best match some words or a phrase."""
         words = re.findall(r"\w+", query)
         if not 0 < len(words) <= MAX_QUERY_WORDS:

@@ -6,6 +6,8 @@ import hashlib
 import itertools
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -14,27 +16,23 @@ from pydantic import Field
 from qitos.core.data import shorten
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
-from qitos.core.tool import ToolPermission, tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.core.tool_registry import ToolRegistry
+from qitos.kit.workspace.base import EDITS, READS, Result, WorkspaceToolSet, method_tool
+from qitos.kit.workspace.text import require_at_most
 
 MAX_NOTEBOOK_BYTES = 100_000_000
 MAX_SOURCE_CHARS = 20_000
 MAX_OUTPUT_CHARS = 2_000
 
-_READ = ToolPermission(filesystem_read=True)
-_EDIT = ToolPermission(filesystem_read=True, filesystem_write=True)
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class NotebookToolSet(ToolSet):
+class NotebookToolSet(WorkspaceToolSet):
     """Read Jupyter notebooks, and replace or insert their cells."""
 
     name = "notebook"
 
-    def __init__(self, workspace_root: str = ".") -> None:
-        self.workspace_root = workspace_root
-
-    @tool(permissions=_READ, read_only=True, concurrency_safe=True)
+    @method_tool(**READS)
     def read_notebook(
         self,
         path: str,
@@ -42,7 +40,7 @@ class NotebookToolSet(ToolSet):
         cell_limit: Annotated[int, Field(ge=1)] = 20,
         *,
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Read the cells of a Jupyter notebook with their outputs. Cells count from 0."""
         cells = _Notebook.load(file_ops, path).cells
         if cell_start:
@@ -57,13 +55,12 @@ class NotebookToolSet(ToolSet):
             "truncated": is_cut or cell_start + cell_limit < len(cells),
         }
 
-    @tool(permissions=_EDIT, idempotent=True)
+    @method_tool(idempotent=True, permissions=EDITS["permissions"])
     def replace_notebook_cell(
         self, path: str, cell_index: int, source: str, *, file_ops: FileOps
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Replace the source of a notebook cell, and clear its outputs. Cells count from 0."""
-        with file_ops.lock(path):
-            notebook = _Notebook.load(file_ops, path)
+        with _editing(file_ops, path) as notebook:
             _check_index(cell_index, len(notebook.cells) - 1, "cell_index")
             cell = notebook.cells[cell_index]
             cell["source"] = _lines(source)
@@ -71,7 +68,7 @@ class NotebookToolSet(ToolSet):
                 cell.update(execution_count=None, outputs=[])
             return notebook.save(file_ops, cell_index)
 
-    @tool(permissions=_EDIT)
+    @method_tool(**EDITS)
     def insert_notebook_cell(
         self,
         path: str,
@@ -80,14 +77,13 @@ class NotebookToolSet(ToolSet):
         index: int | None = None,
         *,
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Insert a cell into a notebook.
 
         Args:
             index: The new cell's position, from 0. Leave it out, or give -1, to add at the end.
         """
-        with file_ops.lock(path):
-            notebook = _Notebook.load(file_ops, path)
+        with _editing(file_ops, path) as notebook:
             index = len(notebook.cells) if index is None or index == -1 else index
             _check_index(index, len(notebook.cells), "index")
             notebook.cells.insert(index, notebook.new_cell(cell_type, source))
@@ -96,6 +92,13 @@ class NotebookToolSet(ToolSet):
 
 def notebook_tools(workspace_root: str = ".") -> ToolRegistry:
     return ToolRegistry().include(NotebookToolSet(workspace_root))
+
+
+@contextmanager
+def _editing(file_ops: FileOps, path: str) -> Iterator[_Notebook]:
+    file_ops.read(path, limit=0)  # locking would make the folders of a mistyped path
+    with file_ops.lock(path):
+        yield _Notebook.load(file_ops, path)
 
 
 @dataclass
@@ -109,8 +112,7 @@ class _Notebook:
     @classmethod
     def load(cls, file_ops: FileOps, path: str) -> _Notebook:
         path = file_ops.relative(path)
-        if (info := file_ops.stat(path)) and info.size > MAX_NOTEBOOK_BYTES:
-            raise ToolError(f"{path} is over the limit of {MAX_NOTEBOOK_BYTES:,} bytes.")
+        require_at_most(file_ops, path, MAX_NOTEBOOK_BYTES)
         original = file_ops.read(path)
         try:
             data = json.loads(original)
@@ -170,7 +172,12 @@ class _Notebook:
         old = self.original.decode(encoding, "surrogatepass")
         indent = re.match(r"\s*\{\r?\n([ \t]*)", old)
         escaped = old.isascii() and re.search(r"\\u(?!00[0-7])", old) is not None
-        text = json.dumps(self.data, indent=indent[1] if indent else None, ensure_ascii=escaped)
+        text = json.dumps(
+            self.data,
+            indent=indent[1] if indent else None,
+            separators=None if '": ' in old[:100] else (",", ":"),
+            ensure_ascii=escaped,
+        )
         text = text.replace("\n", "\r\n" if "\r\n" in old else "\n") + old[len(old.rstrip()) :]
         return text.encode(encoding, "backslashreplace")
 

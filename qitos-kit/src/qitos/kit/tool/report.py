@@ -1,4 +1,4 @@
-"""Collecting findings during a run, and writing them up."""
+"""Findings, kept in ``state.metadata["report"]``, and the reports written from them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from qitos.core.data import clean_text
-from qitos.core.effects import current_scope
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
-from qitos.core.tool import ToolPermission, tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.core.tool import ToolPermission
+from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool import _report_formats as formats
+from qitos.kit.workspace.base import Result, WorkspaceToolSet, method_tool
 
 DEFAULT_TITLE = "Assessment report"
 
@@ -33,19 +33,12 @@ Severity = Annotated[
 Format = Annotated[Literal["markdown", "json", "sarif"], BeforeValidator(_normalized)]
 
 
-class ReportToolSet(ToolSet):
-    """Record findings, and write them as Markdown, JSON or SARIF.
-
-    A run keeps its own in `state.metadata["report"]`. Calls outside any run share one list.
-    """
+class ReportToolSet(WorkspaceToolSet):
+    """Record findings, and write them as Markdown, JSON or SARIF."""
 
     name = "report"
 
-    def __init__(self, workspace_root: str = ".") -> None:
-        self.workspace_root = workspace_root
-        self._outside_runs: dict[str, Any] = {}
-
-    @tool(idempotent=True)
+    @method_tool(idempotent=True)
     def finding_add(
         self,
         title: str,
@@ -61,7 +54,7 @@ class ReportToolSet(ToolSet):
         references: list[str] | None = None,
         *,
         runtime_context: Mapping[str, Any],
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Record one finding for the report.
 
         Args:
@@ -74,13 +67,13 @@ class ReportToolSet(ToolSet):
         place = {"file": file, "line": line, "affected_component": affected_component}
         given = {**texts, **place, "cwe": cwe, "cve": cve, "references": references}
         fields = {"title": title, "severity": severity, **{k: v for k, v in given.items() if v}}
-        findings = self._report(runtime_context).setdefault("findings", [])
+        findings = _report(runtime_context).setdefault("findings", [])
         finding = next((f for f in findings if f == {"id": f["id"], **fields}), None)
         if finding is None:
             findings.append(finding := {"id": f"F-{len(findings) + 1:03}", **fields})
         return {"status": "success", "id": finding["id"], "total_findings": len(findings)}
 
-    @tool(idempotent=True)
+    @method_tool(idempotent=True)
     def summary_generate(
         self,
         title: str = DEFAULT_TITLE,
@@ -90,16 +83,16 @@ class ReportToolSet(ToolSet):
         overview: str = "",
         *,
         runtime_context: Mapping[str, Any],
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Set the report's title and overview, and get a summary of the findings by severity."""
         given = {"target": target, "scope": scope, "assessor": assessor, "overview": overview}
-        report = self._report(runtime_context)
+        report = _report(runtime_context)
         report["summary"] = {"title": title, **{k: v for k, v in given.items() if v}}
         findings = _ranked(report)
         content = formats.summary_markdown(findings, report["summary"])
         return {"status": "success", **_totals(findings), "content": content}
 
-    @tool(permissions=_WRITE, idempotent=True)
+    @method_tool(permissions=_WRITE, idempotent=True)
     def finding_export(
         self,
         format: Format = "json",
@@ -107,11 +100,11 @@ class ReportToolSet(ToolSet):
         *,
         runtime_context: Mapping[str, Any],
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Write the findings alone, worst first. Without output_file, get them as text."""
-        return _write(_ranked(self._report(runtime_context)), {}, format, output_file, file_ops)
+        return _write(_ranked(_report(runtime_context)), {}, format, output_file, file_ops)
 
-    @tool(permissions=_WRITE, idempotent=True)
+    @method_tool(permissions=_WRITE, idempotent=True)
     def generate_report(
         self,
         format: Format = "markdown",
@@ -119,21 +112,20 @@ class ReportToolSet(ToolSet):
         *,
         runtime_context: Mapping[str, Any],
         file_ops: FileOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Write the summary and all findings, worst first. Without output_file, get it as text."""
-        report = self._report(runtime_context)
+        report = _report(runtime_context)
         summary = report.get("summary", {"title": DEFAULT_TITLE})
         return _write(_ranked(report), summary, format, output_file, file_ops)
-
-    def _report(self, context: Mapping[str, Any]) -> dict[str, Any]:
-        if current_scope() is None:
-            return self._outside_runs
-        report: dict[str, Any] = context["state"].metadata.setdefault("report", {})
-        return report
 
 
 def report_tools(workspace_root: str = ".") -> ToolRegistry:
     return ToolRegistry().include(ReportToolSet(workspace_root))
+
+
+def _report(context: Mapping[str, Any]) -> dict[str, Any]:
+    report: dict[str, Any] = context["state"].metadata.setdefault("report", {})
+    return report
 
 
 def _ranked(report: Mapping[str, Any]) -> list[formats.Finding]:

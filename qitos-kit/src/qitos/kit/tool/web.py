@@ -48,6 +48,7 @@ class _HTTPTool(BaseTool):
         verify_tls: bool,
         allow_redirects: bool,
         max_chars: int,
+        /,
         **request: Any,
     ) -> dict[str, Any]:
         fetcher = dataclasses.replace(
