@@ -37,6 +37,7 @@ MEMORY_CASES = {
 PATTERNS = {
     "rare word": "needle_7",
     "rare regex": r"def \w+_rare\(",
+    "whole word, part of a common one": r"\bstep\b",
     "no match": "absent|missing",
     "in every file": "return",
 }

@@ -14,6 +14,7 @@ from qitos.kit.tool.codebase import CodebaseToolSet
 from qitos.kit.workspace import prefilter
 from qitos.kit.workspace.ignore import walk_files
 from qitos.kit.workspace.search import LinePattern
+from support.agents import run_tools
 from support.programs import require_program
 
 LINES = "Café au lait\r\nstraße 12\r\n\tdef  f(x):\r\nİK ſ\r\nfoo.bar[0]\r\n-v\r\n"
@@ -41,7 +42,7 @@ TREE = {
 PATTERNS = [
     *("café", "CAFÉ", r"caf.\s", r"caf\w ", "stra[^x]e", r"\d{2}$", "^caf", r"^\s+def\b", "你好"),
     *(r"(?<=def)\s+f", r"(a)u l\1", "lait|world|", "[[:digit:]]+", r"\p{Han}", "ik s", "-v", "x*"),
-    *(r"(?i:CAF)[à-ÿ]", r"\Afoo\.", r"o{2}\.bar\[0]\Z", r"f\W\S\)", "(?x) d e f"),
+    *(r"(?i:CAF)[à-ÿ]", r"\Afoo\.", r"o{2}\.bar\[0]\Z", r"f\W\S\)", "(?x) d e f", r"\b(au|xx)\b"),
 ]
 
 
@@ -94,7 +95,23 @@ def test_which_files_are_searched(put, both_ways, options, files):
     assert (result["files"], result["truncated"]) == (files.split(), "limit" in options)
 
 
-ATOMS = ["a", "é", "É", "K", "你", ".", r"\w", r"\W", r"\s", r"\d", "[^a]", "[a-é]", "[€k]", " "]
+ATOMS = [
+    "a",
+    "s",
+    "é",
+    "É",
+    "K",
+    "你",
+    ".",
+    r"\w",
+    r"\W",
+    r"\s",
+    r"\d",
+    "[^a]",
+    "[a-é]",
+    "[€k]",
+    " ",
+]
 REGEXES = st.recursive(
     st.sampled_from([*ATOMS, "^", "$", r"\b"]),
     lambda inner: st.one_of(
@@ -109,7 +126,9 @@ REGEXES = st.recursive(
 
 @settings(max_examples=100)
 @given(
-    REGEXES, st.lists(st.text("aAkéÉ€你 1\xa0", max_size=4), min_size=8, max_size=8), st.booleans()
+    REGEXES,
+    st.lists(st.text("aAkſ\u212aéÉ€你 1\xa0", max_size=4), min_size=8, max_size=8),
+    st.booleans(),
 )
 def test_ripgrep_never_skips_a_file_that_matches(pattern, lines, case_sensitive):
     require_program("rg")
@@ -120,8 +139,10 @@ def test_ripgrep_never_skips_a_file_that_matches(pattern, lines, case_sensitive)
         for number, line in enumerate(lines):
             for encoding in ("utf-8", "cp1252", "utf-16"):
                 name = f"{number}.{encoding}"
-                Path(folder, name).write_bytes(f"{line}\n".encode(encoding, "ignore"))
-                if compiled.find(tools.read_file(name)["content"][:-1]) is not None:
+                Path(folder, name).write_bytes(f"{line}\r\n".encode(encoding, "ignore"))
+                text = tools.read_file(name)["content"].rstrip("\r\n")
+                if compiled.find(text) is not None:
+                    assert compiled.may_match(text)
                     matching.add(name)
         ops = env.get_ops("file"), env.get_ops("process")
         assert matching <= set(prefilter.candidates(*ops, compiled.loose, ".", None, False, 30))
@@ -183,8 +204,16 @@ def test_globs(root, put, pattern, files):
     assert CodebaseToolSet(root).glob_files(pattern)["files"] == files.split()
 
 
+def test_a_run_does_not_find_its_own_trace(root, put):
+    put({"a.txt": "needle"})
+    calls = [("grep_files", {"pattern": "needle", "files_with_matches": True})] * 2
+    tracing = {"trace": True, "trace_logdir": str(root / "runs")}
+    assert run_tools(CodebaseToolSet(root), *calls, **tracing)[1]["files"] == ["a.txt"]
+    assert CodebaseToolSet(root).grep_files("needle", path="runs")["matches"]
+
+
 def test_no_pattern_hangs(root, put):
-    put({"a" * 200: "a" * 100 + "!\n", ".gitignore": "*a" * 40 + "b\n" + "**/" * 40 + "b"})
+    put({"a" * 200: "a" * 100 + "!a\n", ".gitignore": "*a" * 40 + "b\n" + "**/" * 40 + "b"})
     tools = CodebaseToolSet(root)
     assert tools.glob_files("*a" * 40 + "b")["files"] == []
     for pattern, message in [

@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -111,6 +112,16 @@ def test_cancelling_a_run_kills_its_command(root, has_ended):
     threading.Thread(target=cancel_once_started, daemon=True).start()
     assert engine.run("Wait.").state.stop_reason == "cancelled_immediate"
     assert has_ended((root / "pid").read_text())
+
+
+def test_a_run_that_ends_spares_the_commands_of_another_in_the_same_env(root):
+    env, tool = HostEnv(root), RunCommand()
+    with ThreadPoolExecutor() as pool:
+        waiting = shell("touch started; until [ -e go ]; do sleep 0.01; done")
+        slow = pool.submit(run_tools, tool, *waiting, env=env)
+        run_tools(tool, *shell("until [ -e started ]; do sleep 0.01; done"), env=env)
+        (root / "go").touch()
+        assert slow.result()[0]["returncode"] == 0
 
 
 def test_process_ops_feed_stdin_and_close_only_their_own(root):

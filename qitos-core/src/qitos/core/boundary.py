@@ -17,7 +17,7 @@ class Boundary:
     """A folder on this machine. A path is inside if it still is once every symlink is followed."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = os.path.realpath(os.path.expanduser(root))
+        self.root = os.path.realpath(root)
 
     def within(self, directory: str) -> Boundary:
         return Boundary(self.resolve(directory))

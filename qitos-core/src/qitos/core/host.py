@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from qitos.core.effects import current_scope
 from qitos.core.env import Env, EnvObservation
 from qitos.core.errors import EnvError
 from qitos.core.host_files import HostFileOps
@@ -13,6 +15,8 @@ from qitos.core.host_process import HostProcessOps
 
 if TYPE_CHECKING:
     from qitos.core.task import Task
+
+_lock = threading.Lock()  # not one for each env, so that an env can be copied
 
 
 class HostEnv(Env):
@@ -28,18 +32,22 @@ class HostEnv(Env):
     def __init__(
         self, workspace_root: str | os.PathLike[str] = ".", pass_env: Sequence[str] = ()
     ) -> None:
-        self.workspace_root = os.fspath(workspace_root)
+        self.workspace_root = os.path.expanduser(workspace_root)
         self.pass_env = tuple(pass_env)
         self._ops: dict[str, Any] = {}
+        self._runs: set[str] = set()
 
     def reset(
         self, task: Task | None = None, workspace: str | None = None, **kwargs: Any
     ) -> EnvObservation:
-        if workspace is not None and os.fspath(workspace) != self.workspace_root:
-            self._end_commands()
-            self.workspace_root = os.fspath(workspace)
+        scope = current_scope()
+        with _lock:
+            if workspace is not None:
+                self._move_to(os.path.expanduser(workspace))
+            if scope:
+                self._runs.add(scope.run.run_id)
         try:
-            os.makedirs(os.path.expanduser(self.workspace_root), exist_ok=True)
+            os.makedirs(self.workspace_root, exist_ok=True)
         except OSError as error:
             raise EnvError(
                 f'The workspace "{self.workspace_root}" is not a usable folder: {error.strerror}.'
@@ -58,9 +66,24 @@ class HostEnv(Env):
         return HostProcessOps(self.workspace_root, self.pass_env) if group == "process" else None
 
     def close(self) -> None:
-        self._end_commands()
+        """End all commands, once no other run is using this env."""
+        scope = current_scope()
+        with _lock:
+            self._runs = self._runs - {scope.run.run_id} if scope else set()
+            if self._runs:
+                return
+            ops, self._ops = self._ops, {}
+        _end_commands(ops)
 
-    def _end_commands(self) -> None:
-        ops, self._ops = self._ops, {}
-        if "process" in ops:
-            ops["process"].close()
+    def _move_to(self, workspace: str) -> None:
+        if os.path.realpath(workspace) != os.path.realpath(self.workspace_root):
+            if self._runs:
+                raise EnvError("This env is in use with another workspace. Give each run its own.")
+            ops, self._ops = self._ops, {}
+            _end_commands(ops)
+        self.workspace_root = workspace
+
+
+def _end_commands(ops: dict[str, Any]) -> None:
+    if "process" in ops:
+        ops["process"].close()

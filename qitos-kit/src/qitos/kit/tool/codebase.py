@@ -122,7 +122,7 @@ class CodebaseToolSet(WorkspaceToolSet):
         file_ops: FileOps,
         process_ops: ProcessOps,
     ) -> Result:
-        """Find the lines that match a pattern in a file or below a folder, less git-ignored files.
+        """Find the lines that match a regular expression, in a file or all below a folder.
 
         Args:
             pattern: A Python regular expression, or plain text if regex is false.

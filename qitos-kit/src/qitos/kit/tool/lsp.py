@@ -68,7 +68,7 @@ class LspToolSet(WorkspaceToolSet):
         file_ops: FileOps,
         process_ops: ProcessOps,
     ) -> Result:
-        """Ask a language server about a name in a file, or for the file's symbols or errors.
+        """Find a name's definition, references or type, or a file's symbols or diagnostics.
 
         Args:
             symbol: The name to ask about. Without line, its first use in the file counts.

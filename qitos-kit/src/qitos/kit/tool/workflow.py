@@ -58,7 +58,7 @@ class WorkflowToolSet(KitToolSet):
         """Find the tools that best fit what you want to do."""
         registry = runtime_context.get("registry") or ToolRegistry().include(self)
         specs = registry.specs
-        documents = [f"{spec.name} {spec.name} {spec.describe()}" for spec in specs]
+        documents = [f"{spec.name} {spec.name} {spec.description}" for spec in specs]
         exact = [i for i, spec in enumerate(specs) if spec.name.rpartition(".")[2] == query.strip()]
         best = [specs[i] for i in dict.fromkeys([*exact, *rank(query, documents)])][:8]
         return success(

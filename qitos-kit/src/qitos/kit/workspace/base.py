@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self, Unpack
 
+from qitos.core.errors import ToolError
 from qitos.core.state import StateSchema
 from qitos.core.tool import FunctionTool, ToolOptions, ToolPermission
 from qitos.core.tool_registry import ToolSet
@@ -44,7 +45,7 @@ class WorkspaceToolSet(KitToolSet):
     workspace_root: str
 
     def __init__(self, workspace_root: str | os.PathLike[str] = ".") -> None:
-        self.workspace_root = os.fspath(workspace_root)
+        self.workspace_root = os.path.expanduser(workspace_root)
 
 
 class MethodTool(FunctionTool):
@@ -62,13 +63,21 @@ class MethodTool(FunctionTool):
         names = list(self.spec.parameters["properties"])
         if len(values) > len(names):
             raise TypeError(f"Too many arguments for {self.spec.signature()}.")
-        return super().run(**dict(zip(names, values, strict=False)), **args)
+        args = dict(**dict(zip(names, values, strict=False)), **args)
+        context = self.context_for(args.pop("runtime_context", None), self.workspace_root)
+        if refusal := self._toolset.guard(self.spec, args, context["state"]):
+            raise ToolError(refusal)
+        return self.invoke(args, context)
 
     __call__ = run
 
     def context_for(self, given: Mapping[str, Any] | None, root: str | None) -> dict[str, Any]:
-        toolset = self.function.__self__  # type: ignore[attr-defined]
-        return super().context_for({"state": toolset.own_state, **(given or {})}, root)
+        return super().context_for({"state": self._toolset.own_state, **(given or {})}, root)
+
+    @property
+    def _toolset(self) -> KitToolSet:
+        toolset: KitToolSet = self.function.__self__  # type: ignore[attr-defined]
+        return toolset
 
 
 def method_tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], MethodTool]:

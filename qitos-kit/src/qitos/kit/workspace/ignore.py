@@ -13,6 +13,7 @@ from qitos.kit.workspace.globs import MAX_PATTERN, glob_to_regex
 from qitos.kit.workspace.text import read_text
 
 _MAX_IGNORE_FILE = 2**20
+_TRACE_FILES = ("events.jsonl", "manifest.json")
 
 
 class _IgnoreFile:
@@ -55,6 +56,7 @@ class Visibility:
         self._file_ops = file_ops
         self._include_hidden = include_hidden
         self._rules: dict[str, list[_IgnoreFile]] = {}
+        self._top = top
         self._folders = {"" if top == "." else top: True, "": True}
 
     def shows(self, path: str, is_folder: bool = False) -> bool:
@@ -65,10 +67,19 @@ class Visibility:
             self._folders[folder] = self.shows(folder, is_folder=True)
         if not self._folders[folder]:
             return False
+        if is_folder and not self._include_hidden and folder != self._top and self._is_trace(path):
+            return False
         for rules in self._rules_for(folder):
             if (ignored := rules.verdict(path, is_folder)) is not None:
                 return not ignored
         return True
+
+    def _is_trace(self, folder: str) -> bool:
+        """A run that is traced inside its workspace would find its own words in every search."""
+        try:
+            return all(self._file_ops.stat(f"{folder}/{name}") for name in _TRACE_FILES)
+        except ToolError:  # a locked folder, or a link that leads outside
+            return False
 
     def _rules_for(self, folder: str) -> list[_IgnoreFile]:
         """Nearest first, since the nearest file that speaks of a path decides."""

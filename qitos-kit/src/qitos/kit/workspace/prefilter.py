@@ -10,13 +10,14 @@ import importlib
 import posixpath
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from qitos.core.ops import FileOps, ProcessOps
 from qitos.kit.workspace.text import LEGACY_BYTES
 
 _NOT_ASCII = r"[\x80-\xff]+"
+_ANY = f"(?:.|{_NOT_ASCII})"
 _OTHER_CASES = {"i": "İı", "k": "\N{KELVIN SIGN}", "s": "ſ"}
 _CATEGORIES = {
     "CATEGORY_DIGIT": "0-9",
@@ -32,6 +33,9 @@ _FLAGS = (
 )
 _MAX_LISTING = 8 * 2**20
 
+Edges = tuple[bool, bool]
+"""Whether a word boundary must come just before, and just after."""
+
 
 def parse(pattern: str) -> Any:
     """The pattern's syntax tree, or None if the standard library would not read it our way."""
@@ -46,57 +50,66 @@ def parse(pattern: str) -> Any:
 
 
 def required_text(tree: Any) -> str:
-    """The longest text that every case-sensitive match contains."""
-    if tree is None or tree.state.flags & re.IGNORECASE:
-        return ""
-    text = "".join(chr(value) if str(kind) == "LITERAL" else "\n" for kind, value in tree)
-    return max(text.split("\n"), key=len)
+    """The longest ASCII text that every match contains, in lower case."""
+    is_plain = [str(kind) == "LITERAL" and value < 0x80 for kind, value in tree or ()]
+    text = "".join(chr(tree[i][1]) if plain else "\n" for i, plain in enumerate(is_plain))
+    return max(text.lower().split("\n"), key=len)
 
 
 def loosen(tree: Any, ignore_case: bool) -> str:
     """A byte pattern for ripgrep that matches at least the lines which ``tree`` does."""
-    if tree is None:
+    if not tree:
         return ""
-    return _sequence(tree, ignore_case or bool(tree.state.flags & re.IGNORECASE))
+    start = "^" if str(tree[0][1]) in ("AT_BEGINNING", "AT_BEGINNING_STRING") else ""
+    end = r"\r?$" if str(tree[-1][1]) in ("AT_END", "AT_END_STRING") else ""
+    return start + _sequence(tree, ignore_case or bool(tree.state.flags & re.IGNORECASE)) + end
 
 
-def _sequence(nodes: Iterable[tuple[Any, Any]], fold: bool) -> str:
-    return "".join(_node(str(kind), value, fold) for kind, value in nodes)
+def _sequence(nodes: Sequence[tuple[Any, Any]], fold: bool, edges: Edges = (False, False)) -> str:
+    bounds = [edges[0], *(str(value) == "AT_BOUNDARY" for _, value in nodes), edges[1]]
+    return "".join(
+        _node(str(kind), value, fold, (bounds[index], bounds[index + 2]))
+        for index, (kind, value) in enumerate(nodes)
+    )
 
 
-def _node(kind: str, value: Any, fold: bool) -> str:
+def _node(kind: str, value: Any, fold: bool, edges: Edges) -> str:
     match kind:
         case "LITERAL":
-            return _literal(chr(value), fold)
+            return _literal(chr(value), fold, edges)
         case "IN":
             return _members(value, fold)
         case "ANY" | "NOT_LITERAL":
-            return f"(?:.|{_NOT_ASCII})"
+            return _ANY
         case "BRANCH":
-            options = [_sequence(option, fold) for option in value[1]]
+            options = [_sequence(option, fold, edges) for option in value[1]]
             return f"(?:{'|'.join(filter(None, options)) or '.'}){'' if all(options) else '?'}"
         case "SUBPATTERN":
-            return _sequence(value[3], fold or bool(value[1] & re.IGNORECASE))
+            return _sequence(value[3], fold or bool(value[1] & re.IGNORECASE), edges)
         case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
-            inner = _sequence(value[2], fold)
-            return (
-                inner and f"(?:{inner}){{{min(value[0], 16)},{value[1] if value[1] < 16 else ''}}}"
-            )
+            least, most, inner = value[0], value[1], _sequence(value[2], fold)
+            return inner and f"(?:{inner}){{{min(least, 64)},{most if most <= 64 else ''}}}"
         case "AT" | "ASSERT" | "ASSERT_NOT":
             return ""
     return ".*"
 
 
-def _literal(character: str, fold: bool) -> str:
+def _literal(character: str, fold: bool, edges: Edges) -> str:
     if fold and not character.isascii() and character.lower() != character.upper():
         return f"(?:{_NOT_ASCII}|[iksIKS])"
     cases = {character}
     if fold:
-        cases |= {character.swapcase(), *_OTHER_CASES.get(character.lower(), "")}
+        cases |= {*character.swapcase(), *_OTHER_CASES.get(character.lower(), "")}
     spellings = {case.encode("utf-8", "replace") for case in cases}
     spellings |= {bytes([LEGACY_BYTES[case]]) for case in cases if case in LEGACY_BYTES}
-    options = sorted("".join(f"\\x{byte:02x}" for byte in spelling) for spelling in spellings)
+    options = sorted(_spelt(spelling, edges) for spelling in spellings)
     return options[0] if len(options) == 1 else f"(?:{'|'.join(options)})"
+
+
+def _spelt(spelling: bytes, edges: Edges) -> str:
+    """Only beside an ASCII letter or digit is every word boundary also one to ripgrep."""
+    before, after = (r"\b" if edge and spelling.isalnum() else "" for edge in edges)
+    return before + "".join(f"\\x{byte:02x}" for byte in spelling) + after
 
 
 def _members(members: list[tuple[Any, Any]], fold: bool) -> str:
@@ -109,7 +122,7 @@ def _members(members: list[tuple[Any, Any]], fold: bool) -> str:
             ascii_members += f"\\x{min(low, 0x80):02x}-\\x{min(high, 0x80):02x}"
             ascii_members += "iksIKS" if fold and high > 0x7F else ""
         else:
-            return f"(?:.|{_NOT_ASCII})"
+            return _ANY
     return f"(?:(?{'i' * fold}:[{ascii_members}])|{_NOT_ASCII})"
 
 

@@ -46,8 +46,12 @@ class LinePattern:
                 "To search for it as plain text, pass regex=false."
             ) from None
         tree = prefilter.parse(source)
-        self.required = prefilter.required_text(tree) if case_sensitive else ""
+        self._required = prefilter.required_text(tree)
         self.loose = prefilter.loosen(tree, not case_sensitive)
+
+    def may_match(self, text: str) -> bool:
+        """A quick test. Beyond ASCII, three letters have forms that ``lower`` does not undo."""
+        return self._required in text.lower() or any(map(text.__contains__, "İıſ"))
 
     def find(self, line: str) -> int | None:
         try:
@@ -132,12 +136,12 @@ class Search:
     def _in_file(self, path: str, most: int, named: bool) -> list[Match]:
         found: dict[int, Match] = {}
         for first, block in self._blocks_of(path, named):
-            if len(found) >= most or self._pattern.required not in block:
+            if len(found) >= most or not self._pattern.may_match(block):
                 continue
             for number, line in enumerate(block.removesuffix("\n").split("\n"), first):
                 self._check_time()
                 line = line.removesuffix("\r")
-                if self._pattern.required in line and (at := self._pattern.find(line)) is not None:
+                if (at := self._pattern.find(line)) is not None:
                     found.setdefault(
                         number, {"path": path, "line": number, "text": _clip(line, at)}
                     )
