@@ -6,6 +6,7 @@ and the worst growth among inputs slow enough to time. Linear growth is 4; quadr
 The first column is the median time for a short, valid call.
 """
 
+import gc
 import statistics
 import sys
 import time
@@ -74,6 +75,7 @@ def typical_microseconds(parser):
 
 
 def main(size):
+    gc.disable()  # one collection would pass for growth
     print(
         f"| Parser | Short call | Slowest at {4 * size // 1000} kB | Its pattern | Worst growth |"
     )

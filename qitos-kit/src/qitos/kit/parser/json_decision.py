@@ -21,6 +21,7 @@ _MARKS = compile_marks(
     foreign=rf"<function=|<invoke\s|^action input:|^action: ?{calls.NAME}\(",
 )
 _KEYS_SEEN = re.compile(r"""(?<![\w-])([\w-]++)["'”]?\s*+[:：]""")
+_RUNS_ON = re.compile(r'"|\s*+,\s*+"\w++"\s*+:')
 _CALL_LISTS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "tooluse")
 _ENVELOPES = ("response", "decision", "output", "reply")
 _MODES = {"act": "act", "action": "act", "final": "final", "finalanswer": "final", "wait": "wait"}
@@ -49,10 +50,13 @@ class JsonScan(Scan):
             if self._was_meant(start, reader.position):
                 raise
             data = None
-        if not self._collect(data, start, reader.position):
+        is_code = self.fence is not None and self.reply.lead_in(start).endswith(("=", "("))
+        if is_code or not self._collect(data, start, reader.position):
             self.reply.repairs = mended
-            if data and not self.is_in_sentence(start, reader.position):
+            if data and not self.reply.is_in_sentence(start, reader.position):
                 self.observe(start)
+        elif _RUNS_ON.match(self.text, reader.position):
+            raise Malformed("the object goes on after its last brace", reader.position)
         return max(reader.position, mark.end())
 
     def note(self, draft: Draft, fields: dict[str, Any]) -> None:
@@ -62,7 +66,7 @@ class JsonScan(Scan):
             draft.meta["reflection"] = reflection
 
     def _collect(self, data: Any, start: int, end: int) -> bool:
-        count, aside = len(self.drafts), self.is_in_sentence(start, end)
+        count, aside = len(self.drafts), self.reply.is_in_sentence(start, end)
         for item in data if isinstance(data, list) else [data]:
             if not isinstance(item, dict):
                 continue
@@ -78,13 +82,12 @@ class JsonScan(Scan):
 
     def _was_meant(self, start: int, fault: int) -> bool:
         """Tells a broken decision from braces in prose, and from a template with blanks."""
-        is_inline = self.text[max(start - 80, 0) : start].rpartition("\n")[2].strip()
-        if is_inline and self.text.startswith(("...", "…", "<"), fault):
-            return False
+        seen = set(map(normalize, _KEYS_SEEN.findall(self.text, start, fault)))
         ours = {*self.keys.thought, *self.keys.action, *self.keys.final, *_CALL_LISTS}
-        ours |= {"name", "mode", "actions", "plan", "keystrokes", "function"}
-        seen = _KEYS_SEEN.findall(self.text, start, fault)
-        return self.text.startswith(('{"', "{\n"), start) or any(normalize(k) in ours for k in seen)
+        ours |= {"actions", "args", "arguments", "plan", "keystrokes"}
+        if self.reply.lead_in(start):
+            return bool(seen & ours) and not self.text.startswith(("...", "…", "<"), fault)
+        return bool(seen & (ours | {"name", "mode"})) or self.text.startswith(('{"', "{\n"), start)
 
 
 def first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
@@ -112,17 +115,20 @@ class _DecisionScan(JsonScan):
         draft.mode = _MODES.get(normalize(str(fields.get("mode"))))
         answers = (fields.get(key) for key in self.keys.final)
         draft.answer = next((a for a in answers if a is not None and str(a).strip()), None)
-        if self._is_answer_as_action(fields):
+        if self._is_answer_as_action(fields, draft):
             self.reply.repair("foreign_shape")
             given = (fields[key] for key in calls.ARGUMENT_KEYS if fields.get(key) is not None)
             draft.answer = next(given, draft.answer)
         else:
             draft.actions = self._actions(data, fields, draft.end)
 
-    def _is_answer_as_action(self, fields: dict[str, Any]) -> bool:
+    def _is_answer_as_action(self, fields: dict[str, Any], draft: Draft) -> bool:
+        """``"action": "Final Answer"``, or a word such as ``"respond"`` beside an answer."""
         name = fields.get("action")
-        is_final = isinstance(name, str) and normalize(name) in self.keys.final
-        return is_final and name not in self.reply.tools
+        if not isinstance(name, str) or name in self.reply.tools:
+            return False
+        is_bare = name.replace("_", "").isalpha() and fields.keys().isdisjoint(calls.ARGUMENT_KEYS)
+        return normalize(name) in self.keys.final or (is_bare and draft.answer is not None)
 
     def _actions(self, data: dict[str, Any], fields: dict[str, Any], end: int) -> list[Action]:
         keys = self.keys

@@ -97,7 +97,8 @@ def read_element(reply: Reply, tag: Tag, *, cdata: bool, among_tags: bool = True
         if found[2].lower() != name or not found[3] or (tag.prefixed and not prefixed):
             continue
         if not found[1]:
-            depth += not found[3].endswith("/>")
+            is_spoken_of = among_tags and reply.is_mention(*found.span())
+            depth += not (found[3].endswith("/>") or is_spoken_of)
         elif depth:
             depth -= 1
         elif not among_tags or _TAG_FOLLOWS.match(text, position):

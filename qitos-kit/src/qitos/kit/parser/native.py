@@ -50,6 +50,7 @@ _OPENERS = ("<tool_call>", "<minimax:tool_call>", "<invoke ", "<function=", "<th
 _JSON_FOLLOWS = re.compile(r"\s*+(?:```\w*+\s*+)?[{\[]")
 _NAMED = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{1,200})["']""")
 _EXAMPLE = re.compile(r"\b(?:example|like this|looks? like|such as|e\.g\.|format|syntax)\b", re.I)
+_INTENT = re.compile(r"\b(?:I will|I'll|I need|let me|let's)\b", re.I)
 _EMPTY_FENCE = re.compile(r"^```\w*+\s*+```[ \t]*+$", re.M)
 
 
@@ -132,7 +133,7 @@ class _NativeScan(Scan):
         end = mark.end()
         if mark.lastgroup == "tagged":
             end = self.text.find(">", end, end + 200) + 1 or end
-        return self.is_mention(mark.start(), end)
+        return self.reply.is_mention(mark.start(), end)
 
     def _calls(self, mark: re.Match[str]) -> int:
         actions, end = self._read_calls(mark)
@@ -168,21 +169,24 @@ class _NativeScan(Scan):
         """Whether the calls are quoted by an answer that explains the markup."""
         if start < self.prose_until:
             return True
-        is_inline = self.text[start - 1 : start] == "`" and self.is_in_sentence(start, end)
-        if self.acts or not (is_inline or self.fence is not None):
-            return False
-        opening = self.fence or 0
-        is_unknown = self.reply.tools and any(a.name not in self.reply.tools for a in actions)
-        if not (
-            is_inline
-            or is_unknown
-            or _EXAMPLE.search(self.text, max(opening - 100, self.start), opening)
-        ):
+        is_inline = self.text[start - 1 : start] == "`" and self.reply.is_in_sentence(start, end)
+        if self.acts or not (is_inline or self._is_fenced_example(actions)):
             return False
         closing = self.text.find("`" if is_inline else "```", end)
         self.prose_until = closing if closing >= 0 else len(self.text)
         self.is_block_open = False
         return True
+
+    def _is_fenced_example(self, actions: list[Action]) -> bool:
+        if self.fence is None:
+            return False
+        lead_in = self.text[max(self.fence - 100, self.start) : self.fence].rpartition("think>")[2]
+        is_unknown = self.reply.tools and any(a.name not in self.reply.tools for a in actions)
+        return bool(
+            lead_in.strip()
+            and (is_unknown or _EXAMPLE.search(lead_in))
+            and not _INTENT.search(lead_in)
+        )
 
     def _bare_json(self, mark: re.Match[str]) -> int:
         """Without markup, an object is a call only if it names a known tool and stands apart."""
@@ -199,7 +203,7 @@ class _NativeScan(Scan):
             data, self.reads_bare_json = None, not isinstance(fault, CutOff)
         end = max(reader.position, mark.end())
         items = data if isinstance(data, list) else [data]
-        if all(map(self._is_known_call, items)) and not self.is_in_sentence(start, end):
+        if all(map(self._is_known_call, items)) and not self.reply.is_in_sentence(start, end):
             actions = calls.actions_from(self.reply, data, end)
             if not self._is_example(actions, start, end):
                 self.markup.append((start, end))

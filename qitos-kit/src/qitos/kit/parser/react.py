@@ -20,7 +20,9 @@ _COLON = r"[*_`\]】]{0,3}+[ \t]?[:：](?:[*_]{1,3}+(?![^\s`])|\*\*|`(?=\s))?"
 _HEADING = r"[ \t]*+(?:#{1,6} \**+|\*\*|[\[【])"
 _HEADING_END = r"(?:\**+[ \t]*+(?=\r?\n)|[\]】])"
 
-_NO_ACTION = re.compile(rf"""[\s`*_"']*+{NOTHING}""", re.I | re.M)
+_ANSWERING = r"(?:finish|done|na|no_action|respond|(?:final[ _])?answer)[\s.`*#]++(?=final.answer)"
+_NO_ACTION = re.compile(rf"""[\s`*_"']*+(?:{NOTHING}|{_ANSWERING})""", re.I | re.M)
+_NO_ANSWER = re.compile(r" ?(?:none|null|n/a)\b", re.I)
 _ANSWER_AS_ACTION = re.compile(
     r"[ \t`*]*+(?:final[ _]answer[`*]*+(?:[:：]|\s++action input[:：])|finish\[(?=(.*)\]\s*+\Z))",
     re.I | re.S,
@@ -46,7 +48,8 @@ def _marks(keys: Keys) -> re.Pattern[str]:
         return f"{LINE_START}(?:{_DECORATION}{key}{_COLON}|{_HEADING}{key}{_HEADING_END})"
 
     def inline(names: tuple[str, ...]) -> str:
-        return rf"(?:(?<=[.!?] )|(?<=[。！？]))(?=(?-i:[^a-z])){spellings(names)}[:：]"
+        key = rf"(?=(?-i:[^a-z])){spellings(names)}"
+        return rf"(?:(?<=[.!?] )|(?<=[。！？])){key}[:：]|\*\*{key}(?::\*\*|\*\*:)"
 
     stubs = [keys.action[0][:length] for length in range(3, len(keys.action[0]))] + [keys.action[0]]
     return compile_marks(
@@ -155,6 +158,9 @@ class _ReActScan(Scan):
             answer = self.text[label.end() : fence.start()].strip()
             self.add(Draft(label.start(), fence.start(), answer=answer or None, aside=True))
             return fence.start()
+        unused = _NO_ANSWER.match(self.text, label.end())
+        if unused and label_follows(self.text, unused.end(), self.marks):
+            return unused.end()
         self.closed = True
         if self.has_firm_action or (self.acts and aside):
             self.reply.repair("premature_answer")

@@ -14,6 +14,9 @@ MAX_BYTES = 5_000_000
 MAX_DEPTH = 100
 FENCE = r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+"
 
+_MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]")
+_MORE_PROSE = re.compile(r"[ \t`]*+[^\s<{`]")
+
 
 class Unreadable(Exception):
     """Nothing in the reply may run. The message goes back to the model."""
@@ -51,6 +54,22 @@ class Reply:
 
     def excerpt(self, position: int) -> str:
         return repr(self.text[position : position + 30])
+
+    def is_mention(self, start: int, end: int) -> bool:
+        """Whether a sentence speaks of the tag that stands here, rather than using it."""
+        before = self.text[max(start - 2, 0) : start]
+        if before[-1:] in ("`", '"', "'") and self.text.startswith(before[-1], end):
+            return True
+        follows_word = before[1:] == " " and before[0].isalpha()
+        return follows_word and bool(_MID_SENTENCE.match(self.text, end))
+
+    def lead_in(self, position: int) -> str:
+        """The prose just before ``position`` on its line."""
+        before = self.text[max(position - 80, 0) : position].rpartition("\n")[2].strip(" \t`")
+        return "" if before.endswith((">", "}", "]", "▷", "assistantfinal")) else before
+
+    def is_in_sentence(self, start: int, end: int) -> bool:
+        return bool(self.lead_in(start) and _MORE_PROSE.match(self.text, end))
 
     def parameters(self, tool: str) -> dict[str, Any]:
         """The schema of each parameter of ``tool``. Empty if the tool is unknown."""

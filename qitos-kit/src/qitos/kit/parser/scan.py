@@ -38,13 +38,13 @@ _OPENER = (
 )
 _CLOSER = rf"</{_TAG}\s*+>|◁/think▷|\[/think\]|<\|end_of_thought\|>|<channel\|>"
 _CLOSERS = re.compile(_CLOSER, re.I)
+_CLOSING_LINE = re.compile(r"^</think>[ \t\r]*+$", re.M)
 _HARMONY_FINAL = r"(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
 _HARMONY_END = re.compile(
     rf"(?:<\|end\|>\s*+)?{_HARMONY_FINAL}|<\|end\|>|(?=<\|start\|>|<\|channel\|>)"
 )
 _STRIPPED_HARMONY_END = re.compile(r"assistantfinal|(?=assistant(?:commentary|analysis| to=))")
 _NEARBY_CLOSER = re.compile(rf"[^\n<]{{0,200}}+(?:{_CLOSER})", re.I)
-_MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]")
 
 LINE_START = (
     r"(?:^|(?<=[\r>▷\]l])(?:(?<=\r)|(?<=think[>▷\]])|(?<=thinking>)|(?<=thought>)|(?<=reasoning>)"
@@ -64,7 +64,7 @@ _COMMON_MARKS = re.compile(_COMMON, re.I | re.M)
 
 _END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<|endoftext|>", "<turn|>")
 _LAYOUT = re.compile(r"(?:[\s,;]|[`~]{3}\w*+|</?tool_call>)*+")
-_MORE_PROSE = re.compile(r"[ \t`]*+[^\s<{`]")
+_TOLD_RESULT = re.compile(r"\b(?:returned|responded|came back|(?:result|output) (?:is|was))\b")
 DEEP = re.compile(
     rf"""\s*+(?:\[\s*+|\{{\s*+(?:"[^"]{{0,99}}"\s*+:\s*+)?|<\w++>){{{MAX_DEPTH + 1}}}"""
 )
@@ -108,7 +108,7 @@ class Scan(ABC):
         self.drafts: list[Draft] = []
         self.markup: list[tuple[int, int]] = []
         self.reasoning: str | None = None
-        self.fault: Malformed | None = None
+        self.fault: Unreadable | None = None
         self.fence: int | None = None
         self.closed = False
         """The decision is complete. What follows matters only if it ends a reasoning block."""
@@ -127,17 +127,28 @@ class Scan(ABC):
             elif mark.lastgroup == "opener":
                 position = self._skip_reasoning(mark)
             elif mark.lastgroup == "closer":
-                if self.acts or not (self.is_mention(*mark.span()) or self._is_in_example()):
+                if self.acts or not (self.reply.is_mention(*mark.span()) or self._is_in_example()):
                     return position
             elif mark.lastgroup == "observation":
                 self.observe(mark.start())
             else:
-                try:
-                    position = self.read(mark)
-                except Malformed as fault:
-                    self.fault, self.closed = fault, True
-                    position = max(fault.position, position)
+                position = self._read_or_defer(mark)
         return None
+
+    def _read_or_defer(self, mark: re.Match[str]) -> int:
+        """Reasoning often holds half-written calls, so a fault waits to see if reasoning ends."""
+        try:
+            return self.read(mark)
+        except Malformed as fault:
+            self.fault, self.closed = fault, True
+            return max(fault.position, mark.end())
+        except CutOff as fault:
+            if self.start or self.reasoning or not self.reply.lead_in(mark.start()):
+                raise  # a real call, and whatever follows is inside one of its values
+            if not (closer := _CLOSING_LINE.search(self.text, mark.end())):
+                raise
+            self.fault, self.closed = fault, True
+            return closer.start()
 
     @property
     def acts(self) -> bool:
@@ -153,18 +164,6 @@ class Scan(ABC):
             self.reply.repair("invented_observation")
             self.markup.append((position, len(self.text)))
             self.closed = True
-
-    def is_mention(self, start: int, end: int) -> bool:
-        """Whether a sentence speaks of the tag that stands here, rather than using it."""
-        before = self.text[max(start - 2, 0) : start]
-        if before[-1:] in ("`", '"', "'") and self.text.startswith(before[-1], end):
-            return True
-        follows_word = before[1:] == " " and before[0].isalpha()
-        return follows_word and bool(_MID_SENTENCE.match(self.text, end))
-
-    def is_in_sentence(self, start: int, end: int) -> bool:
-        before = self.text[max(start - 80, self.start) : start].rpartition("\n")[2].strip(" \t`")
-        return bool(before and before[-1] not in ">}" and _MORE_PROSE.match(self.text, end))
 
     def decision(self) -> Decision[Action]:
         if not self.drafts:
@@ -191,6 +190,9 @@ class Scan(ABC):
             adjacent = _LAYOUT.fullmatch(self.text, first.end, draft.start)
             if first.actions and (adjacent or draft.joins):
                 first.actions += draft.actions
+            elif first.actions and _TOLD_RESULT.search(self.text, first.end, draft.start):
+                self.reply.repair("invented_observation")
+                break
             elif (first.actions, first.answer) != (draft.actions, draft.answer):
                 raise Malformed("the reply holds more than one decision", draft.start)
             first.end = draft.end
@@ -201,7 +203,7 @@ class Scan(ABC):
 
     def _skip_reasoning(self, opener: re.Match[str]) -> int:
         start = opener.end()
-        if self.is_mention(*opener.span()):
+        if self.reply.is_mention(*opener.span()):
             closer = _NEARBY_CLOSER.match(self.text, start)
             return closer.end() if closer else start
         closer = self._closer_of(opener)

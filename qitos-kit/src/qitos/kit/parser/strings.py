@@ -17,13 +17,16 @@ _ESCAPE = (
 _ESCAPES = re.compile(_ESCAPE)
 _SIMPLE = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
-_SEGMENT = r"\\(?![nrt](?![\w.-]))[\w$*.~-]++"  # a lone \n is a newline even after a path
+# A lone \n is a newline, even after a path.
+_SEGMENT = r"\\(?!n(?![\w.-])|[rt](?![\w.-]|\\[\w.-]{2}))[\w$*.~-]++"
 _SPACED_SEGMENT = rf"{_SEGMENT}(?:(?: [\w.()-]++){{1,3}}(?={_SEGMENT}))?+"
 _ROOT = r"(?<![\w\\])[A-Za-z]:|(?<![^\s\"'=])\\\\[\w.-]++|\A\.\.?"
 _PIECES = re.compile(
     rf"(?P<rooted>(?:{_ROOT})(?:{_SPACED_SEGMENT})++)|(?P<run>(?:{_SEGMENT})++)|{_ESCAPE}"
 )
 _ANY_ROOT = re.compile(r"[A-Za-z]:\\[bfnrt]|\A\.\.?\\")
+_RELATIVE_FILE = re.compile(r"(?=.*\\[bfrt])[\w-]++(?:\\[bfnrt][a-z]{2}[\w-]*+)++\.[a-z]\w{0,4}")
+_FOLDER_NAME = re.compile(r"\\(?![bfnrt])\w\w")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}\Z")
 
 FOLDER = re.compile(rf"""[A-Za-z]:(?:{_SPACED_SEGMENT})*+\\(?=["'][ \t]*+[,)}}\]])""")
@@ -39,9 +42,14 @@ def unescape(body: str) -> tuple[str, bool]:
     if "\\" not in body:
         return body, False
     if has_unknown_escape(body):
-        return _PIECES.sub(_decode_sloppy, body), True
-    if _ANY_ROOT.search(body) and (path := _disguised_path(body)):
-        return _decode(body[: path.start()]) + path[0] + _decode(body[path.end() :]), True
+        is_one_word = " " not in body and not body.endswith("\\n")
+        return _PIECES.sub(lambda piece: _decode_sloppy(piece, is_one_word), body), True
+    if _RELATIVE_FILE.fullmatch(body):
+        return body, True
+    if _ANY_ROOT.search(body) and _holds_only_paths(body):
+        return _PIECES.sub(
+            lambda piece: piece[0] if piece["rooted"] else _decode(piece[0]), body
+        ), True
     return _decode(body), False
 
 
@@ -64,18 +72,18 @@ def _character(escape: re.Match[str]) -> str:
     return str(json.loads(f'"{code}"')) if code[1] == "u" else chr(int(code[2:], 16))
 
 
-def _decode_sloppy(piece: re.Match[str]) -> str:
-    """One unknown escape is enough to show that ``\\b`` is no backspace."""
-    if piece.lastgroup and (has_unknown_escape(piece[0]) or _looks_like_path(piece)):
+def _decode_sloppy(piece: re.Match[str], is_one_word: bool) -> str:
+    """A path stays whole. Elsewhere ``\\n`` is still a newline, but ``\\b`` is no backspace."""
+    may_be_path = is_one_word or piece["rooted"] or _FOLDER_NAME.search(piece[0])
+    if (may_be_path and has_unknown_escape(piece[0])) or _looks_like_path(piece):
         return piece[0]
     return _ESCAPES.sub(lambda e: e[0] if e[0][1] in "bf" else _character(e), piece[0])
 
 
-def _disguised_path(body: str) -> re.Match[str] | None:
+def _holds_only_paths(body: str) -> bool:
     """Finds ``C:\\temp\\new``, where every escape is valid, in an otherwise plain line."""
-    pieces = (p for p in _PIECES.finditer(body.removesuffix("\\n")) if p[0] not in ('\\"', "\\'"))
-    path = next(pieces, None)
-    return path if path and _looks_like_path(path) and not next(pieces, None) else None
+    pieces = [p for p in _PIECES.finditer(body.removesuffix("\\n")) if p[0] not in ('\\"', "\\'")]
+    return bool(pieces) and all(map(_looks_like_path, pieces))
 
 
 def _looks_like_path(piece: re.Match[str]) -> bool:
@@ -83,6 +91,7 @@ def _looks_like_path(piece: re.Match[str]) -> bool:
     if not piece["rooted"] or not re.match(r"(?:\w:|\.+)\\[bfnrt][a-z]", text):
         return False
     is_whole, is_file = text == piece.string, bool(_EXTENSION.search(text))
-    if text[0] not in "CDEFGHcd":  # "Q:\nwhat" is a question
-        return is_whole and is_file
-    return is_whole or (text[0].isupper() and (is_file or bool(re.search(r"\\[bfrt]", text))))
+    if text[0] in "CDEFGH":
+        return is_whole or is_file or bool(re.search(r"\\[bfrt]", text))
+    is_drive = text[0] in "cd" or (text[0].isupper() and text[0] not in "ABQ")  # not "Q:\nwhy"
+    return is_whole and (is_file or is_drive)

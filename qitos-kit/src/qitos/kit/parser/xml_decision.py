@@ -94,7 +94,7 @@ class XmlScan(Scan):
 
     def _tag(self, tag: Tag) -> int:
         name = normalize(tag.name)
-        if not self.root and not tag.empty and self.is_mention(tag.start, tag.end):
+        if not self.root and not tag.empty and self.reply.is_mention(tag.start, tag.end):
             return tag.end
         if name in _ROOTS:
             return self._root(tag)
@@ -120,7 +120,7 @@ class XmlScan(Scan):
             text = self.text[start : tag.start].strip()
             self.draft.answer = markup.decode(text) if text and text[0] != "<" else None
         if tag.closes or tag.empty:
-            self.draft.aside = self.is_in_sentence(self.draft.start, tag.end)
+            self.draft.aside = self.reply.is_in_sentence(self.draft.start, tag.end)
             self.finish(tag.end)
         return tag.end
 
@@ -172,7 +172,10 @@ class _DecisionScan(XmlScan):
             self.draft.actions += actions
         if not self.root:
             self.reply.repair("missing_root")
-            self.draft.start, self.draft.aside = tag.start, self.is_in_sentence(tag.start, end)
+            self.draft.start, self.draft.aside = (
+                tag.start,
+                self.reply.is_in_sentence(tag.start, end),
+            )
             self.draft.joins = not self.draft.aside
             self.finish(end)
         return end
