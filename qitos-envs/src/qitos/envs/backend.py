@@ -25,16 +25,15 @@ _CLOSE_SECONDS = 15
 class Backend:
     """A process that is spoken to in lines. No call waits without a deadline."""
 
-    def __init__(self, name: str, process: Process, farewell: bytes = b"\n") -> None:
-        """``farewell`` asks it to end, since a forked child of ours may hold the pipe open too."""
+    def __init__(self, name: str, process: Process) -> None:
         self.name = name
         self._process = process
-        self._farewell = farewell
         self._lines: deque[bytes] = deque()
         self._partial = bytearray()
         self._unsent = b""
         self._ended = False
-        os.set_blocking(process.stdin.fileno(), False)
+        for pipe in (process.stdin, process.stdout):
+            os.set_blocking(pipe.fileno(), False)
 
     @property
     def alive(self) -> bool:
@@ -79,8 +78,13 @@ class Backend:
 
     def close(self) -> None:
         deadline = time.monotonic() + _CLOSE_SECONDS
-        self._unsent += self._farewell
+        self._unsent = b""
         try:
+            if not (stdin := self._process.stdin).closed:
+                with suppress(BlockingIOError, BrokenPipeError):
+                    # An empty line ends it too, in case a forked child of ours shares the pipe.
+                    os.write(stdin.fileno(), b"\n")
+                stdin.close()
             while not self._ended and time.monotonic() < deadline:
                 self._exchange(_POLL_SECONDS)
         finally:
@@ -101,7 +105,8 @@ class Backend:
         if self._unsent and stdin.fileno() in ready:
             self._write(stdin.fileno())
         if stdout.fileno() in ready:
-            self._read(stdout.fileno())
+            with suppress(BlockingIOError):  # close() and an abandoned call may both be reading
+                self._read(stdout.fileno())
         elif not ready and self._process.poll() is not None:
             self._ended = True  # an orphan of the back end is holding the pipe open
         return bool(ready) or self._ended

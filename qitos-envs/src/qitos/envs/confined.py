@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qitos.core.env import EnvObservation
@@ -12,6 +12,7 @@ from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host import HostEnv
 from qitos.core.host_process import HostProcessOps
 from qitos.core.ops import CommandResult
+from qitos.core.secrets import is_secret_name
 from qitos.envs.backend import Backend, running
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ echo "ready $(command -v bash || echo sh)"
 while head -n 1 >/dev/null 2>&1; [ $? -gt 128 ]; do :; done 2>/dev/null
 """
 
-_START_SECONDS = 120
+START_SECONDS = 120
 _LOST_CODES = (-9, 125, 126, 137, 255)  # how a command ends when its enclosure goes
 
 
@@ -87,16 +88,25 @@ class ConfinedEnv(HostEnv):
         return self._backend is not None and self._backend.alive
 
     def check_running(self) -> None:
-        running(self._backend, self.noun)
+        backend = running(self._backend, self.noun)
+        if not self.is_running:
+            raise backend.death()
+
+    def trusted_path(self) -> str:
+        """``PATH`` for what runs outside: without folders where a command could plant a program."""
+        root, folders = self._root(), filter(os.path.isabs, os.get_exec_path())
+        trusted = (folder for folder in folders if not is_under(os.path.realpath(folder), root))
+        return os.pathsep.join(trusted) or os.devnull  # an empty PATH means the current folder
 
     def _start(self) -> None:
         raise NotImplementedError
 
-    def _open(self, argv: list[str]) -> list[str]:
+    def _open(self, argv: list[str], timeout: float = START_SECONDS) -> list[str]:
         """Start the program that runs ``INIT_SCRIPT``, and return what it printed until ready."""
-        process = HostProcessOps(self._root(), self.pass_env).start(argv)
+        host = HostProcessOps(self._root(), self.pass_env)
+        process = host.start(argv, env={"PATH": self.trusted_path()})
         self._backend = Backend(self.noun, process)
-        *lines, ready = self._backend.await_ready("ready ", _START_SECONDS)
+        *lines, ready = self._backend.await_ready("ready ", timeout)
         self.shell = ready.removeprefix("ready ")
         return lines
 
@@ -111,9 +121,7 @@ class ConfinedEnv(HostEnv):
         return paths
 
     def _find(self, program: str) -> str | None:
-        """Never from the workspace, where a confined command could have planted it."""
-        folders = [f for f in os.get_exec_path() if not is_under(os.path.realpath(f), self._root())]
-        found = shutil.which(program, path=os.pathsep.join(folders))
+        found = shutil.which(program, path=self.trusted_path())
         return found and os.path.abspath(found)
 
 
@@ -128,11 +136,18 @@ class ConfinedProcessOps(HostProcessOps):
 
     def run(self, command: str | Sequence[str], **options: Any) -> CommandResult:
         result = super().run(command, **options)
+        if result.returncode != 0:
+            self._env.check_running()
         if result.returncode in _LOST_CODES:
             probe = super().run([self.shell, "-c", ":"])
             if probe.returncode != 0:
                 raise EnvError(f"The {self._env.noun} has died. {probe.stderr}".strip())
         return result
+
+
+def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables to keep off command lines, which every user of the machine can read."""
+    return {name: value for name, value in env.items() if is_secret_name(name)}
 
 
 def is_under(path: str, folder: str) -> bool:

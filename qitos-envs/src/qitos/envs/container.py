@@ -17,12 +17,20 @@ from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host_files import HostFileOps
 from qitos.core.host_process import HostProcess
 from qitos.core.process_tree import kill_tree
-from qitos.envs.confined import INIT_SCRIPT, ConfinedEnv, ConfinedProcessOps, is_under
+from qitos.envs.confined import (
+    INIT_SCRIPT,
+    START_SECONDS,
+    ConfinedEnv,
+    ConfinedProcessOps,
+    is_under,
+    secrets_in,
+)
 
 WORKSPACE = "/workspace"
 
 _HIGHEST_ULIMIT = 32768
 _KILL_SECONDS = 30
+_PULL_SECONDS = 1800
 _MARK = "QITOS_COMMAND"
 
 # $0 is the container and $1 the copy of the workspace, if there is one.
@@ -146,7 +154,7 @@ class ContainerEnv(ConfinedEnv):
         keeper = ["/bin/sh", "-c", _KEEPER, self.container_name, self._copy or ""]
         run = [self._client, "run", *self._run_options(), self.image, "-c", INIT_SCRIPT]
         try:
-            self._open([*keeper, *run])
+            self._open([*keeper, *run], _PULL_SECONDS if self.pull else START_SECONDS)
         except EnvError as error:
             if not any(words in str(error) for words in ("image not known", "No such image")):
                 raise
@@ -239,13 +247,14 @@ class _ContainerProcessOps(ConfinedProcessOps):
         return self.boundary.inside
 
     def wrap(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
-        variables = [f"--env={name}={value}" for name, value in env.items()]
+        secrets = secrets_in(env)
+        variables = [f"--env={n}" if n in secrets else f"--env={n}={v}" for n, v in env.items()]
         options = ["--interactive", "--workdir", self.directory, *variables]
         return [*self._env.exec_command(*options), *argv]
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """For the client alone, which runs helpers from its own ``PATH``."""
-        return {**super().environment({}), "PATH": os.pathsep.join(os.get_exec_path())}
+        return {**super().environment({}), "PATH": self._env.trusted_path(), **secrets_in(env)}
 
     def spawn(
         self, argv: list[str], env: Mapping[str, str], stdin: int | IO[bytes], stderr: int
@@ -261,7 +270,13 @@ class _ContainerProcessOps(ConfinedProcessOps):
             return
         argv = [*self._env.exec_command(), "sh", "-c", _KILL_MARKED, variable]
         try:
-            subprocess.run(argv, input=b"", capture_output=True, timeout=_KILL_SECONDS, check=False)
+            subprocess.run(
+                argv,
+                input=b"",
+                capture_output=True,
+                timeout=_KILL_SECONDS,
+                env=self.environment({}),
+            )
         except subprocess.TimeoutExpired:
             raise EnvError(f"The container has not answered for {_KILL_SECONDS} seconds.") from None
 

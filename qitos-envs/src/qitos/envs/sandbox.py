@@ -11,14 +11,18 @@ import glob
 import os
 import re
 import resource
+import signal
 import subprocess
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 from qitos.core.errors import EnvError
-from qitos.envs.confined import INIT_SCRIPT, ConfinedEnv, ConfinedProcessOps, is_under
+from qitos.core.host_process import HostProcess
+from qitos.core.process_tree import session_members
+from qitos.envs.confined import INIT_SCRIPT, ConfinedEnv, ConfinedProcessOps, is_under, secrets_in
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Named one by one, because the rest of /etc holds keys and passwords.
@@ -29,6 +33,7 @@ _SETTINGS = (
 )
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TERM", "TZ")
 _HOME = "/tmp/.home"
+_GRACE_SECONDS = 0.5
 
 # $0 is the cgroup, if there is one. It can only be removed once its last process has gone.
 _KEEPER = """
@@ -78,6 +83,13 @@ class SandboxEnv(ConfinedEnv):
             pass_env=pass_env,
         )
         self._entry: list[str] = []
+        self._init: tuple[str, str | None] = ("", None)  # its first process and mount namespace
+
+    @property
+    def is_running(self) -> bool:
+        """Its id alone would not do: one that has been reused would lead a command to the host."""
+        pid, namespace = self._init
+        return super().is_running and namespace is not None and _mounts_of(pid) == namespace
 
     def make_ops(self, group: str) -> Any:
         if group == "process":
@@ -111,11 +123,14 @@ class SandboxEnv(ConfinedEnv):
         keeper = ["/bin/sh", "-c", _KEEPER, os.path.dirname(tasks)]
         said = self._open([*keeper, *bwrap, "--info-fd", "3", "/bin/sh", "-c", INIT_SCRIPT])
         (pid,) = re.findall(r'"child-pid": (\d+)', "".join(said))
+        self._init = pid, _mounts_of(pid)
         join = ["/bin/sh", "-c", 'echo 0 >"$0" && exec "$@"', tasks] if tasks else []
         spaces = ["--user", "--mount", "--pid", "--ipc", "--uts"]
         spaces += [] if self.network else ["--net"]
         enter = [nsenter, "--target", pid, *spaces, "--preserve-credentials"]
         self._entry = [*join, *enter, *restrict]
+        if self._init[1] is None:
+            raise EnvError("The sandbox cannot be joined. It needs a bwrap that is not setuid.")
 
     def _restrictions(self) -> list[str]:
         """Joining a user namespace grants every capability in it, so they are dropped again."""
@@ -159,7 +174,8 @@ class _SandboxProcessOps(ConfinedProcessOps):
 
     def wrap(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
         # Variables are added last, so that none can steer the programs that confine the command.
-        variables = [f"{name}={value}" for name, value in env.items()]
+        secrets = secrets_in(env)
+        variables = [f"{name}={value}" for name, value in env.items() if name not in secrets]
         start = ["/usr/bin/env", "--chdir", self.directory, "--", *variables]
         if "=" in argv[0]:  # env would take it for one more variable
             argv = ["/bin/sh", "-c", 'exec "$0" "$@"', *argv]
@@ -168,7 +184,35 @@ class _SandboxProcessOps(ConfinedProcessOps):
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = super().environment({})
         kept = {name: ours[name] for name in (*_INHERITED, *self.pass_env) if name in ours}
-        return {"HOME": _HOME, "PWD": self.directory, **kept}
+        return {"HOME": _HOME, "PWD": self.directory, **kept, **secrets_in(env)}
+
+    def spawn(
+        self, argv: list[str], env: Mapping[str, str], stdin: int | IO[bytes], stderr: int
+    ) -> HostProcess:
+        process = super().spawn(argv, env, stdin, stderr)
+        process.on_stop = lambda: _end_before_nsenter(process.child)
+        return process
+
+
+def _end_before_nsenter(nsenter: subprocess.Popen[bytes]) -> None:
+    """A command that outlives nsenter falls to this machine's init, and the sandbox cannot end
+    until that has reaped it.
+    """
+    members: set[int] = set()
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if nsenter.poll() is None:
+            members |= session_members(nsenter.pid) - {nsenter.pid}
+        for pid in members:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+        with suppress(subprocess.TimeoutExpired):
+            nsenter.wait(_GRACE_SECONDS)
+
+
+def _mounts_of(pid: str) -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/ns/mnt")
+    return None
 
 
 def _missing(program: str, package: str) -> EnvError:

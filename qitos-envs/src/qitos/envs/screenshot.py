@@ -69,12 +69,12 @@ class ScreenshotEnv(Env, GuiOps):
         if not os.path.isfile(path):
             raise EnvError(f"{problem} is not a file.")
         try:
+            if os.path.getsize(path) > MAX_IMAGE_BYTES:
+                raise EnvError(f"{problem} is over {MAX_IMAGE_BYTES // 10**6} MB. Scale it down.")
             with open(path, "rb") as stream:
-                image = stream.read(MAX_IMAGE_BYTES + 1)
+                image = stream.read()
         except OSError as error:
             raise EnvError(f"{problem} cannot be read: {error.strerror}.") from error
-        if len(image) > MAX_IMAGE_BYTES:
-            raise EnvError(f"{problem} is over {MAX_IMAGE_BYTES // 10**6} MB. Scale it down.")
         for media_type, signature in _SIGNATURES.items():
             if re.match(signature, image):
                 return image_part(image, media_type)

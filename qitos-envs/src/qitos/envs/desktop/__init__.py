@@ -1,1 +1,1 @@
-"""A desktop with mouse and keyboard. ``env`` is our side, and ``driver`` runs beside the X server."""
+"""A desktop with mouse and keyboard: ``env`` here, and ``driver`` beside the X server."""

@@ -6,6 +6,7 @@ import base64
 import dataclasses
 import json
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,7 @@ _RUN_DRIVER = f"import sys; sys.path[0] = {_FOLDER!r}; from driver.main import m
 _PROGRAMS = {"Xvfb": "xvfb", "openbox": "openbox", "dbus-daemon": "dbus", "xdotool": "xdotool"}
 _START_SECONDS = 120
 _ANSWER_SECONDS = 30
-_SECONDS_PER_CHARACTER = 0.25  # the worst case, when each few foreign ones wait for the screen
+_SECONDS_PER_CHARACTER = 0.1
 
 
 class DesktopEnv(Env, GuiOps):
@@ -133,6 +134,9 @@ class DesktopEnv(Env, GuiOps):
                 backend.close()
         finally:
             self.inside.close()
+            folder = self._variables.pop("XDG_RUNTIME_DIR", None)
+            if folder and not isinstance(self.inside, ContainerEnv):
+                shutil.rmtree(folder, ignore_errors=True)  # still there if the driver was killed
 
     def _start_provider(self, task: Task | None, workspace: str | None) -> None:
         try:
@@ -180,7 +184,7 @@ def _build_provider(provider: str | Mapping[str, Any], root: str) -> tuple[Env, 
     """The env that the desktop runs in, and the display to use if it is not a private one."""
     from qitos.plugins import create
 
-    options = {"use": provider} if isinstance(provider, str) else dict(provider)
+    options: dict[str, Any] = dict(provider) if isinstance(provider, Mapping) else {"use": provider}
     name = options.pop("use", None)
     if name == "container":
         options["read_only"] = [*options.get("read_only", ()), _FOLDER]

@@ -40,7 +40,8 @@ class ComputerUseToolSet(ToolSet):
     ) -> Result:
         """Click at a pixel of the screenshot, or where the pointer is."""
         _check_range("num_clicks", num_clicks, 1, _MAX_CLICKS)
-        return _perform(gui_ops, GuiAction("click", *_point(x, y), button, num_clicks))
+        x, y = _point(x, y)
+        return _perform(gui_ops, GuiAction("click", x, y, button, num_clicks))
 
     @_gui_tool
     def double_click(
@@ -130,7 +131,9 @@ class ComputerUseToolSet(ToolSet):
     @tool(idempotent=True)
     def fail(self, reason: str = "", *, runtime_context: dict[str, Any]) -> Result:
         """End the run, because the task cannot be done."""
-        runtime_context["state"].set_stop(StopReason.AGENT_CONDITION, reason or "failed")
+        state = runtime_context["state"]
+        state.metadata["failure_reason"] = reason  # as an answer, it would count as a success
+        state.set_stop(StopReason.AGENT_CONDITION)
         return {"status": "success", "reason": reason}
 
 
@@ -149,7 +152,7 @@ def _check_range(name: str, value: float, low: int, high: int) -> None:
         raise ToolError(f"{name} must be from {low} to {high}, not {value}.")
 
 
-def _point(x: float | None, y: float | None) -> tuple[int, int] | tuple[None, None]:
+def _point(x: float | None, y: float | None) -> tuple[int | None, int | None]:
     if x is None and y is None:
         return None, None
     if x is None or y is None:

@@ -19,10 +19,11 @@ MAX_TEXT = 2000
 _MAX_VISITED = 5000
 _BATCH = 100  # nodes whose calls are all sent before any reply is read
 _ANSWER_SECONDS = 2.0
-_TOTAL_SECONDS = 10.0
+_TOTAL_SECONDS = 8.0
 _ROOT = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
 _ACCESSIBLE = "org.a11y.atspi.Accessible"
 _PROPERTIES = "org.freedesktop.DBus.Properties"
+_LAYOUT = ("filler", "scroll pane", "split pane", "viewport")
 # Bits of AtspiStateType.
 _STATES = {"checked": 4, "editable": 7, "expanded": 10, "focused": 12, "selected": 23}
 _FOCUSABLE, _SENSITIVE, _SHOWING = 11, 24, 25
@@ -30,7 +31,8 @@ _FOCUSABLE, _SENSITIVE, _SHOWING = 11, 24, 25
 Address = tuple[str, str]
 Call = tuple[Any, ...]  # interface, method, and then a signature and arguments if it has any
 
-_OUTLINE: list[Call] = [(_ACCESSIBLE, "GetState"), (_ACCESSIBLE, "GetChildren")]
+_STATE: list[Call] = [(_ACCESSIBLE, "GetState")]
+_CHILDREN: list[Call] = [(_ACCESSIBLE, "GetChildren")]
 _DETAILS: list[Call] = [
     (_ACCESSIBLE, "GetRoleName"),
     (_PROPERTIES, "Get", "ss", (_ACCESSIBLE, "Name")),
@@ -82,18 +84,22 @@ class Accessibility:
         if len(controls) > MAX_CONTROLS:
             left_out = f"{len(controls) - MAX_CONTROLS} more controls are not listed."
             controls[MAX_CONTROLS:] = [{"role": "note", "name": left_out}]
+        if self._silent:
+            controls.append({"role": "note", "name": "A busy application's controls are missing."})
         return controls
 
     def _outline(self) -> _Node:
         root = _Node(_ROOT)
         level, seen = [root], {_ROOT}
         while level:
-            for node, (states, children) in zip(level, self._ask(level, _OUTLINE), strict=True):
-                node.states = states[0] if states and node.depth > 1 else 0
-                if node.depth <= 1 or node.has(_SHOWING):  # the root and applications never show
-                    fresh = [a for a in children or () if a not in seen][: _MAX_VISITED - len(seen)]
-                    node.children = [_Node(address, node.depth + 1) for address in fresh]
-                    seen.update(fresh)
+            if level[0].depth > 1:  # the root and the applications never show
+                for node, (states,) in zip(level, self._ask(level, _STATE), strict=True):
+                    node.states = states[0] if states else 0
+                level = [node for node in level if node.has(_SHOWING)]
+            for node, (children,) in zip(level, self._ask(level, _CHILDREN), strict=True):
+                fresh = [a for a in children or () if a not in seen][: _MAX_VISITED - len(seen)]
+                node.children = [_Node(address, node.depth + 1) for address in fresh]
+                seen.update(fresh)
             level = [child for node in level for child in node.children]
         return root
 
@@ -106,7 +112,7 @@ class Accessibility:
         right = min(left + width, self._screen.full_size[0])
         bottom = min(top + height, self._screen.full_size[1])
         left, top = max(left, 0), max(top, 0)
-        if right <= left or bottom <= top:
+        if role in _LAYOUT or right - left < 2 or bottom - top < 2:
             return None
         x, y = self._screen.to_screenshot((left + right) // 2, (top + bottom) // 2)
         size = self._screen.to_screenshot(right - left, bottom - top)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import subprocess
+from collections.abc import Iterable
 from typing import Any
 
 from . import DesktopError, RefusedError
@@ -29,59 +30,52 @@ class Actions:
         point = None if action["x"] is None else self._screen.to_screen(action["x"], action["y"])
         move = ["mousemove", *point] if point else []
         if kind == "move":
-            _xdotool(*move)
+            xdotool(*move)
         elif kind == "click":
-            _xdotool(*move, *_clicks(button, action["count"], 40))
+            xdotool(*move, *_clicks(button, action["count"], 40))
         elif kind == "drag" and point:
             _drag(button, point)
         elif kind in ("button_down", "button_up"):
-            _xdotool(*move, kind.replace("button_", "mouse"), button)
+            xdotool(*move, kind.replace("button_", "mouse"), button)
         elif kind == "scroll":
             turns = (_clicks(_WHEEL[a][action[a] < 0], abs(action[a]), 10) for a in _WHEEL)
-            _xdotool(*move, *(word for turn in turns for word in turn))
+            xdotool(*move, *(word for turn in turns for word in turn))
         elif kind == "type":
             self._type(action["text"])
         elif kind in ("press", "key_down", "key_up"):
-            _xdotool(kind.replace("press", "key").replace("_", ""), self._chord(action["keys"]))
+            xdotool(kind.replace("press", "key").replace("_", ""), self._chord(action["keys"]))
         else:
             raise RefusedError(f'The desktop cannot "{kind}" with these arguments.')
 
     def _chord(self, keys: list[str]) -> str:
-        for key in keys:
-            if len(key) == 1 and not key.isascii():
-                self._make_room(key)
+        self._bind([key for key in keys if len(key) == 1][: Keymap.capacity])
         # "ctrl+S" means ctrl+s, where a lone "S" is a capital.
         names = [k.lower() if len(keys) > 1 and len(k) == 1 and k.isascii() else k for k in keys]
-        return "+".join(map(self.keymap.keysym, names))
+        return "+".join(map(self.keymap.key, names))
 
     def _type(self, text: str) -> None:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if bad := _UNTYPABLE.search(text):
             raise RefusedError(f"{bad[0]!r} cannot be typed. Use press_key or hotkey.")
-        keys: list[str] = []
-        for character in text:
-            if not character.isascii() and not self.keymap.has_room_for(character):
-                _press_each(keys)
-                keys = []
-                self._make_room(character)
-            keys.append(
-                (self.keymap.keysym if character.isascii() else self.keymap.bind)(character)
-            )
-        _press_each(keys)
+        while text:
+            beyond = _foreign(text)[Keymap.capacity :]
+            end = text.index(beyond[0]) if beyond else len(text)
+            self._bind(text[:end])
+            xdotool("key", *_KEY_DELAY, *map(self.keymap.key, text[:end]))
+            text = text[end:]
 
-    def _make_room(self, character: str) -> None:
-        if not self.keymap.has_room_for(character):
+    def _bind(self, characters: Iterable[str]) -> None:
+        needed = _foreign(characters)
+        together = _foreign([*self.keymap.bound, *needed])
+        if len(together) > Keymap.capacity:
             self._screen.settled(_CATCH_UP_SECONDS)  # earlier presses must be read first
-            self.keymap.release()
+            self.keymap.bind(needed)
+        elif together != self.keymap.bound:
+            self.keymap.bind(together)
 
 
-def visible_windows() -> set[str]:
-    return set(_xdotool("search", "--onlyvisible", "--name", ".", check=False).split())
-
-
-def _press_each(keys: list[str]) -> None:
-    if keys:
-        _xdotool("key", *_KEY_DELAY, *keys)
+def _foreign(characters: Iterable[str]) -> list[str]:
+    return [character for character in dict.fromkeys(characters) if not character.isascii()]
 
 
 def _clicks(button: str, count: int, delay_ms: int) -> list[object]:
@@ -92,15 +86,15 @@ def _clicks(button: str, count: int, delay_ms: int) -> list[object]:
 
 def _drag(button: str, end: tuple[int, int]) -> None:
     """In steps, because toolkits begin a drag only after some motion."""
-    start = [int(value) for value in re.findall(r"\b[xy]:(\d+)", _xdotool("getmouselocation"))]
+    start = [int(value) for value in re.findall(r"\b[xy]:(\d+)", xdotool("getmouselocation"))]
     path: list[object] = []
     for step in range(1, _DRAG_STEPS + 1):
         point = (a + (b - a) * step // _DRAG_STEPS for a, b in zip(start, end, strict=True))
         path += ["sleep", 0.02, "mousemove", *point]
-    _xdotool("mousedown", button, *path, "sleep", 0.02, "mouseup", button)
+    xdotool("mousedown", button, *path, "sleep", 0.02, "mouseup", button)
 
 
-def _xdotool(*words: object, check: bool = True) -> str:
+def xdotool(*words: object, check: bool = True) -> str:
     if not words:
         return ""
     argv = ["xdotool", *map(str, words)]

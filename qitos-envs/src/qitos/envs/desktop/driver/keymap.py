@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, byref, c_char_p, c_int, c_ulong, c_void_p
+from ctypes import byref, c_char_p, c_int, c_ulong, c_void_p
 
 from . import DesktopError, RefusedError
 
@@ -35,68 +35,58 @@ _ALIASES = {
 }
 _NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split(" ")}
 _UNICODE_KEYSYMS = 0x1000000
+_BORROWED = range(208, 256)  # media keys, in one block so that one request rebinds them all
 
 
 class Keymap:
     """xdotool binds a foreign character to a key only for the instant of the press, so a busy
-    application reads the wrong one. Here a binding stays until its key is needed again.
+    application reads the wrong one, and the window manager reloads its keys for each.
+    Here many are bound at once, and they stay until their keys are needed again.
     """
+
+    capacity = len(_BORROWED)
 
     def __init__(self) -> None:
         self._x = x = ctypes.CDLL("libX11.so.6")
-        x.XOpenDisplay.restype = c_void_p
+        x.XOpenDisplay.restype = x.XGetKeyboardMapping.restype = c_void_p
         x.XStringToKeysym.restype = c_ulong
-        x.XGetKeyboardMapping.restype = POINTER(c_ulong)
         self._display = c_void_p(x.XOpenDisplay(None))
         if not self._display:
             raise DesktopError("The X server cannot be reached.")
-        self._spare = self._unused_keycodes()
-        self._bound: dict[str, int] = {}
+        levels = c_int()
+        table = x.XGetKeyboardMapping(self._display, _BORROWED[0], self.capacity, byref(levels))
+        self._original = c_void_p(table), levels.value
+        self.bound: list[str] = []
 
-    def keysym(self, key: str) -> str:
-        """The key as xdotool takes it."""
-        name = key.strip(" ") or key
-        if len(name) == 1 and name.isprintable():
-            return hex(ord(name)) if name.isascii() else self.bind(name)
-        simple = name.lower().replace("_", "")
-        for spelling in (_NAMES.get(simple, ""), name.capitalize(), name, name.lower()):
+    def key(self, name: str) -> str:
+        """A character or a key's name as xdotool takes it. A foreign character must be bound."""
+        if name in self.bound:
+            return str(_BORROWED[self.bound.index(name)])
+        if len(name) == 1 and " " <= name <= "~":
+            return hex(ord(name))
+        bare = name.strip(" ")
+        for spelling in (_NAMES.get(bare.lower().replace("_", ""), bare), bare.capitalize()):
             if symbol := self._x.XStringToKeysym(c_char_p(spelling.encode(errors="replace"))):
                 return hex(symbol)
         raise RefusedError(
-            f"There is no key named {key[:40]!r}. Keys are characters, or names such as enter, "
+            f"There is no key named {name[:40]!r}. Keys are characters, or names such as enter, "
             "tab, esc, ctrl, shift, alt, up, pagedown and f5."
         )
 
-    def has_room_for(self, character: str) -> bool:
-        return character in self._bound or len(self._bound) < len(self._spare)
-
-    def bind(self, character: str) -> str:
-        """The code of a key that types ``character``."""
-        if not self.has_room_for(character):
-            raise RefusedError(f"The keyboard has no free key on which to type {character!r}.")
-        if character not in self._bound:
-            code, point = self._spare[len(self._bound)], ord(character)
-            self._assign(code, point if point < 0x100 else _UNICODE_KEYSYMS + point)
-            self._bound[character] = code
-        return str(self._bound[character])
+    def bind(self, characters: list[str]) -> None:
+        """Put ``characters`` on the borrowed keys, in place of those that were there."""
+        points = map(ord, characters)
+        symbols = [point if point < 0x100 else _UNICODE_KEYSYMS + point for point in points]
+        # On both levels, or X would derive a lower case for the first.
+        self._assign((c_ulong * (2 * self.capacity))(*(s for s in symbols for _ in "12")), 2)
+        self.bound = characters
 
     def release(self) -> None:
         """Give the borrowed keys back."""
-        for code in self._bound.values():
-            self._assign(code, 0)
-        self._bound = {}
+        if self.bound:
+            self._assign(*self._original)
+            self.bound = []
 
-    def _assign(self, code: int, symbol: int) -> None:
-        both_levels = (c_ulong * 2)(symbol, symbol)  # or X would derive a lower case for the first
-        self._x.XChangeKeyboardMapping(self._display, code, 2, both_levels, 1)
+    def _assign(self, table: object, levels: int) -> None:
+        self._x.XChangeKeyboardMapping(self._display, _BORROWED[0], levels, table, self.capacity)
         self._x.XSync(self._display, False)
-
-    def _unused_keycodes(self) -> list[int]:
-        low, high, levels = c_int(), c_int(), c_int()
-        self._x.XDisplayKeycodes(self._display, byref(low), byref(high))
-        count = high.value - low.value + 1
-        table = self._x.XGetKeyboardMapping(self._display, low, count, byref(levels))
-        rows = [table[i * levels.value : (i + 1) * levels.value] for i in range(count)]
-        self._x.XFree(table)
-        # xdotool would read a one-digit code as that digit's key.
-        return [code for code, row in enumerate(rows, low.value) if code > 9 and not any(row)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import os
 import select
@@ -10,24 +9,43 @@ import shutil
 import signal
 import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import DesktopError, RefusedError
 from .session import Session
 
+if TYPE_CHECKING:
+    from .desktop import Desktop
+
+_ENDING = (signal.SIGTERM, signal.SIGHUP)
+
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(1))
+    cleanup = ExitStack()
+
+    def end(*_: object) -> NoReturn:
+        """Also the signal handler, since an exception raised there could cut the cleanup short."""
+        for number in _ENDING:
+            signal.signal(number, signal.SIG_IGN)
+        try:
+            cleanup.close()
+        finally:
+            os._exit(0)
+
+    for number in _ENDING:
+        signal.signal(number, end)
     threading.Thread(target=_end_with_input, daemon=True).start()
-    session = Session()
     try:
-        _serve(session, json.loads(sys.argv[1]))
+        _serve(json.loads(sys.argv[1]), cleanup)
     except (DesktopError, ImportError, OSError) as error:
         print(error, flush=True)
+    except Exception:
+        traceback.print_exc()
     finally:
-        session.close()
+        end()
 
 
 def _end_with_input() -> None:
@@ -38,36 +56,39 @@ def _end_with_input() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _serve(session: Session, settings: dict[str, Any]) -> None:
+def _import_desktop() -> type[Desktop]:
+    from .desktop import Desktop
+
+    return Desktop
+
+
+def _serve(settings: dict[str, Any], cleanup: ExitStack) -> None:
     if shutil.which("xdotool") is None:
         raise DesktopError("xdotool is missing.")
+    session, display = Session(), settings["display"]
+    cleanup.callback(session.close)
     with ThreadPoolExecutor(1) as pool:  # Pillow and jeepney load while the servers start
-        loading = pool.submit(importlib.import_module, ".accessibility", __package__)
-        if settings["display"] is None:
-            variables = session.start_private(*settings["screen_size"])
-        else:
-            variables = {"DISPLAY": settings["display"]}
-            os.environ.update(variables)
-        loading.result()
-    from .accessibility import Accessibility
-    from .actions import Actions, visible_windows
-    from .screen import Screen
-
-    screen = Screen(settings["max_screenshot_size"])
-    actions, accessibility = Actions(screen), Accessibility(screen)
+        loading = pool.submit(_import_desktop)
+        size = settings["screen_size"]
+        variables = {"DISPLAY": display} if display else session.start_private(*size)
+    os.environ.update(variables)
+    desktop = loading.result()(settings["max_screenshot_size"])
+    if display:
+        cleanup.callback(desktop.actions.keymap.release)
     for command in settings["apps"]:
-        session.launch(command, visible_windows)
+        session.launch(command, desktop.windows)
     print("ready", json.dumps(variables), flush=True)
     while (line := sys.stdin.readline()).strip():
-        request, reply = json.loads(line), dict[str, Any]()
+        request = json.loads(line)
         session.check()
-        try:
-            if "action" in request:
-                actions.perform(request["action"])
-            else:
-                reply["screenshot"] = screen.capture(request["settle"])
-                reply |= {"size": screen.size, "controls": accessibility.controls()}
-        except RefusedError as error:
-            reply = {"refused": str(error)}
-        print("reply", request["id"], json.dumps(reply), flush=True)
-    actions.keymap.release()
+        print("reply", request["id"], json.dumps(_answer(desktop, request)), flush=True)
+
+
+def _answer(desktop: Desktop, request: dict[str, Any]) -> dict[str, Any]:
+    if "action" not in request:
+        return desktop.look(request["settle"])
+    try:
+        desktop.actions.perform(request["action"])
+    except RefusedError as error:
+        return {"refused": str(error)}
+    return {}

@@ -18,7 +18,6 @@ _LONGEST_SETTLE = 3
 class Screen:
     def __init__(self, max_size: tuple[int, int] | None) -> None:
         self._max_size = max_size
-        self._encoded: tuple[Image.Image, str] | None = None
         self._measure(_grab())
 
     def to_screen(self, x: int, y: int) -> tuple[int, int]:
@@ -40,17 +39,16 @@ class Screen:
             image, previous = _grab(), image
             if image != previous:
                 changed = time.monotonic()
+        self._measure(image)  # a display of the user's own can change its size
         return image
 
-    def capture(self, quiet: float) -> str:
+    def encode(self, image: Image.Image) -> str:
         """The screenshot as a PNG in base64."""
-        image = self.settled(quiet)
-        self._measure(image)
-        if self._encoded is None or self._encoded[0] != image:
-            stream = io.BytesIO()
-            image.resize(self.size, Image.Resampling.LANCZOS).save(stream, "PNG")
-            self._encoded = image, base64.b64encode(stream.getvalue()).decode()
-        return self._encoded[1]
+        if image.size != self.size:
+            image = image.resize(self.size, Image.Resampling.LANCZOS)
+        stream = io.BytesIO()
+        image.save(stream, "PNG")
+        return base64.b64encode(stream.getvalue()).decode()
 
     def _measure(self, image: Image.Image) -> None:
         width, height = self.full_size = image.size

@@ -26,12 +26,17 @@ _BUS_CONFIG = """<busconfig>
   <listen>unix:path={folder}/bus</listen>
   <auth>EXTERNAL</auth>
   <servicedir>{services}</servicedir>
+  <limit name="max_replies_per_connection">50000</limit>
   <policy context="default">
     <allow send_destination="*" eavesdrop="true"/><allow eavesdrop="true"/><allow own="*"/>
   </policy>
 </busconfig>"""
-# A blinking cursor would make every screenshot a new image.
-_GTK_SETTINGS = "[Settings]\ngtk-cursor-blink=false\ngtk-enable-animations=false\n"
+# Blinking and fading would make every screenshot a new image.
+_GTK_SETTINGS = """[Settings]
+gtk-cursor-blink=false
+gtk-enable-animations=false
+gtk-overlay-scrolling=false
+"""
 
 
 class Session:
@@ -79,9 +84,7 @@ class Session:
             raise DesktopError("One of the desktop's servers has ended.")
 
     def close(self) -> None:
-        """End our process group, which holds whatever the desktop's programs started."""
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
+        """End our process group, and with it all that was started. We ignore the signal."""
         if os.getpgrp() == os.getpid():
             os.killpg(0, signal.SIGTERM)
         for child in (*self._apps, *self._servers):
