@@ -1,0 +1,163 @@
+"""Is B better than A? Paired by task, and corrected for the number of comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from qitos.bench import statistics
+from qitos.bench.results import Arm, Results, Trial, natural_order
+from qitos.core.errors import ConfigError, did_you_mean
+
+
+@dataclass
+class Flip:
+    """A task on which the arms differ, and the runs of two trials that disagree on it."""
+
+    task_id: str
+    rate_a: float
+    rate_b: float
+    run_a: str | None
+    run_b: str | None
+
+
+@dataclass
+class Comparison:
+    """All figures are over the ``tasks`` that both arms have a scored trial of.
+
+    ``p_adjusted`` is ``p_value`` corrected for ``comparisons``, and decides ``significant``.
+    ``config_diff`` is None unless both configs are known.
+    """
+
+    a: str
+    b: str
+    tasks: int
+    rate_a: float
+    rate_b: float
+    difference: float
+    ci95: statistics.Interval
+    p_value: float
+    p_adjusted: float
+    comparisons: int
+    significant: bool
+    verdict: str
+    notes: list[str]
+    flipped: list[Flip]
+    config_diff: dict[str, dict[str, Any]] | None
+
+
+def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Comparison]:
+    """Compare each pair, with Holm's correction over all of them.
+
+    ``among`` is the number of comparisons that these were picked from, if that is more.
+    """
+    comparisons = [_compare_pair(a, b) for a, b in pairs]
+    p_values = [c.p_value for c in comparisons] + [1.0] * (among - len(comparisons))
+    for comparison, adjusted in zip(comparisons, statistics.holm(p_values), strict=False):
+        comparison.p_adjusted, comparison.comparisons = adjusted, len(p_values)
+        comparison.significant = adjusted < statistics.ALPHA
+        comparison.verdict = _verdict(comparison)
+    return comparisons
+
+
+def compare_to_baseline(results: Results, baseline: str | None = None) -> list[Comparison]:
+    """Each other arm that shares a scored task with ``baseline``, by default the first arm."""
+    if not results.arms:
+        return []
+    base = arm_named(results, baseline or next(iter(results.arms)))
+    tasks = base.outcomes().keys()
+    others = [arm for arm in results.arms.values() if arm is not base]
+    return compare([(base, arm) for arm in others if tasks & arm.outcomes()], among=len(others))
+
+
+def arm_named(results: Results, name: str) -> Arm:
+    if name not in results.arms:
+        hint = did_you_mean(name, results.arms) or f" It has: {', '.join(results.arms)}."
+        raise ConfigError(f'{results.path} has no arm named "{name}".{hint}')
+    return results.arms[name]
+
+
+def config_difference(a: Any, b: Any, key: str = "") -> dict[str, dict[str, Any]]:
+    """What differs, by dotted key. A key that one side lacks is None there."""
+    if not (isinstance(a, Mapping) and isinstance(b, Mapping)):
+        return {} if a == b else {key: {"a": a, "b": b}}
+    found: dict[str, dict[str, Any]] = {}
+    for name in {**a, **b}:
+        inner = f"{key}.{name}" if key else str(name)
+        found |= config_difference(a.get(name), b.get(name), inner)
+    return found
+
+
+def _compare_pair(a: Arm, b: Arm) -> Comparison:
+    outcomes_a, outcomes_b = a.outcomes(), b.outcomes()
+    shared = sorted(outcomes_a.keys() & outcomes_b.keys(), key=natural_order)
+    if not shared:
+        raise ConfigError(f'"{a.name}" and "{b.name}" have no scored task in common.')
+    rates = {task: (Fraction(*outcomes_a[task]), Fraction(*outcomes_b[task])) for task in shared}
+    differences = [rate_b - rate_a for rate_a, rate_b in rates.values()]
+    trials = sum(min(outcomes_a[task][1], outcomes_b[task][1]) for task in shared)
+    p_value = statistics.paired_p_value(differences)
+    trials_a, trials_b = a.by_task(), b.by_task()
+    is_known = a.config is not None and b.config is not None
+    return Comparison(
+        a=a.name,
+        b=b.name,
+        tasks=len(shared),
+        rate_a=float(sum(rate for rate, _ in rates.values()) / len(shared)),
+        rate_b=float(sum(rate for _, rate in rates.values()) / len(shared)),
+        difference=float(sum(differences) / len(shared)),
+        ci95=statistics.difference_interval(differences, trials, p_value),
+        p_value=p_value,
+        p_adjusted=p_value,
+        comparisons=1,
+        significant=False,
+        verdict="",
+        notes=_notes(a, b, len(shared)),
+        flipped=[
+            _flip(task, rate_a, rate_b, trials_a[task], trials_b[task])
+            for task, (rate_a, rate_b) in rates.items()
+            if rate_a != rate_b
+        ],
+        config_diff=config_difference(a.config, b.config) if is_known else None,
+    )
+
+
+def _flip(task: str, rate_a: Fraction, rate_b: Fraction, a: list[Trial], b: list[Trial]) -> Flip:
+    b_wins = rate_b > rate_a
+    run_a = next(trial.run_dir for trial in a if trial.success is (not b_wins))
+    run_b = next(trial.run_dir for trial in b if trial.success is b_wins)
+    return Flip(task, float(rate_a), float(rate_b), run_a, run_b)
+
+
+def _notes(a: Arm, b: Arm, shared: int) -> list[str]:
+    notes = []
+    for arm in (a, b):
+        if alone := len(arm.outcomes()) - shared:
+            notes.append(f"Left out: {count(alone, 'task')} that only {arm.name} has a score for.")
+        if errors := sum(trial.success is None for trial in arm.trials):
+            notes.append(f"Left out: {count(errors, 'trial')} of {arm.name} that ended in error.")
+        if (missing := (arm.planned or 0) - len(arm.trials)) > 0:
+            notes.append(f"Not run yet: {count(missing, 'trial')} of {arm.name}.")
+    if None not in (a.scorer, b.scorer) and a.scorer != b.scorer:
+        notes.append("The arms were scored by different scorers, which may explain a difference.")
+    return notes
+
+
+def _verdict(c: Comparison) -> str:
+    low, high = (f"{100 * bound:+.1f}" for bound in c.ci95)
+    evidence = f"95% interval {low} to {high}, p = {c.p_adjusted:.2g}"
+    if c.comparisons > 1:
+        evidence += f" after correcting for {c.comparisons} comparisons"
+    if c.significant:
+        way, points = "better" if c.difference > 0 else "worse", abs(100 * c.difference)
+        return f"{c.b} is {way} than {c.a} by {points:.1f} points ({evidence})."
+    return (
+        f"The data cannot tell {c.b} from {c.a}: on {count(c.tasks, 'task')}, the difference of "
+        f"{100 * c.difference:+.1f} points is not significant ({evidence})."
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

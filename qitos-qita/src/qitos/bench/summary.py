@@ -1,0 +1,78 @@
+"""The figures of one arm."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from qitos.bench import statistics
+from qitos.bench.results import Arm
+
+
+@dataclass
+class ArmSummary:
+    """``tasks`` and ``trials`` count what was scored, and every task weighs the same.
+
+    ``errors`` are trials that could not be scored, and ``missing`` ones have not run.
+    ``success_rate_worst_case`` counts the errors as wrong answers. Means are over scored trials,
+    and totals over all. ``total_cost`` sums the known costs, and ``unpriced`` counts the others.
+    """
+
+    tasks: int
+    trials: int
+    errors: int
+    missing: int
+    success_rate: float | None
+    ci95: statistics.Interval | None
+    success_rate_worst_case: float | None
+    pass_at_k: dict[int, float]
+    pass_hat_k: dict[int, float]
+    tasks_at_k: dict[int, int]
+    mean_steps: float | None
+    mean_tokens: float | None
+    mean_seconds: float | None
+    total_tokens: float | None
+    total_cost: float | None
+    unpriced: int
+    stop_reasons: dict[str, int]
+
+
+def summarize(arm: Arm) -> ArmSummary:
+    outcomes = list(arm.outcomes().values())
+    scored = [trial for trial in arm.trials if trial.success is not None]
+    tokens = _known(trial.tokens for trial in arm.trials)
+    costs = _known(trial.cost for trial in arm.trials)
+    stops = Counter(trial.stop_reason or "unknown" for trial in scored)
+    return ArmSummary(
+        tasks=len(outcomes),
+        trials=len(scored),
+        errors=len(arm.trials) - len(scored),
+        missing=max((arm.planned or 0) - len(arm.trials), 0),
+        success_rate=_mean(passed / trials for passed, trials in outcomes),
+        ci95=statistics.rate_interval(outcomes) if outcomes else None,
+        success_rate_worst_case=_mean(
+            fmean(bool(trial.success) for trial in trials) for trials in arm.by_task().values()
+        ),
+        pass_at_k=statistics.pass_at_k(outcomes),
+        pass_hat_k=statistics.pass_hat_k(outcomes),
+        tasks_at_k=statistics.tasks_at_k(outcomes),
+        mean_steps=_mean(trial.steps for trial in scored),
+        mean_tokens=_mean(trial.tokens for trial in scored),
+        mean_seconds=_mean(trial.seconds for trial in scored),
+        total_tokens=sum(tokens) if tokens else None,
+        total_cost=math.fsum(costs) if costs else None,
+        unpriced=sum(trial.cost is None and trial.tokens != 0 for trial in arm.trials),
+        stop_reasons=dict(sorted(stops.items(), key=lambda stop: (-stop[1], stop[0]))),
+    )
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = _known(values)
+    return fmean(known) if known else None
