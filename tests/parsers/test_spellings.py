@@ -1,6 +1,7 @@
 """Every kind of trouble in ``parser_cases.jsonl``, spelled in other ways and for every parser."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -402,6 +403,7 @@ JSON = [
             '{"action": {"name": 5, "args": {}}}',
             '{"action": "look at the file"}',
             '{"action": "delete", "id": 3}',
+            'I could send {"action": "g"} but that is risky.',
             '{"action": {"name": "f", "args": ["a"]}}',
             '{"action": {"name": "f", "args": "{\\"x\\": \\"a"}}',
             '{"action": {"name": "f", "args": {"x": "a"}}',
@@ -481,6 +483,7 @@ XML = [
             '<action name="f"/><act',
             "<action><x>a</x></action>",
             "<final_answer>si",
+            'Perhaps <action name="g"/> is too early.',
             '<!DOCTYPE r [<!ENTITY e SYSTEM "secret.txt">]><action name="f"><x>&e;</x></action>',
         )
     ],
@@ -496,7 +499,8 @@ NATIVE = [
             "<invoke name=f><parameter name='x'>a</parameter></invoke>",
             "<minimax:tool_call>\r\n" + INVOKE.format("a"),
             INVOKE.format("a") + "</minimax:tool_call>",
-            '<minimax:tool_call><invoke name="f"><parameter name="x">a</parameter></minimax:tool_call>',
+            '<minimax:tool_call><invoke name="f"><parameter name="x">a</parameter>'
+            "</minimax:tool_call>",
             "<function_calls>" + INVOKE.format("a") + "</function_calls>",
             '<tool_call><invoke name="f"><x>a</x></invoke></tool_call>'.replace("<", M3 + "<"),
             "I will use <tool_call> now.\n" + INVOKE.format("a"),
@@ -514,7 +518,8 @@ NATIVE = [
             'to=functions.f code<|message|>{"x":"a"}',
             'commentary to=functions.f json{"x":"a"}',
             'analysisWe call f.assistantcommentary to=functions.f json{"x":"a"}',
-            'commentary to=functions.f json{"x":"a"}functions.f to=assistantcommentary5assistantfinal5',
+            'commentary to=functions.f json{"x":"a"}functions.f to=assistantcommentary5'
+            "assistantfinal5",
             '<|tool_call>call:f{x:<|"|>a<|"|>}<tool_call|><|tool_response>',
             "call:f{x:a}",
         )
@@ -549,6 +554,8 @@ NATIVE = [
         for text in (
             "analysis shows that 1 < 2 <",
             "Result: 5\nOutput: 6",
+            'Write `<tool_call>{"name": "f", "arguments": {}}</tool_call>` to call it.',
+            'I could send <tool_call>{"name": "f", "arguments": {}}</tool_call> but I will not.',
             "Qwen wraps calls in `<tool_call>` and </tool_call> tags.",
             "It writes <think>...</think> first.",
             "It writes:\n```\n<think>\nhm\n</think>\n```",
@@ -634,6 +641,14 @@ SPELLINGS = {
 )
 def test_other_spellings(parser, text, expected):
     assert outcome(parser, text) == expected
+
+
+@pytest.mark.parametrize("parser", ["react", "json", "xml", "native"])
+def test_no_prefix_of_a_sloppy_call_has_other_arguments(parser):
+    for text, expected in SPELLINGS[parser]:
+        if expected == F and "g" not in re.findall(r"\w+", text) and "f()" not in text:
+            found = [outcome(parser, text[:length]) for length in range(len(text))]
+            assert all(calls == F for calls in found if isinstance(calls, list)), text
 
 
 @pytest.mark.parametrize(

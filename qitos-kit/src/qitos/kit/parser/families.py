@@ -34,7 +34,7 @@ _UNFINISHED = re.compile(r"\s*+[^\s>]*+\s*+(?:<[^>]*+)?\Z")
 
 def json_calls(reply: Reply, position: int) -> Calls:
     """Hermes and Qwen: the JSON inside ``<tool_call>``."""
-    reader = LiteralReader(reply, _end_of(_FENCED, reply, position))
+    reader = LiteralReader(reply, reply.end_of(_FENCED, position))
     actions: list[Action] = []
     while not actions or reader.peek() == "{":
         found = calls.actions_from(reply, reader.value(), reader.position)
@@ -42,7 +42,7 @@ def json_calls(reply: Reply, position: int) -> Calls:
             raise Malformed("a tool call is empty", reader.position)
         actions += found
         reader.take(",")
-    end = _end_of(_FENCED, reply, reader.position)
+    end = reply.end_of(_FENCED, reader.position)
     if reply.text[end : end + 1] in ('"', "}", "]"):
         raise Malformed("a tool call goes on after its JSON has ended", end)
     return actions, end
@@ -85,7 +85,7 @@ def kimi_call(reply: Reply, position: int) -> Calls:
 def harmony_call(reply: Reply, recipient: str, position: int) -> Calls:
     """gpt-oss: what follows ``to=functions.NAME``, with or without its special tokens."""
     name = calls.tool_name(reply, recipient, position)
-    args, end = _json_arguments(reply, name, _end_of(_HARMONY_HEAD, reply, position), _HARMONY_END)
+    args, end = _json_arguments(reply, name, reply.end_of(_HARMONY_HEAD, position), _HARMONY_END)
     return [Action(name, args)], end
 
 
@@ -131,12 +131,7 @@ def _json_arguments(
     if reader.peek() not in ("{", '"'):
         raise _fault(reply, position, "a JSON object")
     args = calls.arguments_from(reply, tool, reader.value(), reader.position)
-    return args, _end_of(terminator, reply, reader.position)
-
-
-def _end_of(pattern: re.Pattern[str], reply: Reply, position: int) -> int:
-    match = pattern.match(reply.text, position)
-    return match.end() if match else position
+    return args, reply.end_of(terminator, reader.position)
 
 
 def _fault(reply: Reply, position: int, expected: str) -> CutOff | Malformed:

@@ -26,8 +26,7 @@ _TAG = re.compile(
 _ATTRIBUTE = re.compile(
     r"""(?<![\w.:-])([\w.:-]*+)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|“([^“”]*+)”|([^\s"']++))"""
 )
-_BETWEEN = r"(?:\s++|<!--(?:[^-]|-(?!->))*+-->)*+"
-_SPACE = re.compile(_BETWEEN)
+_SPACE = re.compile(r"(?:\s++|<!--(?:[^-]|-(?!->))*+-->)*+")
 _TAG_FOLLOWS = re.compile(r"\s*+(?:<[/!]?[^\W\d]|<!--|\]<\]|(?:</?|\]<?)?\Z)")
 _UNFINISHED = re.compile(rf"{M3}(?:<[^>]*+|\](?:<[\w\]\[>]*+)?)?\Z")
 _BOUNDARY = re.compile(r"<!\[CDATA\[|<(/?)([^\W\d][\w.:-]*+)(?=[\s>=/])([^<>]*+>)?")
@@ -65,8 +64,7 @@ class Element:
 
 
 def skip_space(reply: Reply, position: int) -> int:
-    space = _SPACE.match(reply.text, position)
-    return space.end() if space else position
+    return reply.end_of(_SPACE, position)
 
 
 def read_tag(reply: Reply, position: int) -> Tag:

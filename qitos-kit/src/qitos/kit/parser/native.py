@@ -14,6 +14,7 @@ from qitos.kit.parser.reply import CutOff, Malformed, Reply
 from qitos.kit.parser.scan import LINE_START, Draft, Scan, ScanningParser, compile_marks
 
 _BLOCK = r"(?:\w{1,12}:)?(?:tool_calls?|function_calls?)"
+_BLOCK_END = rf"{M3}</{_BLOCK}\s*+>|<\|tool_calls?_section_end\|>|<tool_call\|>"
 _SPEAKER = r"(?:<\|start\|>)?assistant ?"
 _CHANNEL = r"(?:<\|channel\|>)?(?:commentary|analysis) ?"
 _CALLS = {
@@ -30,7 +31,7 @@ CALL_OPENERS = "|".join(_CALLS[name] for name in ("block", "tagged", "kimi")) + 
 
 _MARKS = compile_marks(
     **_CALLS,
-    block_end=rf"{M3}</{_BLOCK}\s*+>|<\|tool_calls?_section_end\|>|<tool_call\|>",
+    block_end=_BLOCK_END,
     json=r"""(?:\[\s*+)?\{(?=\s*+["'](?:name|type|id|function|arguments|parameters)["']\s*+:)""",
     final=(
         rf"(?:{_SPEAKER})?<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>"
@@ -47,6 +48,7 @@ _MARKS = compile_marks(
     unfinished=r"(?:<[|/]?[\w:|]*+|\]<[\w\]\[<>/:]{0,40}+)\Z",
 )
 _OPENERS = ("<tool_call>", "<minimax:tool_call>", "<invoke ", "<function=", "<think>", M3_PREFIX)
+_CLOSING_MARKUP = re.compile(rf"\s*+(?:{_BLOCK_END})")
 _JSON_FOLLOWS = re.compile(r"\s*+(?:```\w*+\s*+)?[{\[]")
 _NAMED = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{1,200})["']""")
 _EXAMPLE = re.compile(r"\b(?:example|like this|looks? like|such as|e\.g\.|format|syntax)\b", re.I)
@@ -169,11 +171,17 @@ class _NativeScan(Scan):
         """Whether the calls are quoted by an answer that explains the markup."""
         if start < self.prose_until:
             return True
-        is_inline = self.text[start - 1 : start] == "`" and self.reply.is_in_sentence(start, end)
-        if self.acts or not (is_inline or self._is_fenced_example(actions)):
+        if self.acts:
             return False
-        closing = self.text.find("`" if is_inline else "```", end)
-        self.prose_until = closing if closing >= 0 else len(self.text)
+        end = self.reply.end_of(_CLOSING_MARKUP, end)
+        is_code = self.text[start - 1 : start] == "`" and self.reply.is_in_sentence(start, end)
+        if is_code or self.reply.is_hedged(start, end):
+            self.prose_until = end
+        elif self._is_fenced_example(actions):
+            closing = self.text.find("```", end)
+            self.prose_until = closing if closing >= 0 else len(self.text)
+        else:
+            return False
         self.is_block_open = False
         return True
 

@@ -15,6 +15,7 @@ MAX_DEPTH = 100
 FENCE = r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+"
 
 _MID_SENTENCE = re.compile(r" [a-z]|[.,;:?)]")
+_HEDGE = re.compile(r"\b(?:could|might|maybe|perhaps|not|never|example|e\.g)\b|n't\b", re.I)
 _MORE_PROSE = re.compile(r"[ \t`]*+[^\s<{`]")
 
 
@@ -55,6 +56,11 @@ class Reply:
     def excerpt(self, position: int) -> str:
         return repr(self.text[position : position + 30])
 
+    def end_of(self, pattern: re.Pattern[str], position: int) -> int:
+        """The position after ``pattern``, if it is there."""
+        match = pattern.match(self.text, position)
+        return match.end() if match else position
+
     def is_mention(self, start: int, end: int) -> bool:
         """Whether a sentence speaks of the tag that stands here, rather than using it."""
         before = self.text[max(start - 2, 0) : start]
@@ -70,6 +76,11 @@ class Reply:
 
     def is_in_sentence(self, start: int, end: int) -> bool:
         return bool(self.lead_in(start) and _MORE_PROSE.match(self.text, end))
+
+    def is_hedged(self, start: int, end: int) -> bool:
+        """As in "I could send ... but"."""
+        sentence = re.split(r"[.!?] (?=[A-Z])", self.lead_in(start))[-1]
+        return self.is_in_sentence(start, end) and bool(_HEDGE.search(sentence))
 
     def parameters(self, tool: str) -> dict[str, Any]:
         """The schema of each parameter of ``tool``. Empty if the tool is unknown."""

@@ -183,6 +183,8 @@ class Scan(ABC):
 
     def _chosen(self) -> Draft:
         first, *others = [draft for draft in self.drafts if not draft.aside] or self.drafts
+        if first.aside and first.actions and self.reply.is_hedged(first.start, first.end):
+            raise Malformed("the only call is part of a sentence", first.start)
         for draft in others:
             if first.actions and not draft.actions:
                 self.reply.repair("premature_answer")
@@ -208,9 +210,8 @@ class Scan(ABC):
             return closer.end() if closer else start
         closer = self._closer_of(opener)
         if not closer:
-            is_word = opener[0] == "analysis" and not self.text[start : start + 1].isupper()
-            if is_word:
-                return start
+            if opener[0] == "analysis" and not self.text[start : start + 1].isupper():
+                return start  # the ordinary word, not gpt-oss's channel
             if self.closed or self._is_in_example():
                 self.closed = True
                 return len(self.text)
