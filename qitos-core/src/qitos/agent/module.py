@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
+from qitos.agent.toolsets import Toolsets
 from qitos.checkpoint.store import CheckpointConfig
 from qitos.core.decision import Decision
-from qitos.core.errors import ConfigError
 from qitos.core.model import Model
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
@@ -18,7 +18,7 @@ from qitos.engine.prompt import choose_dialect
 from qitos.engine.run import Run, current_run
 from qitos.engine.states import EngineResult
 from qitos.plugins import create
-from qitos.plugins.factory import is_spec, split_spec
+from qitos.plugins.factory import is_spec
 from qitos.tracing.files import PathLike
 from qitos.tracing.writer import TraceWriter, new_run_id
 
@@ -54,8 +54,11 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         history: Any = None,
         **config: Any,
     ) -> None:
-        self.tool_registry = _gather_tools(tool_registry, toolset, llm)
         self.llm = llm
+        self.tool_registry = tool_registry or ToolRegistry()
+        self._toolsets = Toolsets(toolset, self._model)
+        if toolset is not None:
+            self.tool_registry = self._toolsets.added_to(self.tool_registry)
         self.model_parser = create("parser", model_parser)
         self.model_protocol = create("protocol", model_protocol)
         self.memory = create("memory", memory, llm=self._model)
@@ -177,6 +180,9 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         )
         return result if return_state else result.state.final_result
 
+    def _tools_in(self, workspace: str | None) -> ToolRegistry:
+        return self._toolsets.rooted(self.tool_registry, workspace)
+
     def _own_run(self) -> Run | None:
         run = current_run()
         return run if run and run.agent is self else None
@@ -196,27 +202,3 @@ def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
         terminal_view = {"use": "claude-style", "theme": theme}
         engine_kwargs["render_hooks"].append(terminal_view if render is True else render)
     return engine_kwargs, rest
-
-
-def _gather_tools(registry: ToolRegistry | None, toolset: Any, llm: Any) -> ToolRegistry:
-    if toolset is None:
-        return registry or ToolRegistry()
-    gathered = ToolRegistry().include(registry) if registry else ToolRegistry()
-    items: Iterable[Any] = toolset if isinstance(toolset, list | tuple) else [toolset]
-    for item in items:
-        add_toolset(gathered, item, llm)
-    return gathered
-
-
-def add_toolset(registry: ToolRegistry, item: Any, llm: Any = None) -> None:
-    """Add a tool, toolset, registry or spec. A spec may have a ``namespace`` for its tools."""
-    namespace = None
-    if is_spec(item):
-        name, options = split_spec("toolset", item)
-        namespace = options.pop("namespace", None)
-        item = create("toolset", {"use": name, **options}, llm=create("model", llm))
-    elif isinstance(item, type):
-        item = create("toolset", item)
-    if namespace is not None and not isinstance(namespace, str):
-        raise ConfigError(f"a namespace is a name, not {namespace!r}.")
-    registry.register_toolset(ToolRegistry().include(item), namespace)

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import json
 import math
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,6 +22,7 @@ _ITEM_COST = 4  # so that a huge list of tiny values is bounded too
 _SHORT_TEXT = 200  # never cut: a status or a path stays whole beside a huge value
 _MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
@@ -47,6 +49,13 @@ def clean_text(text: str) -> str:
     if not text.isascii():
         text = text.encode("utf-8", "backslashreplace").decode("utf-8")
     return redact(text)
+
+
+def printable(text: str) -> str:
+    """``text`` for a terminal: without secrets, and with control characters made harmless."""
+    return _CONTROL.sub(
+        lambda match: f"\\x{ord(match[0]):02x}", clean_text(text).replace("\r\n", "\n")
+    )
 
 
 def to_data(value: Any, limit: float = math.inf) -> Any:

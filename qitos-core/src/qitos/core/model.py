@@ -106,6 +106,13 @@ def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
     return call
 
 
+class RecordedModel(Model):
+    """Stands for a model in a rerun, where the gate answers for it."""
+
+    def generate(self, messages: Messages, **options: Any) -> ModelResponse:
+        raise ConfigError("To go on from its record, the agent needs a model. Give it an llm.")
+
+
 class CallableModel(Model):
     """A plain ``(messages, **kwargs) -> str | ModelResponse`` function, behind the gate."""
 

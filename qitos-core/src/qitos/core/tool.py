@@ -70,7 +70,7 @@ class ToolSpec:
         """The call in brief: ``add(a: integer, b?: integer)``."""
         required = self.parameters.get("required", ())
         parameters = (
-            f"{name}{'' if name in required else '?'}: {_type_text(schema, self.parameters)}"
+            f"{name}{'' if name in required else '?'}: {type_text(schema, self.parameters)}"
             for name, schema in self.parameters.get("properties", {}).items()
         )
         return f"{self.name}({', '.join(parameters)})"
@@ -84,20 +84,20 @@ class ToolSpec:
         return "\n".join(lines)
 
 
-def _type_text(schema: Any, root: Mapping[str, Any], depth: int = 0) -> str:
+def type_text(schema: Any, root: Mapping[str, Any], depth: int = 0) -> str:
     if not isinstance(schema, dict) or depth > 4:
         return "any"
     if "$ref" in schema:
         target = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2])
-        return _type_text(target, root, depth + 1)
+        return type_text(target, root, depth + 1)
     if "enum" in schema:
         return " | ".join(map(dumps, schema["enum"]))
     if "anyOf" in schema:
-        return " | ".join(_type_text(option, root, depth + 1) for option in schema["anyOf"])
+        return " | ".join(type_text(option, root, depth + 1) for option in schema["anyOf"])
     if schema.get("items"):
-        return f"[{_type_text(schema['items'], root, depth + 1)}]"
+        return f"[{type_text(schema['items'], root, depth + 1)}]"
     if schema.get("properties"):
-        fields = (f"{k}: {_type_text(v, root, depth + 1)}" for k, v in schema["properties"].items())
+        fields = (f"{k}: {type_text(v, root, depth + 1)}" for k, v in schema["properties"].items())
         return f"{{{', '.join(fields)}}}"
     kind = schema.get("type", "any")
     return kind if isinstance(kind, str) else " | ".join(kind)

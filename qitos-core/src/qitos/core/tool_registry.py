@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from qitos.core.data import to_data
 from qitos.core.effects import current_scope
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
+from qitos.core.state import StateSchema
 from qitos.core.tool import BaseTool, FunctionTool, ToolPermissionSpec, ToolSpec, is_tool
 
 
@@ -62,6 +64,10 @@ class ToolRegistry:
         self._toolsets: list[Any] = []
         self._awaiting_setup: list[tuple[Any, str]] = []
 
+    @cached_property
+    def _state_outside_runs(self) -> StateSchema:
+        return StateSchema()
+
     def register(self, item: Any, name: str | None = None) -> Self:
         """Add one function or tool object."""
         return self._add_tool(item, name=name)
@@ -94,6 +100,24 @@ class ToolRegistry:
         if not tools:
             self._awaiting_setup.append((toolset, namespace))
         return self
+
+    def replacing(self, old: ToolRegistry, new: ToolRegistry) -> ToolRegistry:
+        """A copy with what was included from ``old`` taken from ``new``, in the same order."""
+        twin, gone = ToolRegistry(), {id(toolset) for toolset in old._toolsets}
+        twin._tools = {
+            n: e for n, e in self._tools.items() if n in new._tools or n not in old._tools
+        }
+        twin._tools |= new._tools
+        twin._toolsets = [t for t in self._toolsets if id(t) not in gone] + new._toolsets
+        waiting = [pair for pair in self._awaiting_setup if id(pair[0]) not in gone]
+        twin._awaiting_setup = waiting + new._awaiting_setup
+        return twin
+
+    def check_guards(self, spec: ToolSpec, args: Mapping[str, Any], state: Any) -> None:
+        """Raise ``ToolError`` if a toolset objects to this call."""
+        for toolset in self._toolsets:
+            if hasattr(toolset, "guard") and (objection := toolset.guard(spec, args, state)):
+                raise ToolError(objection)
 
     def resolve(self, name: str) -> RegisteredTool:
         """Find a tool by its full name, or by a bare name that only one tool has."""
@@ -152,7 +176,9 @@ class ToolRegistry:
         if scope is not None and scope.leaf is None:
             return scope.run.call_tool(self, name, args)
         entry = self.resolve(name)
-        context = entry.tool.context_for(runtime_context, entry.workspace_root)
+        given = {"state": self._state_outside_runs, **(runtime_context or {})}
+        context = entry.tool.context_for(given, entry.workspace_root)
+        self.check_guards(entry.spec, args, context["state"])
         return entry.tool.invoke(args, {"registry": self, **context})
 
     def setup(self, context: dict[str, Any] | None = None) -> None:

@@ -136,9 +136,11 @@ class ToolCall:
 
     def _ask(self) -> bool:
         name, args = self._action.name, to_data(self._action.args)
-        if self._run.approver is None:
+        approver = self._run.approver
+        answer = approver(ApprovalRequest(name, args, self._run.step_id)) if approver else None
+        if answer is None:
             raise ApprovalRequired(f"This call needs approval: {describe_call('tool', name, args)}")
-        return bool(self._run.approver(ApprovalRequest(name, args, self._run.step_id)))
+        return bool(answer)
 
     def _notify(self, hook: str) -> None:
         self._run.notify(
@@ -164,11 +166,7 @@ class ToolCall:
         if self._entry is None and run.world.takes_actions:
             return run.world.step(action)
         entry = self._tools.resolve(action.name)  # again, since going live replaces stand-ins
-        for toolset in self._tools.toolsets:
-            if hasattr(toolset, "guard") and (
-                why := toolset.guard(entry.spec, action.args, run.state)
-            ):
-                raise ToolError(why)
+        self._tools.check_guards(entry.spec, action.args, run.state)
         if entry.spec.composite:
             value, self._changes = self._invoke(entry)
             return value

@@ -21,7 +21,8 @@ class ApprovalRequest:
     step_id: int
 
 
-Approver = Callable[[ApprovalRequest], bool]
+Approver = Callable[[ApprovalRequest], bool | None]
+"""True allows the call, False declines it, and None stops the run until somebody answers."""
 
 
 class ApprovalRequired(RunHalt):

@@ -176,7 +176,7 @@ class Conversation:
         self._run.emit("protocol_fallback", {"from": refused, "to": chosen})
 
     def _fallback_parsers(self) -> Iterator[tuple[str, BaseParser[Any]]]:
-        for name in dict.fromkeys((*self._profile.fallback_protocols, NATIVE)):
+        for name in [*(n for n in self._profile.fallback_protocols if n != NATIVE), NATIVE]:
             if name != self.dialect.protocol.id:
                 yield name, create("protocol", name).parser()
 
@@ -193,9 +193,12 @@ class Conversation:
             decision, calls = read_calls(response)
         else:
             parser, fallbacks = self.dialect.parser, self._fallback_parsers()
-            decision = read_text(response, parser, fallbacks, self._parser_context)
+            has_native_tools = self.dialect.tools_in_request
+            decision = read_text(
+                response, parser, fallbacks, self._parser_context, has_native_tools
+            )
             written_as_text = decision.meta.pop("content", None)
-            if decision.actions and written_as_text is not None and self.dialect.protocol.native:
+            if decision.actions and written_as_text is not None and has_native_tools:
                 text, calls = written_as_text, [as_tool_call(a) for a in decision.actions]
         self.carried.replies += 1
         if calls:

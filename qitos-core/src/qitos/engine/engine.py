@@ -39,8 +39,8 @@ from qitos.tracing.writer import TraceWriter
 class Engine:
     """Runs an agent. Several threads may run it at once, if they share no env object.
 
-    Each argument that takes a component also takes a spec. ``config`` is the config that the
-    engine was built from, as the manifest should record it.
+    Each argument that takes a component also takes a spec. ``config`` and ``config_dir`` say
+    what the engine was built from, for the manifest.
     """
 
     def __init__(
@@ -74,6 +74,7 @@ class Engine:
         run_spec: RunSpec | None = None,
         experiment_spec: ExperimentSpec | None = None,
         config: Mapping[str, Any] | None = None,
+        config_dir: str | None = None,
     ) -> None:
         self.agent = create("agent", agent)
         self.budget = budget
@@ -96,7 +97,8 @@ class Engine:
         self.trace_processors = [create("trace_processor", p) for p in trace_processors or ()]
         self.permissions = None if permissions is None else Permissions.of(permissions)
         self.approve, self.snapshots, self.token_counter = approve, snapshots, token_counter
-        self.run_spec, self.experiment_spec, self.config = run_spec, experiment_spec, config
+        self.run_spec, self.experiment_spec = run_spec, experiment_spec
+        self.config, self.config_dir = config, config_dir
         self._active: dict[int, Start] = {}
 
     def run(

@@ -53,6 +53,7 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "run_spec": dataclasses.replace(inferred, **chosen),
         "experiment_spec": engine.experiment_spec,
         "config": engine.config,
+        "config_dir": engine.config_dir,
         "components": _components(run),
         "summary": None,
     }

@@ -12,7 +12,7 @@ from qitos.core.decision import Decision
 from qitos.core.errors import describe_error
 from qitos.core.model import ModelResponse
 from qitos.core.protocol import BaseParser
-from qitos.engine.prompt import as_tool_call
+from qitos.engine.prompt import NATIVE, as_tool_call
 
 CUT_OFF = "Your reply was cut off at the output limit, so nothing was run. Send less at a time."
 MAX_ARGUMENT_CHARS = 5_000_000
@@ -27,12 +27,17 @@ def read_text(
     parser: BaseParser[Any],
     fallbacks: Iterable[tuple[str, BaseParser[Any]]],
     context: Mapping[str, Any],
+    prose_answers: bool,
 ) -> Decision[Any]:
+    """``prose_answers``: a model that was given native tools ends with plain text."""
     decision = _parse(parser, response.text, context)
     if decision.meta.get("no_decision"):
         for protocol_id, other in fallbacks:
             attempt = _parse(other, response.text, context)
-            if attempt.mode in ("act", "final") and not attempt.meta.get("prose"):
+            is_marked = not attempt.meta.get("prose")
+            if attempt.mode in ("act", "final") and (
+                is_marked or (prose_answers and protocol_id == NATIVE)
+            ):
                 decision = attempt
                 decision.meta["fallback"] = protocol_id
                 break

@@ -13,7 +13,7 @@ from qitos.core.data import to_data
 from qitos.core.effects import Effect, current_scope
 from qitos.core.errors import ConfigError, ToolError, UnknownOutcomeError
 from qitos.core.history import History
-from qitos.core.model import Model, ModelProfile, ModelResponse
+from qitos.core.model import Model, ModelProfile, ModelResponse, RecordedModel
 from qitos.core.observation import is_error
 from qitos.core.revive import revive
 from qitos.core.secrets import redact
@@ -61,22 +61,6 @@ def current_run() -> Run | None:
     return scope.run if scope and isinstance(scope.run, Run) else None
 
 
-class RecordedModel(Model):
-    """Stands for the model in a rerun. The gate answers for it."""
-
-    def __init__(self, profile: ModelProfile) -> None:
-        self._profile = profile
-
-    @property
-    def profile(self) -> ModelProfile:
-        return self._profile
-
-    def generate(self, messages: Any, **options: Any) -> ModelResponse:
-        raise ConfigError(
-            f'To go on, the agent needs a model. The run used "{self._profile.name}".'
-        )
-
-
 class Run:
     def __init__(
         self,
@@ -116,7 +100,8 @@ class Run:
             )
         budget = first_budget(engine.budget, self.task, self.state, state_kwargs, start)
         self.meter: Meter = Meter(budget, parent and parent.meter)
-        self.world: World = World(self, *engine._env_for(self.task), parent and parent.world)
+        env, workspace = engine._env_for(self.task)
+        self.world: World = World(self, env, start.workspace or workspace, parent and parent.world)
         self.world.former_workspaces += recorded.get("former_workspaces", start.former_workspaces)
         self._build_components()
         dialect = self.profile and choose_dialect(
@@ -288,7 +273,7 @@ class Run:
         self.profile: ModelProfile | None = model and model.profile
         if recorded.get("model"):  # a replay must make its requests as the record did
             self.profile = revive(ModelProfile, recorded["model"])
-        self.model: Any = model or (self.profile and RecordedModel(self.profile))
+        self.model: Any = model or (self.profile and RecordedModel())
 
     def _build_components(self) -> None:
         engine, agent = self.engine, self.agent

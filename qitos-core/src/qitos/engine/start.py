@@ -26,6 +26,7 @@ class Start:
     writer: TraceWriter | None = None
     parent: dict[str, Any] | None = None
     limits: dict[str, Any] = field(default_factory=dict)
+    workspace: str | None = None
     former_workspaces: list[str] = field(default_factory=list)
     thread_id: str | None = None
     checkpoint: Checkpoint | None = None

@@ -44,13 +44,14 @@ class World:
         self._parent = parent
         self._borrowed = bool(parent and env is None)
         self.env: Env | None = parent.env if parent and self._borrowed else env
-        self.tools = ToolRegistry().include(run.agent.tool_registry)
-        self.specs: list[ToolSpec] = self.tools.specs
-        roots = [entry.workspace_root for entry in self.tools if entry.spec.required_ops]
+        roots = [e.workspace_root for e in run.agent.tool_registry if e.spec.required_ops]
         root = workspace or getattr(self.env, "workspace_root", None)
         root = root or (None if self.env else next(filter(None, roots), None))
         self.workspace: str | None = root and os.path.realpath(root)
-        self.former_workspaces: list[str] = parent.former_workspaces if parent else []
+        self.former_workspaces: list[str] = [*parent.former_workspaces] if parent else []
+        self._declared: ToolRegistry = run.agent._tools_in(self.workspace if self.env else None)
+        self.tools = ToolRegistry().include(self._declared)
+        self.specs: list[ToolSpec] = self.tools.specs
         self.saved_env: Any = None
         self.files: str | None = None
         self.observed: dict[str, Any] = {}
@@ -182,7 +183,7 @@ class World:
             "env": self.env,
             "workspace": self.workspace,
         }
-        tools = ToolRegistry().include(run.agent.tool_registry)
+        tools = ToolRegistry().include(self._declared)
         known = len(tools.specs)
         tools.setup(context)
         self._cleanup.callback(tools.teardown, context)

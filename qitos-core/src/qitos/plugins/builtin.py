@@ -22,3 +22,20 @@ def qitos_register_histories(register: Register) -> None:
 def qitos_register_checkpoint_stores(register: Register) -> None:
     register("memory", "qitos.checkpoint.memory:InMemoryCheckpointStore", "In this process.")
     register("sqlite", "qitos.checkpoint.sqlite:SqliteCheckpointStore", "In one SQLite file.")
+
+
+@hookimpl
+def qitos_register_commands(register: Register) -> None:
+    for name, target, summary in (
+        ("run", "run:run", "Run a configured agent on a task."),
+        ("chat", "run:chat", "Talk with a configured agent."),
+        ("check", "config:check", "Check a config without calling a model."),
+        ("init", "config:init", "Write a commented starter config."),
+        ("config", "config:config", "Print the JSON Schema of config files."),
+        ("rerun", "journal:rerun", "Check today's code against recorded runs, offline."),
+        ("resume", "journal:resume", "Go on with a stopped run."),
+        ("fork", "journal:fork", "Branch a run at a step, under new settings."),
+        ("plugins", "plugins:plugins", "List, inspect, create and check plugins."),
+        ("completion", "completion:completion", "Print a shell's completion script."),
+    ):
+        register(name, f"qitos.cli.{target}", summary)

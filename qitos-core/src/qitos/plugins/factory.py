@@ -56,6 +56,15 @@ def find(kind: str, name: str) -> Component:
     return Component(kind, name, name) if ":" in name else catalog()[kind].find(name)
 
 
+def accepts(kind: str, name: str, option: str, by_name_only: bool = False) -> bool:
+    """Whether a component's factory takes ``option``, perhaps through ``**kwargs``."""
+    target = find(kind, name).load()
+    if not _is_factory(kind, target):
+        return False
+    parameters = _parameters(target)
+    return option in parameters.named or (parameters.takes_any and not by_name_only)
+
+
 def options_of(kind: str, name: str) -> dict[str, Any]:
     """The JSON schema of a component's options."""
     target = find(kind, name).load()

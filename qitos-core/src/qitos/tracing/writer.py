@@ -77,6 +77,10 @@ class RunFiles:
         except OSError as error:
             raise TraceError(f"Cannot open the run {run_dir}: {error}") from error
 
+    @property
+    def is_empty(self) -> bool:
+        return (self.run_dir / EVENTS).stat().st_size == 0
+
     def repair(self, steps: Iterable[Mapping[str, Any]]) -> None:
         """Drop a torn last event, and make ``steps.jsonl`` agree with the events again."""
         whole = self._events.readall().rfind(b"\n") + 1

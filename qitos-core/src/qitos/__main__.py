@@ -1,0 +1,3 @@
+from qitos.cli.main import main
+
+main()

@@ -1,0 +1,47 @@
+"""An agent's ``toolset`` argument: registries, toolsets, tools and specs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qitos.core.model import Model
+from qitos.core.tool_registry import ToolRegistry
+from qitos.plugins import create
+from qitos.plugins.factory import accepts, is_spec, split_spec
+
+
+def build_toolset(item: Any, llm: Model | None, workspace: str | None = None) -> ToolRegistry:
+    """``item``'s tools under bare names, or under its spec's ``namespace``."""
+    namespace = None
+    if is_spec(item):
+        name, options = split_spec("toolset", item)
+        namespace = str(options.pop("namespace", None) or "")
+        item = {"use": name, **options}
+    built = create("toolset", item, llm=llm, workspace_root=workspace)
+    tools = ToolRegistry()
+    for part in built if isinstance(built, list | tuple) else [built]:
+        tools.include(part)
+    return ToolRegistry().register_toolset(tools, namespace) if namespace else tools
+
+
+class Toolsets:
+    def __init__(self, toolset: Any, llm: Model | None) -> None:
+        items = toolset if isinstance(toolset, list | tuple) else [toolset]
+        self._llm = llm
+        self._built = [(item, build_toolset(item, llm)) for item in items if item is not None]
+
+    def added_to(self, registry: ToolRegistry) -> ToolRegistry:
+        gathered = ToolRegistry().include(registry)
+        for _, tools in self._built:
+            gathered.include(tools)
+        return gathered
+
+    def rooted(self, registry: ToolRegistry, workspace: str | None) -> ToolRegistry:
+        """``registry``, with each spec that takes a ``workspace_root`` built again for the run's."""
+        for item, tools in self._built if workspace else ():
+            if is_spec(item):
+                name, options = split_spec("toolset", item)
+                wanted = "workspace_root" not in options
+                if wanted and accepts("toolset", name, "workspace_root", by_name_only=True):
+                    registry = registry.replacing(tools, build_toolset(item, self._llm, workspace))
+        return registry

@@ -1,0 +1,159 @@
+"""Reads a file as people and their editors save it, within limits."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qitos.core.errors import ConfigError
+from qitos.tracing.files import PathLike
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 100
+
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: PathLike) -> str:
+    """UTF-8 or UTF-16, with or without a BOM, with any line ending."""
+    try:
+        with open(path, "rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}.") from error
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{path}: the file is over 1 MB.")
+    encoding = next((name for bom, name in _BOMS if raw.startswith(bom)), "utf-8")
+    if encoding == "utf-8" and b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{path}:{line}: this is not UTF-8 or UTF-16. Save it as UTF-8."
+        ) from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_document(path: PathLike) -> Any:
+    """The data in a TOML or JSON file, by its suffix, or else in a YAML file."""
+    text = read_text(path)
+    parse = {".toml": tomllib.loads, ".json": _parse_json}.get(
+        Path(path).suffix.lower(), parse_yaml
+    )
+    try:
+        data = parse(text) if text.strip() else None
+        _check_depth(data)
+    except RecursionError:
+        raise ConfigError(f"{path}: {_TOO_DEEP}.") from None
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}:{error.lineno}: {error.msg}.") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}:{'' if str(error)[:1].isdigit() else ' '}{error}.") from None
+    return data
+
+
+def parse_yaml(text: str) -> Any:
+    """Raises ``ValueError``, starting with the line number if there is one."""
+    try:
+        _check_expanded_size(text)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may be secret
+        line = f"{error.problem_mark.line + 1}: " if error.problem_mark else ""
+        hint = (
+            '. Put a value with ${...} or ": " in quotes'
+            if "expected ','" in str(error.problem) or "mapping values" in str(error.problem)
+            else ""
+        )
+        raise ValueError(
+            f"{line}{' '.join(filter(None, (error.context, error.problem)))}{hint}"
+        ) from None
+    except yaml.YAMLError as error:
+        raise ValueError(str(error).partition("\n")[0]) from None
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in (
+            node.value if id(node) not in self.__dict__.setdefault("checked", set()) else ()
+        ):
+            if not isinstance(key, yaml.ScalarNode):
+                raise ValueError(f"{key.start_mark.line + 1}: a key must be plain text")
+            if key.value in seen and key.value != "<<":
+                raise ValueError(f'{key.start_mark.line + 1}: the key "{key.value}" appears twice')
+            seen.add(key.value)
+        return dict(super().construct_mapping(node, deep))
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        # Merged keys may repeat the mapping's own, which is no mistake.
+        self.__dict__.setdefault("checked", set()).add(id(node))
+
+
+# A date is text here, as in `api_version: 2024-10-21`.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def _check_expanded_size(text: str) -> None:
+    """Measure from the event stream, before aliases can multiply or recursion can start."""
+    anchors: dict[str, tuple[int, int]] = {}
+    stack: list[list[Any]] = [[None, 0, 0]]  # anchor, size and depth of each open collection
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append([event.anchor, 1, 0])
+            anchor, size, depth = None, 0, 0
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size, depth = stack.pop()
+            depth += 1
+        elif isinstance(event, yaml.ScalarEvent):
+            anchor, size, depth = event.anchor, max(len(event.value), 1), 0
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise ValueError(f'the alias "*{event.anchor}" has no finished anchor before it')
+            anchor, (size, depth) = None, anchors[event.anchor]
+        else:
+            continue
+        if anchor:
+            anchors[anchor] = (size, depth)
+        stack[-1][1:] = stack[-1][1] + size, max(stack[-1][2], depth)
+        if len(stack) - 1 + depth > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        if stack[-1][1] > MAX_BYTES:
+            raise ValueError("with its aliases expanded, it is over 1 MB")
+
+
+def _parse_json(text: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise ValueError(f'the key "{key}" appears twice')
+            found[key] = value
+        return found
+
+    return json.loads(text, object_pairs_hook=unique)
+
+
+def _check_depth(data: Any) -> None:
+    level = [data]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise ValueError(_TOO_DEEP)

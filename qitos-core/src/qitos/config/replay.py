@@ -1,0 +1,274 @@
+"""Rerun, resume and fork. They build the recorded config, so a trace needs a config's trust."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qitos.agent.module import split_run_arguments
+from qitos.config.config import Config, load_config, merge_run_arguments
+from qitos.config.keys import LIMITS
+from qitos.config.variables import load_dotenv
+from qitos.core.errors import ConfigError
+from qitos.core.model import RecordedModel
+from qitos.core.secrets import REDACTED
+from qitos.core.state import StopReason
+from qitos.core.task import Task
+from qitos.engine.approval import ApprovalRequest, Approver
+from qitos.engine.children import child_folder
+from qitos.engine.divergence import Divergence, DivergenceError
+from qitos.engine.engine import Engine
+from qitos.engine.start import Start
+from qitos.engine.states import EngineResult, RuntimeBudget
+from qitos.plugins import create
+from qitos.plugins.factory import accepts
+from qitos.tracing.file_store import FileStore
+from qitos.tracing.files import FILE_STORE, PathLike
+from qitos.tracing.trace import Trace
+from qitos.tracing.writer import TraceWriter, new_run_id
+
+log = logging.getLogger("qitos")
+
+_ONLY_FOR_NEW_RUNS = ("trace", "trace_logdir", "trace_prefix", "return_state", "continue_from")
+
+
+@dataclass(frozen=True)
+class RerunReport:
+    """``result`` is None if the rerun diverged."""
+
+    matched: bool
+    result: EngineResult[Any] | None
+    divergence: Divergence | None
+
+
+def rerun(run_dir: PathLike, agent: Any = None, **run_kwargs: Any) -> RerunReport:
+    """Run today's code against a record, with no model, tool or env call, and write nothing.
+
+    Without ``agent``, the recorded config builds it. As ``resume`` and ``fork`` do, this takes the
+    keywords of ``AgentModule.run``, and also ``config`` (a path or ``Config``) in place of the
+    recorded one and ``overrides`` to it. Components that were passed as objects must be passed again.
+    """
+    start = Start.rerun(run_dir)
+    plan = _Plan(start, agent, run_kwargs)
+    try:
+        return RerunReport(True, plan.execute(), None)
+    except DivergenceError as error:
+        return RerunReport(False, None, plan.with_hint(error.divergence))
+
+
+def resume(run_dir: PathLike, agent: Any = None, **run_kwargs: Any) -> EngineResult[Any]:
+    """Go on with a stopped run, in the same trace, repeating no finished call.
+
+    ``max_steps``, ``max_runtime_seconds``, ``max_tokens`` and ``max_cost`` change its budget.
+    ``approve=True`` or ``False`` answers the approval that it is waiting for.
+    """
+    start = Start.resume(run_dir)
+    assert start.files is not None and start.trace is not None
+    try:
+        if isinstance(run_kwargs.get("approve"), bool):
+            run_kwargs["approve"] = answer_pending(start.trace, run_kwargs["approve"])
+        return _Plan(start, agent, run_kwargs).execute()
+    finally:
+        start.files.close()
+
+
+def fork(
+    run_dir: PathLike, agent: Any = None, *, step: int, **run_kwargs: Any
+) -> EngineResult[Any]:
+    """Start a new run that keeps the steps before ``step``, and goes on under new settings."""
+    parent = Trace(run_dir)
+    snapshot = parent.snapshot_at(step) if 0 <= step <= parent.step_count else None
+    if not snapshot or not snapshot["progress"]:
+        raise ConfigError(
+            f"{run_dir} has {parent.step_count} steps, so it cannot be forked at step {step}."
+        )
+    origin = {"run_id": parent.start["run_id"], "run_dir": str(parent.run_dir), "step": step}
+    start = Start("fork", parent, snapshot, parent={"relation": "fork", **origin})
+    settings = parent.start["settings"]
+    start.former_workspaces = [
+        *settings["former_workspaces"],
+        *filter(None, [settings["workspace"]]),
+    ]
+    plan = _Plan(start, agent, run_kwargs)
+    writer = run_kwargs.get("trace")
+    if not isinstance(writer, TraceWriter):
+        prefix = run_kwargs.get("trace_prefix") or f"{plan.engine.agent.name}_fork"
+        writer = TraceWriter(
+            run_kwargs.get("trace_logdir") or parent.run_dir.parent, new_run_id(prefix)
+        )
+    files = start.files = writer.create()
+    try:
+        _copy_children(parent, step, files.run_dir)
+        start.workspace = _rewind_files(
+            parent, snapshot, files.run_dir, run_kwargs.get("workspace")
+        )
+        return plan.execute()
+    finally:
+        files.close()
+        if files.is_empty:
+            shutil.rmtree(files.run_dir)
+
+
+def answer_pending(trace: Trace, answer: bool, afterwards: Approver | None = None) -> Approver:
+    """An approver that gives ``answer`` for the call that the run stopped at, and for no other."""
+    if not trace.end or trace.end["stop_reason"] != StopReason.APPROVAL_REQUIRED:
+        raise ConfigError(f"{trace.run_dir} is not waiting for an approval.")
+    answers = [answer]
+
+    def approve(request: ApprovalRequest) -> bool | None:
+        return answers.pop() if answers else afterwards and afterwards(request)
+
+    return approve
+
+
+def _copy_children(parent: Trace, step: int, run_dir: Path) -> None:
+    for event in parent.events_before(step):
+        if event["type"] == "intent" and event["kind"] == "agent":
+            folder = child_folder(event["path"])
+            shutil.copytree(
+                parent.run_dir / folder, run_dir / folder, symlinks=True, dirs_exist_ok=True
+            )
+
+
+def _rewind_files(
+    parent: Trace, snapshot: dict[str, Any], run_dir: Path, wanted: Any
+) -> str | None:
+    version = snapshot.get("files") or next(
+        (e["files"] for e in parent.events if "files" in e), None
+    )
+    if version is None:
+        if workspace := wanted or parent.start["settings"]["workspace"]:
+            log.warning(
+                "Files are not rewound: the run kept no snapshots, so the fork works in %s as it is now.",
+                workspace,
+            )
+        return None
+    target = Path(wanted or run_dir / "workspace").absolute()
+    if target.exists() and any(target.iterdir()):
+        raise ConfigError(f"{target} is not empty. A fork's files go to a new or empty folder.")
+    shutil.copytree(
+        parent.run_dir / FILE_STORE, run_dir / FILE_STORE, ignore=shutil.ignore_patterns("index")
+    )
+    FileStore(run_dir / FILE_STORE).restore(version, target)
+    return str(target)
+
+
+class _Plan:
+    """The engine for a recorded run: its recorded settings, then its config's, then the caller's."""
+
+    def __init__(self, start: Start, agent: Any, run_kwargs: Mapping[str, Any]) -> None:
+        assert start.trace is not None
+        self._start, self._trace = start, start.trace
+        given = {
+            k: v for k, v in run_kwargs.items() if v is not None and k not in _ONLY_FOR_NEW_RUNS
+        }
+        task = given.pop("task", self._trace.start["task"])
+        self._task = Task.from_dict(task) if isinstance(task, dict) else task
+        config = self._config(given.pop("config", None), given.pop("overrides", {}), agent)
+        agent = self._agent(config, agent)
+        start.limits = self._new_limits(config, given)
+        arguments = merge_run_arguments(self._inherited(config, agent), given)
+        arguments = {
+            k: v for k, v in arguments.items() if k not in ("max_steps", *_ONLY_FOR_NEW_RUNS)
+        }
+        engine_kwargs, state_kwargs = split_run_arguments(arguments)
+        self._state_kwargs = {**self._trace.start["state_kwargs"], **state_kwargs}
+        self.engine: Engine = agent.build_engine(**engine_kwargs)
+        self._check_env()
+
+    def execute(self) -> EngineResult[Any]:
+        return self.engine._run(self._task, self._start, self._state_kwargs)
+
+    def with_hint(self, divergence: Divergence) -> Divergence:
+        recorded = self._trace.manifest["components"].get("critic", ())
+        if len(recorded) <= len(self.engine.critics) + len(self.engine.agent.build_critics()):
+            return divergence
+        hint = f"The recorded run had the critics {', '.join(c['class'] for c in recorded)}. Pass them again."
+        return dataclasses.replace(divergence, diff=f"{divergence.diff}\n{hint}")
+
+    def _config(self, given: Any, overrides: Mapping[str, Any], agent: Any) -> Config | None:
+        manifest = self._trace.manifest
+        if given is not None:
+            config = given if isinstance(given, Config) else load_config(given)
+        elif manifest["config"] is not None:
+            load_dotenv(".", manifest["config_dir"])
+            source = os.path.join(self._trace.run_dir, "manifest.json")
+            config = Config(_without_redacted(manifest["config"]), source, manifest["config_dir"])
+        elif agent is None:
+            raise ConfigError(
+                f"The agent of {self._trace.run_dir} was built in Python, so its trace has no config. "
+                "Pass the agent (--agent module:attr), or a config."
+            )
+        elif not overrides:
+            return None
+        elif stray := {path.partition(".")[0] for path in overrides} & {
+            "agent",
+            "model",
+            "toolsets",
+            "history",
+            "memory",
+        }:
+            raise ConfigError(
+                f"The run has no config, so its {min(stray)} is changed in the agent's code."
+            )
+        else:
+            config = Config({}, "--set")
+        config = config.with_overrides(overrides)
+        config.offline = self._start.mode == "rerun"
+        return config
+
+    def _agent(self, config: Config | None, agent: Any) -> Any:
+        """A named class or factory that takes a model gets its parts from the config."""
+        if isinstance(agent, str):
+            with Config({}, "--agent").at(agent):
+                has_parts = config and {"model", "toolsets"} & config.data.keys()
+                if config and has_parts and accepts("agent", agent, "toolset"):
+                    return config.with_overrides({"agent": agent}).build_agent()
+                return create(
+                    "agent", agent, llm=RecordedModel() if self._start.mode == "rerun" else None
+                )
+        return config.build_agent() if config and agent is None else create("agent", agent)
+
+    def _inherited(self, config: Config | None, agent: Any) -> dict[str, Any]:
+        settings, manifest = self._trace.start["settings"], self._trace.manifest
+        old, new = manifest["config"] or {}, config.data if config else {}
+        by_config = {*old, *new}
+        if old.get("family") != new.get("family") or old.get("parser") != new.get("parser"):
+            by_config.add("protocol")
+        recorded = {k: v for k, v in settings["arguments"].items() if k not in by_config}
+        arguments = _without_redacted(recorded) | (config.run_arguments(agent) if config else {})
+        if old.get("workspace") == new.get("workspace"):
+            arguments["workspace"] = settings["workspace"]
+        return dict(arguments)
+
+    def _new_limits(self, config: Config | None, given: dict[str, Any]) -> dict[str, Any]:
+        old = self._trace.manifest["config"] or {}
+        changed = [key for key in LIMITS if config and config.data.get(key) != old.get(key)]
+        limits = {key: config.value(key) for key in changed if config}
+        if budget := given.get("budget") or given.get("engine_kwargs", {}).get("budget"):
+            limits |= vars(budget)
+        limits |= {key: given.pop(key) for key in LIMITS if key in given}
+        if limits.get("max_steps", 1) is None:
+            del limits["max_steps"]
+        RuntimeBudget(**limits)
+        return limits
+
+    def _check_env(self) -> None:
+        """A run that was in a sandbox must never go on on the host by default."""
+        recorded = self._trace.start["settings"]["env"]
+        has_env = self.engine.env is not None or getattr(self._task, "env_spec", None)
+        if self._start.mode != "rerun" and recorded not in (None, "HostEnv") and not has_env:
+            raise ConfigError(f"The run used the env {recorded}. Pass it again, as env=.")
+
+
+def _without_redacted(value: Any) -> Any:
+    """A key that was written into a config is not in its record, so the environment supplies it."""
+    if isinstance(value, dict):
+        return {key: _without_redacted(item) for key, item in value.items() if item != REDACTED}
+    return [_without_redacted(item) for item in value] if isinstance(value, list) else value
