@@ -3,7 +3,8 @@
 The repository is tests/audit/labelled_repo.txt. A finding is right only if its file, line and
 category all match a label. The same model wrote the rules and the repository, so the figures are
 an upper bound on what to expect elsewhere. Bandit, with all its tests, is scored on the Python
-files beside it, more leniently: by file and line alone.
+files beside it, more leniently: by file and line alone. The comparison still favours the audit,
+since some labels are of kinds that Bandit does not look for.
 """
 
 import json

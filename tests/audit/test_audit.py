@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +31,7 @@ def test_precision_and_recall_on_the_labelled_repository():
     flaws = labelled_repo.build(".").flaws
     found = labelled_repo.reported(audit(*labelled_repo.SCANS))
     assert len(found & flaws) / len(found) >= 0.95
-    assert len(found & flaws) / len(flaws) >= 0.93
+    assert len(found & flaws) / len(flaws) >= 0.95
 
 
 def test_no_tool_shows_a_secret_or_changes_a_file():
@@ -137,6 +139,23 @@ def test_what_is_left_out_and_what_is_admitted_to():
     assert old == "old.py: cannot be parsed at line 1, so only searched by pattern"
 
 
+@pytest.mark.parametrize(
+    ("line", "confidence"),
+    [
+        ("app.secret_key = 'super-" + "secret-key'", "low"),
+        ("key = 'AK" + "IA" + "EXAMPLE234567ABC'", "low"),
+        ('{"apiKey": "' + SECRETS["RANDOM"] + '"}', "medium"),
+        ("PASSWORD = 'password'", None),
+        ("pad_token = 'padding'", None),
+        ("password = read_password()", None),
+    ],
+)
+def test_doubtful_secrets_have_a_low_confidence(line, confidence):
+    write({"a.py": line})
+    findings = SecurityAuditToolSet().audit_secret_scan()["findings"]
+    assert [f["confidence"] for f in findings] == ([confidence] if confidence else [])
+
+
 @settings(max_examples=50)
 @given(st.text(max_size=250), st.text(max_size=20), st.sampled_from(["AWS", "GITHUB", "SLACK"]))
 def test_a_token_is_masked_wherever_the_evidence_is_cut(before, after, kind):
@@ -145,7 +164,7 @@ def test_a_token_is_masked_wherever_the_evidence_is_cut(before, after, kind):
 
 MANIFESTS = {
     "requirements/base.txt": "# web\n-r x.txt\nFlask[a]==2.0.1 \\\n  --hash=sha256:0\nrich>=1 # ui",
-    "pyproject.toml": '[project]\ndependencies = ["click==8.*"]\n[dependency-groups]\nd = ["ty==1"]',
+    "pyproject.toml": '[project]\ndependencies = ["click==8.*"]\n[dependency-groups]\nd=["ty==1"]',
     "uv.lock": '[[package]]\nname = "idna"\nversion = "3.7"',
     "Pipfile": '[packages]\nsix = "==1.16.0"',
     "package.json": '{"dependencies": {\n"lodash": "4.17.4",\n"vue": "^3.0.0"}}',
@@ -206,3 +225,11 @@ def test_a_failing_database_is_never_a_clean_bill(reply):
     with serve(lambda request: reply) as server:
         [result] = audit("audit_dependency_audit", osv_url=server.url, include_external=True)
     assert result["status"] == "error"
+
+
+def test_the_example_runs_without_a_model_and_says_so():
+    example = Path(__file__).parents[2] / "examples/real/code_security_audit_agent.py"
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
+    assert "scripted model" in done.stdout
+    assert "critical app.py:11" in done.stdout
+    assert "line 18: SQL is built from request data" in done.stdout

@@ -71,6 +71,12 @@ def test_odd_input(html, text):
     assert HTMLExtractText().run(html)["content"] == html_to_markdown(html).text == text
 
 
+def test_a_long_list_keeps_its_numbers_and_too_many_tags_are_cut(monkeypatch):
+    monkeypatch.setattr("qitos.core.webpage.MAX_TAGS", 601)
+    page = html_to_markdown("<ol>" + "<li>x" * 700)
+    assert (page.text.splitlines()[-1], page.truncated) == ("- 600. x", True)
+
+
 def test_links_use_the_base_and_inline_images_are_dropped():
     html = '<base href="/v2/"><a href="x">go</a> <img alt="logo" src="data:image/png;base64,AAAA">'
     text = html_to_markdown(html, "https://a.example/v1/").text

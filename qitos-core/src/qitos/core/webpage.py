@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from urllib.parse import quote, urljoin
 
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError, describe_error
-from qitos.core.fetch import Response
+from qitos.core.fetch import MAX_BYTES, Response
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup, Tag
 
 MAX_PAGE_CHARS = 2_000_000
+MAX_TAGS = 100_000  # conversion time goes by tags, not by size
 
 _UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "title", "iframe"})
 _INVISIBLE_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
@@ -45,25 +47,27 @@ def read_page(response: Response) -> Page:
     text = response.text()
     if text is None:
         raise ToolError(f"{response.url} is {response.media_type or 'binary data'}, not text.")
-    is_cut = response.truncated or len(text) > MAX_PAGE_CHARS
-    text = text[:MAX_PAGE_CHARS]
+    page = Page("", text)
     if "html" in response.media_type or (not response.media_type and _HTML_START.match(text)):
         page = html_to_markdown(text, response.url)
-        return Page(page.title, page.text, is_cut)
-    return Page("", text, is_cut)
+    is_cut = response.truncated or page.truncated or len(page.text) > MAX_PAGE_CHARS
+    return Page(page.title, page.text[:MAX_PAGE_CHARS], is_cut)
 
 
 def html_to_text(html: str, *, keep_links: bool = False) -> Page:
     """The visible text, a block to a line. A kept link reads ``text (url)``."""
-    title, soup = _parse(html, "")
-    return Page(title, _plain_text(soup, keep_links))
+    start = _within_limits(html)
+    title, soup = _parse(start, "")
+    return Page(title, _plain_text(soup, keep_links), len(start) < len(html))
 
 
 def html_to_markdown(html: str, url: str = "") -> Page:
     """The visible content as Markdown, with links made absolute against ``url``."""
     from markdownify import MarkdownConverter
 
-    title, soup = _parse(html, url)
+    start = _within_limits(html)
+    title, soup = _parse(start, url)
+    _number_long_lists(soup)
     converter = MarkdownConverter(
         heading_style="ATX",
         bullets="-",
@@ -77,7 +81,8 @@ def html_to_markdown(html: str, url: str = "") -> Page:
         text = converter.convert_soup(soup)
     except RecursionError:  # markdownify recurses, and broken pages nest without end
         text = _plain_text(soup, keep_links=True)
-    return Page(title, re.sub(r"\n{3,}", "\n\n", text.replace("\xa0", " ")).strip())
+    text = re.sub(r"\n{3,}", "\n\n", text.replace("\xa0", " ")).strip()
+    return Page(title, text, len(start) < len(html))
 
 
 def pdf_to_text(data: bytes) -> Page:
@@ -104,6 +109,20 @@ def pdf_to_text(data: bytes) -> Page:
     return Page(title, "\n\n".join(pages)[:MAX_PAGE_CHARS], size > MAX_PAGE_CHARS)
 
 
+def _within_limits(html: str) -> str:
+    surplus = next(itertools.islice(re.finditer("<[a-zA-Z]", html), MAX_TAGS, None), None)
+    return html[: min(surplus.start() if surplus else MAX_BYTES, MAX_BYTES)]
+
+
+def _number_long_lists(soup: BeautifulSoup) -> None:
+    """markdownify numbers an item by counting all before it, which takes minutes on a long list."""
+    for numbered in soup.find_all("ol"):
+        if len(items := numbered.find_all("li", recursive=False)) > 500:
+            numbered.name = "ul"
+            for number, item in enumerate(items, 1):
+                item.insert(0, f"{number}. ")
+
+
 def _parse(html: str, url: str) -> tuple[str, BeautifulSoup]:
     import bs4
 
@@ -116,7 +135,8 @@ def _parse(html: str, url: str) -> tuple[str, BeautifulSoup]:
         url = _absolute(url, str(base["href"])) or url
     for tag in soup.find_all(True):
         if _is_unseen(tag):
-            tag.extract()
+            tag.clear()  # removing it would search its parent each time
+            tag.name = "span"
         elif tag.name in ("a", "img"):
             attribute = "href" if tag.name == "a" else "src"
             tag[attribute] = _absolute(url, str(tag.get(attribute, "")))

@@ -116,10 +116,11 @@ class MCPToolSet(ToolSet):
         scope = current_scope()
         with self._lock:
             servers = dict(self._servers)
-        server = servers.get(scope.run.run_id if scope else None)
-        if server is None and len(servers) != 1:
+        run_id = scope.run.run_id if scope else next(iter(servers), None)
+        server = servers.get(run_id) or servers.get(None)  # None: set up by hand, for any run
+        if server is None:
             raise ToolError("The MCP toolset is not connected. It connects in setup.")
-        return (server or next(iter(servers.values()))).call_tool(name, arguments)
+        return server.call_tool(name, arguments)
 
 
 def _close(server: MCPServer) -> None:

@@ -17,7 +17,7 @@ from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.fetch import decode
 from qitos.core.ops import FileOps
-from qitos.core.webpage import Page, html_to_text
+from qitos.core.webpage import MAX_TAGS, Page, html_to_text
 
 MAX_MEMBER_BYTES = 10_000_000
 MAX_BOOK_BYTES = 50_000_000
@@ -61,6 +61,8 @@ class Book:
             raise ToolError(f"{self.name} is protected by DRM, so its text cannot be read.")
         is_picture = path.lower().endswith((".jpg", ".jpeg", ".png", ".gif", ".webp"))
         page = html_to_text("" if is_picture else decode(self._read(path)))
+        if page.truncated:
+            raise ToolError(f"{self.name}: {path} has more than {MAX_TAGS:,} tags.")
         own_title = page.title if page.title != self.title else ""
         title = self._contents.get(path) or own_title or page.text.partition("\n")[0][:80]
         return Page(title, page.text)

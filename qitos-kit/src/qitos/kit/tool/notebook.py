@@ -122,7 +122,7 @@ class _Notebook:
             raise ToolError(f'{path} is not a notebook: it has no "nbformat" field.')
         if data["nbformat"] != 4:
             raise ToolError(
-                f"{path} has notebook format {data['nbformat']}, and only 4 is supported. "
+                f"{path} has notebook format {data['nbformat']!r}, and only 4 is supported. "
                 "Convert it with: jupyter nbconvert --to notebook"
             )
         cells = data.get("cells")

@@ -14,7 +14,7 @@ from qitos.core.fetch import MAX_BYTES, USER_AGENT, Fetcher, Response
 from qitos.core.message import image_part
 from qitos.core.tool import BaseTool, ToolPermission, tool
 from qitos.core.tool_registry import ToolRegistry, ToolSet, marked_methods
-from qitos.core.webpage import MAX_PAGE_CHARS, html_to_text, read_page
+from qitos.core.webpage import html_to_text, read_page
 
 Chars = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=600)]
@@ -156,14 +156,14 @@ class HTMLExtractText(BaseTool):
         Args:
             keep_links: Put each link's URL after its text.
         """
-        page = html_to_text(html[:MAX_PAGE_CHARS], keep_links=keep_links)
+        page = html_to_text(html, keep_links=keep_links)
         content = page.text[:max_chars]
         return {
             "status": "success",
             "title": page.title,
             "content": content,
             "length": len(content),
-            "truncated": len(page.text) > max_chars or len(html) > MAX_PAGE_CHARS,
+            "truncated": len(page.text) > max_chars or page.truncated,
         }
 
 

@@ -19,7 +19,7 @@ _TOKEN_FORMATS = {
     "Slack webhook": r"hooks\.slack\.com/services/T\w+/B\w+/\w{16,}",
     "Stripe key": r"[sr]k_live_[A-Za-z0-9]{16,}",
     "Google API key": r"AIza[\w-]{35}",
-    "Model provider key": r"sk-(?=[\w-]{0,60}[A-Z0-9]{2})[\w-]{32,}",
+    "Model provider key": r"sk-(?=[\w-]{0,60}[A-Z0-9]{2})[\w-]{24,}",
     "Hugging Face token": r"hf_[A-Za-z0-9]{30,}",
     "npm token": r"npm_[A-Za-z0-9]{36}",
     "PyPI token": r"pypi-AgE[\w-]{50,}",
@@ -49,7 +49,7 @@ _FALLBACK = re.compile(
 )
 _ELEMENT = re.compile(rf"{_NAME}>(?P<value>[^<>]{{1,200}})</", re.IGNORECASE)
 _OPTION = re.compile(rf"""(?:--[\w-]{{0,20}}{_NAME} |\s-p|\s-u [^\s:]{{1,60}}:)(?P<value>\S+)""")
-_RANDOM_RUN = re.compile(r"(?<![\w+])(?P<value>(?=[a-zA-Z_+]*+\d)[\w+]{24,})")
+_RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)[A-Za-z0-9+]{20,}")
 _PLACEHOLDER = re.compile(
     r"example|placeholder|your|change.?(me|this|it)|dummy|sample|redacted|xxxx|\*\*\*|\.\.\.|todo"
     r"|replace|^fake|^test|^my[_-]|[_-]here$|^[$%<{@!&*(\[]\W?[A-Za-z_ ]"
@@ -61,6 +61,7 @@ _DESCRIPTIVE = re.compile(
     r"[A-Za-z]+(?:[_.:-]+[A-Za-z]+)*:?|[A-Z0-9]+(?:_[A-Z0-9]+)+|(?:[.~]{0,2}/|\w+://).*|.*\s.*"
     r"|[\d.^~<>=]+|\W+"
 )
+_NOT_PASSWORDS = ("false", "string", "required", "optional", "hidden", "inherit")
 _SETTINGS = {"env", "yaml", "ini", "shell", "dockerfile"}
 
 
@@ -70,24 +71,26 @@ def scan(source: Source) -> Iterator[Finding]:
         header = match[0][: match[0].index("KEY") + 3]
         yield Finding(source.path, line, "secret", "Private key", "critical", "high", header + MASK)
     for number, text in enumerate(source.lines, 1):
-        if found := next(_secrets_in(text, source.language in _SETTINGS), None):
-            title, confidence = found
+        for title, confidence in dict.fromkeys(_secrets_in(text, source.language in _SETTINGS)):
             yield Finding(source.path, number, "secret", title, "high", confidence, evidence(text))
 
 
 def _secrets_in(line: str, takes_bare_values: bool) -> Iterator[tuple[str, str]]:
     for match in _TOKEN.finditer(line):
-        if not re.search(r"EXAMPLE|(.)\1{7}", match[0]):
-            yield list(_TOKEN_FORMATS)[(match.lastindex or 1) - 1], "high"
+        kind = list(_TOKEN_FORMATS)[(match.lastindex or 1) - 1]
+        is_made_up = re.search(r"EXAMPLE|(.)\1{7}", match[0])
+        yield (f"{kind}, probably an example", "low") if is_made_up else (kind, "high")
     for match in _URL_PASSWORD.finditer(line):
         value = match["value"]
         if not _PLACEHOLDER.search(value) and not re.fullmatch(_NAME + "|pass", value, re.I):
-            yield "Password in a URL", "high"
+            yield "Password in a URL", "high" if _looks_secret(value) else "low"
     for pattern in (_ASSIGNED, _FALLBACK, _ELEMENT, _AUTH_HEADER):
         for match in pattern.finditer(line):
             value = match["value"] or (match["bare"] if takes_bare_values else "")
             if _looks_secret(value):
                 yield "Hard-coded credential", "medium"
+            elif _looks_like_weak_password(value, match):
+                yield "Hard-coded credential, or a name for one", "low"
 
 
 def _looks_secret(value: str) -> bool:
@@ -96,6 +99,15 @@ def _looks_secret(value: str) -> bool:
     case_changes = len(re.findall("[a-z][A-Z]", value))
     is_random_letters = value.isalpha() and len(value) >= 16 and case_changes * 6 > len(value)
     return is_random_letters or not _DESCRIPTIVE.fullmatch(value)
+
+
+def _looks_like_weak_password(value: str, match: re.Match[str]) -> bool:
+    """Plain words given to a password or secret, unless they only spell the variable's name."""
+    if not re.fullmatch("[a-z][a-z-]{4,}", value) or _PLACEHOLDER.search(value):
+        return False
+    name = match.string[max(match.start() - 40, 0) : match.end()].lower().rpartition(value)[0]
+    is_password = re.search(r"(passw(or)?d|secret(.?key)?)\W*$", name) is not None
+    return is_password and value not in (*_NOT_PASSWORDS, *re.findall(r"[a-z]+", name))
 
 
 def evidence(line: str) -> str:
