@@ -81,7 +81,7 @@ def test_each_run_has_its_own_findings_and_a_fork_keeps_them():
     first, second = (agent.run("Report.", return_state=True) for _ in range(2))
     fork = qitos.fork(first.run_dir, agent, step=1)
     for run in (first, second, fork):
-        [finding] = json.loads(run.records[1].action_results[0]["content"])["findings"]
+        [finding] = json.loads(run.records[-2].action_results[0]["content"])["findings"]
         assert run.state.metadata["report"]["findings"] == [finding]
 
 

@@ -153,6 +153,14 @@ def test_a_server_outlives_the_loop_that_connected_it():
     asyncio.run(server.cleanup())
 
 
+def test_a_coroutine_tool_may_call_an_mcp_tool():
+    @tool
+    async def relay(runtime_context) -> dict:
+        return runtime_context["registry"].call("echo", n=4)
+
+    assert run_tools([spec(), relay], ("relay", {}))[0]["content"] == '{"n": 4}'
+
+
 def test_a_registry_outside_a_run_and_a_whole_command_line():
     toolset = MCPToolSet(f"{sys.executable} {SERVER}", allowed_tool_names=["e*"], name_prefix="s")
     registry = ToolRegistry().include(toolset)

@@ -1,26 +1,28 @@
 """Connections to MCP servers.
 
-The SDK's client must be opened and closed in one task, and used on one loop. Here a task on the
-background loop holds it, so a server can be connected, called and closed from any thread or loop.
+The SDK's client must be opened and closed in one task, and used on one loop. Here a task on a
+loop of our own holds it, so a server can be connected, called and closed from any thread or loop.
 """
 
 from __future__ import annotations
 
 import asyncio
 import atexit
+import functools
 import importlib.util
 import os
 import shutil
 import signal
 import tempfile
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from qitos._lazy import install_command
-from qitos.core.aio import background_loop
 from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
 from qitos.core.fetch import register_header_secrets
 from qitos.core.secrets import is_secret_name, redact, register_secret
@@ -33,6 +35,7 @@ T = TypeVar("T")
 
 MAX_TOOL_PAGES = 1000
 
+_loop_lock = threading.Lock()
 _STDERR_TAIL = 1000
 # The SDK hides the pid, and ends a server's children only if the server will not exit by itself.
 _REPORT_PID = 'echo $$ >&2; exec "$@"'
@@ -235,7 +238,7 @@ class MCPServerStreamableHttp(MCPServer):
 
 
 class _Connection:
-    """The task that holds a client open. Used on the background loop alone."""
+    """The task that holds a client open. Used on the sessions' loop alone."""
 
     def __init__(self, transport: AbstractAsyncContextManager[Any]) -> None:
         import anyio
@@ -283,7 +286,20 @@ async def _all_tools(client: Client) -> list[Tool]:
 
 
 async def _in_background(work: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background_loop()))
+    return await asyncio.wrap_future(submit(work))
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    with _loop_lock:
+        return asyncio.run_coroutine_threadsafe(work, _session_loop(os.getpid()))
+
+
+@functools.cache
+def _session_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """Not the engine's loop, which a coroutine tool blocks while it calls an MCP tool."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="qitos-mcp", daemon=True).start()
+    return loop
 
 
 def _reason(error: BaseException, timeout: float) -> str:

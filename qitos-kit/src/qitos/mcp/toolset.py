@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import shlex
 import shutil
@@ -10,13 +9,13 @@ import threading
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.aio import background_loop, run_coroutine
+from qitos.core.aio import run_coroutine
 from qitos.core.effects import current_scope
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
 from qitos.core.tool import FunctionTool
 from qitos.core.tool_registry import ToolSet
 from qitos.mcp.bridge import ToolFilter, as_function_tool
-from qitos.mcp.servers import MCPServer, MCPServerStdio, MCPServerStreamableHttp
+from qitos.mcp.servers import MCPServer, MCPServerStdio, MCPServerStreamableHttp, submit
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool
@@ -125,4 +124,4 @@ class MCPToolSet(ToolSet):
 
 def _close(server: MCPServer) -> None:
     """Not through ``run_coroutine``, which gives up at once in a cancelled run."""
-    asyncio.run_coroutine_threadsafe(server.cleanup(), background_loop()).result()
+    submit(server.cleanup()).result()
