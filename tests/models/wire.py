@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 
 from qitos import tool
+from qitos.kit import ReActAgent
 from qitos.models import OpenAICompatibleModel
 from support.http import Reply, completion, serve
 
@@ -72,8 +73,6 @@ def tide_tool(seen, name="tide"):
 
 
 def run(llm, *toolset, task="When is high water?", **options):
-    from qitos.kit import ReActAgent
-
     agent = ReActAgent(llm=llm, toolset=list(toolset))
     return agent.run(task, return_state=True, **options)
 

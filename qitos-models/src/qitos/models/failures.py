@@ -108,7 +108,7 @@ def interpret(url: str, status: int | None, body: Any, headers: Mapping[str, str
     param = error.get("param") if isinstance(error.get("param"), str) else None
     # First, because these quote the model's output, which may hold any words at all.
     if _UNPARSED_CALL.search(words):
-        return ModelFormatError(f"The server could not read the call: {shorten(reason, 600)}")
+        return ModelFormatError(shorten(reason, 600))  # the model reads this, so no address
     if status == 402 or _NO_CREDIT.search(words):
         return ServerError(f"{message} The account has no credit left.", status=status)
     if status == 401 or _BAD_KEY.search(words):
