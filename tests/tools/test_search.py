@@ -142,7 +142,7 @@ def test_ripgrep_never_skips_a_file_that_matches(pattern, lines, case_sensitive)
                 Path(folder, name).write_bytes(f"{line}\r\n".encode(encoding, "ignore"))
                 text = tools.read_file(name)["content"].rstrip("\r\n")
                 if compiled.find(text) is not None:
-                    assert compiled.may_match(text)
+                    assert compiled.may_match(f"a\r\n{text}\r\na")
                     matching.add(name)
         ops = env.get_ops("file"), env.get_ops("process")
         assert matching <= set(prefilter.candidates(*ops, compiled.loose, ".", None, False, 30))

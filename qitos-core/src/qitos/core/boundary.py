@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -27,7 +28,7 @@ class Boundary:
         if len(path) > _LONGEST_PATH:
             raise ToolError(f"A path can have at most {_LONGEST_PATH} characters.")
         try:
-            real = _follow_links(os.path.join(self.root, path))
+            real = self._without_links(path) or _follow_links(os.path.join(self.root, path))
         except (ValueError, RecursionError):  # a NUL, a lone surrogate, or endless links
             raise ToolError(f"{shorten(path, 200)!r} is not a valid path.") from None
         if real != self.root and not real.startswith(os.path.join(self.root, "")):
@@ -38,6 +39,15 @@ class Boundary:
 
     def relative(self, path: str) -> str:
         return self.resolve(path)[len(self.root) :].lstrip("/") or "."
+
+    def _without_links(self, path: str) -> str | None:
+        """A shortcut for plain relative paths, since ``realpath`` would be most of a walk's time."""
+        real = self.root.rstrip("/")
+        for name in path.split("/"):
+            real = f"{real}/{name}"
+            if name in ("", ".", "..") or _is_link(real):
+                return None
+        return real
 
     @contextmanager
     def parent_of(self, path: str, create: bool = False) -> Iterator[tuple[int, str]]:
@@ -59,6 +69,13 @@ class Boundary:
             yield current, name
         finally:
             os.close(current)
+
+
+def _is_link(path: str) -> bool:
+    try:
+        return stat.S_ISLNK(os.lstat(path).st_mode)
+    except OSError:  # unlike os.path.islink, this lets the ValueError of a bad name through
+        return False
 
 
 def _follow_links(path: str) -> str:

@@ -60,7 +60,7 @@ class Visibility:
         self._folders = {"" if top == "." else top: True, "": True}
 
     def shows(self, path: str, is_folder: bool = False) -> bool:
-        folder, name = posixpath.split(path)
+        folder, _, name = path.rpartition("/")
         if name == ".git" or (name.startswith(".") and not self._include_hidden):
             return False
         if folder not in self._folders:

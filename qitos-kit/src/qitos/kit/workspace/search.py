@@ -24,6 +24,8 @@ _SHOWN_CHARS = 200
 _LONGEST_PIECE = 2**20
 _OVERLAP = 1024
 _MAX_REPEATS = 100_000
+# Lookarounds, possessive repeats and the like may match a line, yet not a text that holds it.
+_SEES_LINE_ENDS = re.compile(r"\(\?[^:]|\\[AZB]|[*+?}]\+")
 
 Match = dict[str, Any]
 
@@ -39,7 +41,8 @@ class LinePattern:
         source = pattern if is_regex else re.escape(pattern)
         _require_few_repeats(source)
         try:
-            self._compiled = regex.compile(source, 0 if case_sensitive else regex.IGNORECASE)
+            flags = regex.MULTILINE | (0 if case_sensitive else regex.IGNORECASE)
+            self._compiled = regex.compile(source, flags)
         except (regex.error, ValueError, RecursionError, OverflowError) as error:
             raise ToolError(
                 f"The pattern is not a regular expression: {error}. "
@@ -47,11 +50,21 @@ class LinePattern:
             ) from None
         tree = prefilter.parse(source)
         self._required = prefilter.required_text(tree)
+        self._reads_blocks = tree is not None and not _SEES_LINE_ENDS.search(source)
         self.loose = prefilter.loosen(tree, not case_sensitive)
 
-    def may_match(self, text: str) -> bool:
-        """A quick test. Beyond ASCII, three letters have forms that ``lower`` does not undo."""
-        return self._required in text.lower() or any(map(text.__contains__, "İıſ"))
+    def may_match(self, block: str) -> bool:
+        """A test of many lines at once, which is several times faster than one at a time."""
+        # Beyond ASCII, i and s have forms that lower() does not undo.
+        if self._required not in block.lower() and not any(map(block.__contains__, "İıſ")):
+            return False
+        if self._reads_blocks:
+            lines = block.replace("\r\n", "\n").removesuffix("\r")
+            try:
+                return self._compiled.search(lines, timeout=LINE_SECONDS / 10) is not None
+            except (TimeoutError, MemoryError):  # as when [^x]* runs on over many lines
+                self._reads_blocks = False
+        return True
 
     def find(self, line: str) -> int | None:
         try:
