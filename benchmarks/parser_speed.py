@@ -48,7 +48,7 @@ HOSTILE = {
     },
     "xml": {
         "": ('<action name="f"/>', "<action ", '<action a="', "<response>", "a <action> b"),
-        "<action ": ("a=“ ", "a"),
+        "<action ": ("a=“ ", "a", " "),
         '<action name="f"><x>': VALUE,
     },
     "native": {

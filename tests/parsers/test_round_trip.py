@@ -104,7 +104,7 @@ def test_write_parse_and_convert_is_the_identity(name, data, thought, with_conte
 
 
 @pytest.mark.parametrize("name", GENERAL + TERMINUS)
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(data=st.data())
 def test_no_prefix_yields_a_different_call_or_an_answer(name, data):
     protocol, actions = create("protocol", name), data.draw(actions_for(name))

@@ -1,6 +1,7 @@
 """Every kind of trouble in ``parser_cases.jsonl``, spelled in other ways and for every parser."""
 
 import json
+import random
 import re
 from pathlib import Path
 
@@ -339,6 +340,7 @@ JSON = [
             '{"action": {"name": "f", "x": "a"}}',
             '{"action": {"f": {"x": "a"}}}',
             '{"action": "f(x=\'a\')"}',
+            '{"": "tool", "name": "f", "args": {"x": "a"}}',
             '{"action": "tool_call", "name": "f", "args": {"x": "a"}}',
             '{"type": "tool_use", "id": "1", "name": "f", "input": {"x": "a"}}',
             '{"function_call": {"name": "f", "arguments": "{\\"x\\": \\"a\\"}"}}',
@@ -649,6 +651,19 @@ def test_no_prefix_of_a_sloppy_call_has_other_arguments(parser):
         if expected == F and "g" not in re.findall(r"\w+", text) and "f()" not in text:
             found = [outcome(parser, text[:length]) for length in range(len(text))]
             assert all(calls == F for calls in found if isinstance(calls, list)), text
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spliced_spellings_never_crash_a_parser(name):
+    rng, parser = random.Random(0), create("parser", name)
+    samples = [re.findall(r"\w+|.", text, re.S) for text, _ in SPELLINGS[name]]
+    for _ in range(2000):
+        tokens, donor = list(rng.choice(samples)), rng.choice(samples)
+        at, start = rng.randrange(len(tokens)), rng.randrange(len(donor))
+        tokens[at : at + rng.randrange(3)] = donor[start : start + rng.randrange(8)]
+        decision = parser.parse("".join(tokens), rng.choice([None, {"tools": TOOLS}]))
+        decision.validate()
+        assert all(action.name and isinstance(action.args, dict) for action in decision.actions)
 
 
 @pytest.mark.parametrize(

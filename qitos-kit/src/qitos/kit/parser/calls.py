@@ -153,9 +153,8 @@ def actions_from(reply: Reply, data: Any, position: int) -> list[Action]:
 
 def _from_mapping(reply: Reply, data: Mapping[str, Any], position: int) -> list[Action]:
     keys = {normalize(key): key for key in data}
-    name_key = next(
-        (keys[k] for k in NAME_KEYS if isinstance(data.get(keys.get(k, "")), str)), None
-    )
+    names = (keys[key] for key in NAME_KEYS if key in keys)
+    name_key = next((key for key in names if isinstance(data[key], str)), None)
     if name_key is None:
         return _from_nameless(reply, data, position)
     given = [keys[key] for key in ARGUMENT_KEYS if key in keys]

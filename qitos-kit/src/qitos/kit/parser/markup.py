@@ -24,7 +24,8 @@ _TAG = re.compile(
     r"""(?P<attributes>(?:[^<>"'/]++|"[^"]*+"|'[^']*+'|/(?!>))*+)(?P<empty>/?)>"""
 )
 _ATTRIBUTE = re.compile(
-    r"""(?<![\w.:-])([\w.:-]*+)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|“([^“”]*+)”|([^\s"']++))"""
+    r"(?:(?<![\w.:-])([\w.:-]++)\s*+)?"
+    r"""=\s*+(?:"([^"]*+)"|'([^']*+)'|“([^“”]*+)”|([^\s"']++))"""
 )
 _SPACE = re.compile(r"(?:\s++|<!--(?:[^-]|-(?!->))*+-->)*+")
 _TAG_FOLLOWS = re.compile(r"\s*+(?:<[/!]?[^\W\d]|<!--|\]<\]|(?:</?|\]<?)?\Z)")
@@ -72,7 +73,7 @@ def read_tag(reply: Reply, position: int) -> Tag:
         if _UNFINISHED.match(reply.text, position):
             raise CutOff("a tag")
         raise Malformed(f"a tag was expected at {reply.excerpt(position)}", position)
-    attributes = {a[1]: a[a.lastindex or 0] for a in _ATTRIBUTE.finditer(tag["attributes"])}
+    attributes = {a[1] or "": a[a.lastindex or 0] for a in _ATTRIBUTE.finditer(tag["attributes"])}
     flags = (bool(tag[part]) for part in ("closes", "empty", "prefix"))
     return Tag(tag["name"], attributes, position, tag.end(), *flags)
 
