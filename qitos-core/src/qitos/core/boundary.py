@@ -41,7 +41,7 @@ class Boundary:
         return self.resolve(path)[len(self.root) :].lstrip("/") or "."
 
     def _without_links(self, path: str) -> str | None:
-        """A shortcut for plain relative paths, since ``realpath`` would be most of a walk's time."""
+        """A shortcut for plain relative paths: ``realpath`` would be most of a walk's time."""
         real = self.root.rstrip("/")
         for name in path.split("/"):
             real = f"{real}/{name}"

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from qitos.core.data import printable
 from qitos.core.errors import ToolError
 from qitos.kit.workspace.base import KitToolSet, Result, method_tool, success
 
@@ -51,8 +52,7 @@ def _ask_in_terminal(question: str, options: list[str]) -> str:
     if sys.stdin is not None and sys.stdin.isatty():
         lines = [question, *(f"  {number}. {option}" for number, option in numbered.items())]
         with _terminal:
-            for line in lines:  # a model's escape codes must not drive the terminal
-                print("".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
+            print(printable("\n".join(lines)), file=sys.stderr)
             print("A number, or your own answer: ", end="", file=sys.stderr, flush=True)
             answer = sys.stdin.readline().strip()
     if not answer:
