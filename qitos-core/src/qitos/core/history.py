@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from qitos.core.data import shorten
+from qitos.core.errors import ConfigError
 from qitos.core.message import Message, content_text
 from qitos.core.snapshot import Item, Snapshotting
 
@@ -17,6 +18,7 @@ class HistoryMessage(Item):
     """``extra`` holds further wire fields, such as reasoning, sent back under their own keys.
 
     ``metadata["pinned"]`` marks a task. The last message so marked is always sent.
+    ``metadata["summary"]`` marks a summary of earlier messages, which outlasts any trim.
     """
 
     role: str
@@ -54,7 +56,11 @@ class HistoryMessage(Item):
 
 @dataclass
 class HistoryPolicy:
-    """Limits on the history in each request. By default only the model's window limits it."""
+    """Limits on the history in each request. By default only the model's window limits it.
+
+    The system prompt, examples and tool schemas count against the window, not against these. The
+    task and the latest round are sent whatever they say. ``step_window`` counts earlier steps.
+    """
 
     roles: Sequence[str] | None = None
     max_messages: int | None = None
@@ -62,12 +68,26 @@ class HistoryPolicy:
     max_tokens: int | None = None
     max_images: int | None = 3
 
+    def __post_init__(self) -> None:
+        if isinstance(self.roles, str):
+            raise ConfigError(f'roles is a list, such as ["{self.roles}"].')
+        check_counts(1, max_messages=self.max_messages, max_tokens=self.max_tokens)
+        check_counts(0, step_window=self.step_window, max_images=self.max_images)
+
+
+def check_counts(least: int, **counts: int | None) -> None:
+    """Refuse a setting that is neither None nor a whole number of ``least`` or more."""
+    for name, count in counts.items():
+        if count is not None and (not isinstance(count, int) or count < least):
+            raise ConfigError(f"{name} must be a whole number of {least} or more, not {count!r}.")
+
 
 class History(Snapshotting):
     """Keeps every message. Subclasses forget, summarise or compact.
 
     The engine calls ``retrieve`` before each model call with ``query={"max_tokens": n}``, the room
-    left for history as ``token_counter()`` counts it, or None for no limit. Whatever comes back,
+    left for history as ``token_counter()`` counts it, or None for no limit. ``token_scale`` in the
+    query is how many tokens the server has been counting for each of those. Whatever comes back,
     the engine makes it fit. ``evict`` is called after each step.
     """
 

@@ -2,15 +2,43 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qitos.core.data import dumps
+from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.message import Message, content_text, is_image_part
 
 ESTIMATE = "estimate"
 IMAGE_TOKENS = 800
 _MESSAGE_OVERHEAD = 4
+
+# The files of each encoding, best first. tiktoken downloads one again unless it has this SHA-256.
+_SOURCE = "https://openaipublic.blob.core.windows.net/"
+_ENCODINGS = {
+    "o200k_base": {
+        "encodings/o200k_base.tiktoken":
+            "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+    },
+    "cl100k_base": {
+        "encodings/cl100k_base.tiktoken":
+            "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+    },
+    "r50k_base": {
+        "encodings/r50k_base.tiktoken":
+            "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930",
+    },
+    "gpt2": {
+        "gpt-2/encodings/main/vocab.bpe":
+            "1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5",
+        "gpt-2/encodings/main/encoder.json":
+            "196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783",
+    },
+}  # fmt: skip
 
 
 class TokenCounter:
@@ -37,12 +65,45 @@ class TokenCounter:
 
     def _measure(self, message: Mapping[str, Any]) -> int:
         content = message.get("content")
-        images = sum(map(is_image_part, content)) if isinstance(content, list) else 0
         rest = [v for k, v in message.items() if k not in ("role", "content", "tool_call_id")]
         text = content_text(content) + (dumps(rest) if rest else "")
-        return _MESSAGE_OVERHEAD + self.count(text) + images * IMAGE_TOKENS
+        return _MESSAGE_OVERHEAD + self.count(text) + count_images(content) * IMAGE_TOKENS
+
+
+def count_images(content: Any) -> int:
+    return sum(map(is_image_part, content)) if isinstance(content, list) else 0
 
 
 def choose_counter(name: str | None = None) -> TokenCounter:
-    """The counter for a new run: the one named, else the estimate."""
-    return TokenCounter(name or ESTIMATE)
+    """The counter for a new run: the one named, else an encoding on disk, else the estimate."""
+    if not name:
+        folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
+        return TokenCounter(_cached_encoding(folder))
+    if name != ESTIMATE and name not in _ENCODINGS:
+        import tiktoken
+
+        if name not in (known := [ESTIMATE, *tiktoken.list_encoding_names()]):
+            raise ConfigError(
+                f'token_counter is one of {", ".join(known)}, not "{name}".'
+                + did_you_mean(name, known)
+            )
+    return TokenCounter(name)
+
+
+@functools.lru_cache(maxsize=8)
+def _cached_encoding(folder: str | None) -> str:
+    if folder is None:
+        folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
+    for name, files in _ENCODINGS.items() if folder else ():  # "" turns tiktoken's cache off
+        if all(_is_cached(folder, _SOURCE + path, digest) for path, digest in files.items()):
+            return name
+    return ESTIMATE
+
+
+def _is_cached(folder: str, url: str, digest: str) -> bool:
+    key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
+    try:
+        with open(os.path.join(folder, key), "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == digest
+    except OSError:
+        return False

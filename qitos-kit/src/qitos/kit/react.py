@@ -7,17 +7,15 @@ from typing import Any
 
 from qitos.agent.module import AgentModule
 from qitos.core.action import Action
-from qitos.core.data import as_text, shorten, to_data
 from qitos.core.decision import Decision
 from qitos.core.observation import Observation
 from qitos.core.state import StateSchema
 
-_RECALLED = 5
-_RECALLED_CHARS = 500
-
 
 class ReActAgent(AgentModule[StateSchema, Observation, Action]):
     """Asks the model at every step until it answers.
+
+    With a memory, it puts before each turn the related records that its history does not hold.
 
     Args:
         system_prompt: What the agent is for. The tools and the reply format are added to it.
@@ -42,13 +40,12 @@ class ReActAgent(AgentModule[StateSchema, Observation, Action]):
 
     def prepare(self, state: StateSchema) -> str:
         turn = super().prepare(state)
-        if self.memory is None or state.current_step > 0:
+        if self.memory is None:
             return turn
-        records = self.memory.retrieve({"text": state.task, "max_items": _RECALLED}, state)
-        recalled = [
-            f"- {r.role}: {shorten(as_text(to_data(r.content)), _RECALLED_CHARS)}" for r in records
-        ]
-        return "\n".join(["From your memory:", *recalled, "", turn]) if recalled else turn
+        from qitos.kit.memory.recall import recall
+
+        recalled = recall(self.memory, state.task, turn, getattr(self.history, "messages", ()))
+        return "\n\n".join(filter(None, [recalled, turn]))
 
     def reduce(
         self, state: StateSchema, observation: Observation, decision: Decision[Action]

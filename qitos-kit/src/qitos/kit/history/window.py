@@ -1,0 +1,35 @@
+"""A sliding window of messages."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from qitos.core.effects import token_counter
+from qitos.core.history import History, HistoryMessage, check_counts
+from qitos.core.rounds import Transcript
+
+
+class WindowHistory(History):
+    """Keeps the task and the latest whole rounds.
+
+    Args:
+        window_size: The most messages to keep, counting the task. The latest round always stays.
+    """
+
+    def __init__(self, window_size: int = 24) -> None:
+        check_counts(1, window_size=window_size)
+        self.window_size = window_size
+
+    def retrieve(
+        self, query: Mapping[str, Any] | None = None, state: Any = None, observation: Any = None
+    ) -> list[HistoryMessage]:
+        if len(self.messages) <= self.window_size:
+            return list(self.messages)
+        transcript = Transcript(token_counter(), self.messages)
+        cut = transcript.first_cut(lambda at: transcript.length(at) <= self.window_size)
+        return transcript.kept(cut)
+
+    def evict(self) -> int:
+        before, self.messages = len(self.messages), self.retrieve()
+        return before - len(self.messages)

@@ -1,0 +1,73 @@
+"""Numbered plans: asking for one, reading it and keeping one's place in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qitos.plugins import create
+
+# "1. x", "1) x", "(1) x", "Step 1: x", "**1.** x" and "## 1. x", but not "1.5 litres" or "10:30".
+_ITEM = re.compile(
+    r"(?P<indent>[ \t]*+)(?:[-*] |#{1,6} )?(?P<bold>\*\*)?(?:step ?)?\(?\d{1,4}"
+    r"(?:[.:](?!\d)|[)、）．：]| [-–—] )(?P<text>.*)",
+    re.IGNORECASE,
+)
+
+
+def parse_numbered_plan(text: str) -> list[str]:
+    """The steps of a numbered list. Lines indented under a step join it; other text is ignored."""
+    steps: list[str] = []
+    margin, is_open = None, False
+    for line in text.rpartition("</think>")[2].splitlines():
+        indent = len(line) - len(line.lstrip())
+        is_nested = margin is not None and indent > margin + 1
+        item = _ITEM.fullmatch(line)
+        if item and not (is_nested and is_open):
+            step = item["text"].replace("**", "", 1) if item["bold"] else item["text"]
+            steps.append(step.strip())
+            margin, is_open = indent, True
+        elif is_open and line.strip():
+            is_open = is_nested or not steps[-1]
+            if is_open:
+                steps[-1] = f"{steps[-1]} {line.strip()}".strip()
+    return [step for step in steps if step]
+
+
+class NumberedPlanBuilder:
+    def __init__(self, system_prompt: str = "Return a numbered plan only.") -> None:
+        self.system_prompt = system_prompt
+
+    def build(
+        self, llm: Any, prompt: str, extra_messages: Sequence[Mapping[str, Any]] | None = None
+    ) -> list[str]:
+        """Ask for a plan. ``extra_messages`` go between the system prompt and ``prompt``."""
+        system = {"role": "system", "content": self.system_prompt}
+        messages = [system, *(extra_messages or ()), {"role": "user", "content": prompt}]
+        return parse_numbered_plan(create("model", llm)(messages))
+
+
+class PlanCursor:
+    """Keeps a plan and the place in it in two fields of a state, and nothing itself."""
+
+    def __init__(self, plan_field: str = "plan", cursor_field: str = "plan_cursor") -> None:
+        self.plan_field, self.cursor_field = plan_field, cursor_field
+
+    def init(self, state: Any, plan: Sequence[str]) -> None:
+        setattr(state, self.plan_field, list(plan))
+        setattr(state, self.cursor_field, 0)
+
+    def current(self, state: Any) -> str | None:
+        plan, cursor = self._read(state)
+        return plan[cursor] if 0 <= cursor < len(plan) else None
+
+    def advance(self, state: Any) -> None:
+        plan, cursor = self._read(state)
+        setattr(state, self.cursor_field, min(cursor + 1, len(plan)))
+
+    def done(self, state: Any) -> bool:
+        return self.current(state) is None
+
+    def _read(self, state: Any) -> tuple[list[str], int]:
+        return getattr(state, self.plan_field, None) or [], getattr(state, self.cursor_field, 0)
