@@ -155,7 +155,7 @@ def test_a_rerun_needs_no_server_and_a_fork_finds_its_place_again(site):
     assert len(site.requests) == 1
 
     def last_view():
-        return qitos.fork(run.run_dir, agent, step=2, env=site.env).records[0].action_results[0]
+        return qitos.fork(run.run_dir, agent, step=2, env=site.env).records[-2].action_results[0]
 
     assert last_view() == run.records[2].action_results[0]
     site.pages["/log"] += "\none more"
