@@ -80,7 +80,7 @@ def main():
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.Process(target=serve, args=(theirs,), daemon=True).start()
     url = f"http://127.0.0.1:{ours.recv()}"
-    cases = [(callers(url, 20), 1, 200), (callers(url, 1000), 1, 30)]
+    cases = [(callers(url, 20), 1, 200), (callers(url, 1000), 1, 100)]
     cases.append((callers(f"{url}/slow", 20), 200, 5))
     print(
         "| ms of CPU for a call | 20 messages | 1,000 messages | 200 threads |\n|---|--:|--:|--:|"

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from models.wire import HELLO, NOW, refusal, served
+from models.wire import HELLO, NOW, refusal, run, served, tide_tool
 
 from qitos import plugins
 from qitos.core.errors import ConfigError, ModelError
@@ -20,6 +20,7 @@ from qitos.models import Model, ModelFactory, OpenAICompatibleEmbedder, OpenAICo
 from support.http import completion, serve
 
 URL = "http://127.0.0.1:9/v1"
+TEXTUAL = FamilyPreset("textual", default_protocol="xml_decision_v1")
 
 
 @pytest.mark.parametrize(
@@ -67,6 +68,28 @@ def test_the_policy_follows_the_name_and_gives_way_to_arguments():
     assert (policy.family_preset.id, policy.parser_name) == ("qwen", "ReActTextParser")
     assert policy.tool_policy.primary_delivery == "prompt_injection"
     assert (policy.fallback_protocols, policy.resolution_source) == (("xml_decision_v1",), "cli")
+
+
+@pytest.mark.parametrize(
+    ("given", "protocol", "delivery"),
+    [
+        ({"model_name": "qwen3"}, "json_decision_v1", "api_parameter"),
+        ({"model_name": "qwen3", "protocol": "react_text_v1"}, "react_text_v1", "prompt_injection"),
+        ({"tool_delivery": "prompt_injection"}, "react_text_v1", "prompt_injection"),
+        ({"family_id": TEXTUAL}, "xml_decision_v1", "prompt_injection"),
+        ({"family_id": TEXTUAL, "protocol": "native_tools_v1"}, "native_tools_v1", "api_parameter"),
+    ],
+)
+def test_the_protocol_and_the_delivery_follow_each_other(given, protocol, delivery):
+    policy = build_harness_policy(**given)
+    assert (policy.protocol.id, policy.tool_policy.primary_delivery) == (protocol, delivery)
+
+
+def test_a_family_may_forbid_the_fallback_to_text():
+    family = {"use": "qwen", "tool_policy": {"fallback_delivery": "api_parameter"}}
+    with served(refusal("does not support tools"), family=family) as (llm, server):
+        result = run(llm, tide_tool([]))
+    assert ("does not support tools" in result.error, len(server.sent)) == (True, 1)
 
 
 def test_an_unknown_name_is_neutral_but_an_unknown_family_is_an_error():

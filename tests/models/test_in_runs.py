@@ -148,6 +148,7 @@ def test_ids_are_made_up_only_where_missing_or_clashing():
         (calling(call("tide", BREST), finish_reason="length"), "cut off"),
         (calling(call("tide", BREST), call("tide", BREST[:14], "c2")), "nothing was run"),
         (calling(call("tide", BREST[:14]), finish_reason="stop"), "nothing was run"),
+        (completion(reasoning_content=MARKUP[0][1]), "empty"),
         (completion("Let me think about", finish_reason="length"), "cut off"),
         (refusal("error parsing tool call: unexpected end", 500), "could not read"),
     ],
@@ -251,6 +252,25 @@ def test_a_silent_server_is_left_when_the_time_budget_ends():
         result = run(llm, **budget(max_runtime_seconds=0.5))
         over.set()
     assert (result.stop_reason, len(server.sent)) == ("budget_time", 2)
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_cancelling_a_run_hangs_up_on_a_silent_server(has_begun):
+    over = threading.Event()
+
+    def stall():
+        engine.cancel()
+        yield b" " if over.wait(200) else b""
+
+    def answer(_):
+        return Reply(stall() if has_begun else b"".join(stall()))
+
+    with served(answer, DONE, timeout=300) as (llm, server):
+        engine = ReActAgent(llm=llm).build_engine()
+        result = engine.run("When is high water?")
+        assert (result.stop_reason, len(server.sent)) == ("cancelled_immediate", 1)
+        over.set()
+        assert llm("Is the line free again?") == "Noon."
 
 
 def test_cost_is_summed_and_stops_the_run():

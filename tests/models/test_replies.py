@@ -143,6 +143,18 @@ def test_an_error_inside_a_stream_is_typed_like_any_other():
         reply_to(events(delta(content="a"), error), stream=True)
 
 
+def test_a_stream_that_breaks_after_its_last_word_only_loses_its_usage():
+    answer = events(delta("stop", content="Noon."), done=False)
+    broken = Reply(iter([answer.body.encode(), b'data: {"us']), headers={"Content-Length": 999})
+    reply = reply_to(broken, stream=True)
+    assert (reply.text, reply.usage["estimated"]) == ("Noon.", True)
+
+
+def test_a_stream_is_over_at_done_even_if_the_server_stays_on_the_line():
+    answer = Reply(events(delta(content="Noon.")).body, headers={"Content-Length": 999})
+    assert reply_to(answer, stream=True).text == "Noon."
+
+
 def test_half_a_stream_is_never_a_reply():
     with pytest.raises(ModelError, match="ended its stream early"):
         reply_to(events(piece("f", A, id="x"), done=False), stream=True)

@@ -306,6 +306,12 @@ def test_a_redirect_is_reported_and_not_followed():
     assert not elsewhere.requests
 
 
+@pytest.mark.parametrize("value", [float("nan"), object()])
+def test_a_field_that_is_not_json_is_refused(value):
+    with served(OK) as (llm, _), pytest.raises(ConfigError, match="not JSON data"):
+        llm(HELLO, temperature=value)
+
+
 def test_real_calls_can_be_forbidden(monkeypatch):
     monkeypatch.setenv("QITOS_FORBID_MODEL_CALLS", "1")
     with served(OK) as (llm, server), pytest.raises(ModelError, match="QITOS_FORBID"):

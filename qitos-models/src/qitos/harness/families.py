@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from qitos.harness.preset import ContextPolicy, FamilyPreset
+from qitos.harness.preset import ContextPolicy, FamilyPreset, ToolPolicy
 
 _TEXT_FALLBACKS = ("json_decision_v1", "react_text_v1")
 _JSON_FIRST: dict[str, Any] = {
     "default_protocol": "json_decision_v1",
     "fallback_protocols": ("xml_decision_v1", "react_text_v1"),
+    "tool_policy": ToolPolicy("api_parameter"),
 }
 _ROOM_TO_THINK = 16_384
 
@@ -71,6 +72,7 @@ MINIMAX = FamilyPreset(
     ("minimax",),
     default_protocol="minimax_tool_call_v1",
     fallback_protocols=("json_decision_v1", "xml_decision_v1"),
+    tool_policy=ToolPolicy("api_parameter"),
     context_policy=ContextPolicy(196_608),
     notes="Thinking stays in the history unchanged. The maker advises top_p 0.95 and top_k 40.",
     recommended_models=("MiniMax-M2",),

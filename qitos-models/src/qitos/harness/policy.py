@@ -13,7 +13,15 @@ from qitos import plugins
 from qitos.core.errors import ConfigError
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE
 from qitos.harness.families import GENERIC
-from qitos.harness.preset import DELIVERIES, ContextPolicy, FamilyPreset, ToolPolicy, check_choice
+from qitos.harness.preset import (
+    DELIVERIES,
+    NATIVE,
+    ContextPolicy,
+    FamilyPreset,
+    ToolPolicy,
+    check_choice,
+)
+from qitos.plugins.registry import normalize
 
 if TYPE_CHECKING:
     from qitos.core.model import Model
@@ -89,22 +97,33 @@ def build_harness_policy(
     preset = _by_id(family_id) if family_id else resolve_family_preset(model_name)
     found_by = "family_id" if family_id else "default" if preset is GENERIC else "model_name"
     preset = preset.for_model(model_name or "")
-    tool_policy = preset.tool_policy
-    if tool_delivery is not None:
-        check_choice("tool_delivery", tool_delivery, DELIVERIES)
-        tool_policy = dataclasses.replace(tool_policy, primary_delivery=tool_delivery)
-    chosen = protocol or preset.default_protocol
-    if chosen == "native_tools_v1" and tool_policy.primary_delivery == "prompt_injection":
-        chosen = protocol or next(iter(preset.fallback_protocols), "react_text_v1")
+    named = protocol if isinstance(protocol, str | None) else protocol.id
+    protocol_id, delivery = _pair(preset, named, tool_delivery)
     return HarnessPolicy(
         preset,
-        chosen if isinstance(chosen, str) else chosen.id,
-        tool_policy,
+        protocol_id,
+        dataclasses.replace(preset.tool_policy, primary_delivery=delivery),
         preset.context_policy,
         model_name,
         resolution_source or found_by,
-        None if isinstance(chosen, str) else chosen,
+        None if isinstance(protocol, str) else protocol,
     )
+
+
+def _pair(preset: FamilyPreset, protocol: str | None, delivery: str | None) -> tuple[str, str]:
+    """The protocol and the tool delivery. Where only one is given, the other follows it."""
+    if delivery is not None:
+        check_choice("tool_delivery", delivery, DELIVERIES)
+    if protocol and normalize(protocol) == normalize(NATIVE):
+        if delivery == "prompt_injection":
+            raise ConfigError(f"{NATIVE} needs the tools in the request. Choose a text protocol.")
+        return NATIVE, "api_parameter"
+    if protocol and normalize(protocol) != normalize(preset.default_protocol):
+        return protocol, delivery or "prompt_injection"
+    delivery = delivery or preset.tool_policy.primary_delivery
+    if preset.default_protocol == NATIVE and delivery == "prompt_injection":
+        return next(iter(preset.fallback_protocols), "react_text_v1"), delivery
+    return preset.default_protocol, delivery
 
 
 def build_model_for_preset(

@@ -11,6 +11,7 @@ from typing import Any
 from qitos.core.data import to_data
 from qitos.core.errors import ConfigError, did_you_mean
 
+NATIVE = "native_tools_v1"
 DELIVERIES = ("api_parameter", "prompt_injection")
 REASONING_RULES = ("keep", "required", "until_answer", "until_user")
 
@@ -29,7 +30,12 @@ class _Record:
 
 @dataclass(frozen=True)
 class ToolPolicy(_Record):
-    """Whether tools go in the request's ``tools`` field or in the system prompt."""
+    """Whether tools go in the request's ``tools`` field or in the system prompt.
+
+    If a server refuses them, a run falls back to the prompt, unless ``fallback_delivery`` is
+    ``api_parameter`` too. ``native_tool_call_preferred`` only describes the family: a native call
+    is always read.
+    """
 
     primary_delivery: str = "api_parameter"
     fallback_delivery: str = "prompt_injection"
@@ -38,6 +44,9 @@ class ToolPolicy(_Record):
     def __post_init__(self) -> None:
         check_choice("primary_delivery", self.primary_delivery, DELIVERIES)
         check_choice("fallback_delivery", self.fallback_delivery, DELIVERIES)
+
+
+_BY_PROTOCOL = ToolPolicy()
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ class FamilyPreset(_Record):
 
     A matcher is text that starts a word of the model's name, in any case; ``^`` ties it to the
     start of the name. ``adapter_kind`` names a model plugin. ``recommended_*`` is never applied.
+    Without a ``tool_policy``, a text protocol has its tools in the prompt.
     ``request_defaults`` are request fields that the family's servers need, where None leaves a
     field out. ``reasoning`` says how long a reply's reasoning is sent back. ``variants`` maps a
     regular expression for some of the family's models to the fields that differ for them.
@@ -64,9 +74,9 @@ class FamilyPreset(_Record):
     display_name: str = ""
     model_matchers: tuple[str, ...] = ()
     adapter_kind: str = "openai-compatible"
-    default_protocol: str = "native_tools_v1"
+    default_protocol: str = NATIVE
     fallback_protocols: tuple[str, ...] = ()
-    tool_policy: ToolPolicy = field(default_factory=ToolPolicy)
+    tool_policy: ToolPolicy = _BY_PROTOCOL
     context_policy: ContextPolicy = field(default_factory=ContextPolicy)
     notes: str = ""
     recommended_models: tuple[str, ...] = ()
@@ -81,6 +91,9 @@ class FamilyPreset(_Record):
 
     def __post_init__(self) -> None:
         check_choice("reasoning", self.reasoning, REASONING_RULES)
+        if self.tool_policy is _BY_PROTOCOL and self.default_protocol != NATIVE:
+            in_prompt = ToolPolicy("prompt_injection", native_tool_call_preferred=False)
+            object.__setattr__(self, "tool_policy", in_prompt)
         for name in _LISTS:
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))

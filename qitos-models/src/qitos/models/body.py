@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qitos.core.data import as_text, dumps, to_data
+from qitos.core.errors import ConfigError
 from qitos.core.message import Message, content_text
 from qitos.core.model import Messages
 from qitos.models.aliases import Aliases
@@ -142,7 +143,11 @@ def _with_system_prompt(messages: Messages, prompt: str) -> Messages:
 
 def join_body(fields: Json, toolbox: Toolbox, messages_key: str, messages: list[bytes]) -> bytes:
     """The whole body. The messages are copied once, so ``messages`` is used up."""
-    head = dumps(fields)[:-1].encode() + toolbox.encoded + f',"{messages_key}":['.encode()
+    try:
+        opening = dumps(fields)[:-1].encode()
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"A request field is not JSON data: {error}.") from error
+    head = opening + toolbox.encoded + f',"{messages_key}":['.encode()
     parts = messages or [b""]
     parts[0] = head + parts[0]
     parts[-1] += b"]}"

@@ -34,7 +34,7 @@ _ADD = {
     },
 }
 _LISTING_SECONDS = 10
-_REPLY_TOKENS = 256
+_REPLY_TOKENS = 512
 _NAMES_SHOWN = 8
 
 
@@ -205,11 +205,14 @@ def _check_tools(model: OpenAICompatibleModel) -> Finding:
     except ToolsRefusedError as error:
         return Finding("warn", "tool calls", f"{error} Runs fall back to text. {advice}")
     except ModelFormatError as error:
-        return Finding("warn", "tool calls", f"{error} {advice}")
+        problem = f'The server could not parse its model\'s call: "{error}".'
+        return Finding("warn", "tool calls", f"{problem} {advice}")
     except ModelError as error:
         return Finding("fail", "tool calls", f"{error} {advice}")
     if reply.tool_calls:
         return Finding("ok", "tool calls", "The model made a native call.")
+    if reply.finish_reason == "length":
+        return Finding("warn", "tool calls", f"None came within {model.max_tokens} tokens.")
     return Finding(
         "warn",
         "tool calls",

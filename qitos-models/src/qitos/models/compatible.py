@@ -14,7 +14,7 @@ from qitos.core.model import Messages, Model, ModelProfile, ModelResponse, check
 from qitos.core.secrets import REDACTED, is_secret_name
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE
 from qitos.harness.families import GENERIC
-from qitos.harness.policy import FamilySpec, build_harness_policy
+from qitos.harness.policy import build_harness_policy
 from qitos.harness.preset import check_choice
 from qitos.models.adjustments import OUTPUT_LIMITS, Adjustment
 from qitos.models.body import Toolbox, with_alias
@@ -46,7 +46,7 @@ class OpenAICompatibleModel(Model):
         reasoning_effort: Sent if given.
         extra_body: Any other request fields. None as a value leaves that field out.
         extra_headers: Any other HTTP headers.
-        family: The family preset, where the model's name does not show it.
+        family: A family preset, or its name or spec, where the model's name does not show it.
         protocol: The prompt protocol, in place of the family's.
         tool_delivery: Where the tools go, in place of the family's choice.
         constrained: Have the server hold each reply to a JSON schema made from the tools.
@@ -79,7 +79,7 @@ class OpenAICompatibleModel(Model):
         reasoning_effort: str | None = None,
         extra_body: Mapping[str, Any] | None = None,
         extra_headers: Mapping[str, str] | None = None,
-        family: FamilySpec | None = None,
+        family: Any = None,
         protocol: str | None = None,
         tool_delivery: Literal["api_parameter", "prompt_injection"] | None = None,
         constrained: bool = False,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from qitos.core.data import clean_text
+from qitos.core.data import clean_text, printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 
@@ -22,7 +22,6 @@ def doctor(config: str | None) -> None:
     for finding in check_everything(config):
         has_failed |= finding.status == "fail"
         status = click.style(f"{finding.status:<5}", fg=_COLOURS[finding.status])
-        # A server's words must not steer the terminal.
-        text = "".join(c if c.isprintable() else " " for c in clean_text(finding.text))
+        text = printable(" ".join(clean_text(finding.text).split()))
         click.echo(f"{status} {finding.subject:<11} {text}")
     click.get_current_context().exit(int(has_failed))

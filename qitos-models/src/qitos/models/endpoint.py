@@ -30,6 +30,7 @@ from qitos.models.failures import (
     read_error_body,
     read_json,
 )
+from qitos.models.watchdog import Line, watchdog
 
 if TYPE_CHECKING:
     import ssl
@@ -92,6 +93,8 @@ class Reply:
                 if event:
                     yield None if event == b"[DONE]" else self._checked(event)
                     self._deadline = time.monotonic() + self._timeout
+                if event == b"[DONE]" and "transfer-encoding" not in self._response.headers:
+                    return  # a chunked body is read to its end, so that the connection is reused
 
     def _checked(self, data: bytes) -> dict[str, Any]:
         body: dict[str, Any] = read_json(self.url, data)
@@ -99,13 +102,18 @@ class Reply:
         return body
 
     def _lines(self) -> Iterator[bytes]:
+        import httpx2
+
         unended: list[bytes] = []
-        for chunk in self._chunks():
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                yield b"".join((*unended, end)).rstrip(b"\r")
-                unended.clear()
-            unended.append(rest)
+        try:
+            for chunk in self._chunks():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    yield b"".join((*unended, end)).rstrip(b"\r")
+                    unended.clear()
+                unended.append(rest)
+        except (httpx2.ReadError, httpx2.RemoteProtocolError):
+            return  # the events so far show whether the reply was whole, or only its usage is lost
         yield from (b"".join(unended), b"")
 
     def _chunks(self) -> Iterator[bytes]:
@@ -114,8 +122,7 @@ class Reply:
             check_cancelled()
             if (size := size + len(chunk)) > MAX_REPLY_BYTES:
                 raise ServerError(f"{self.url} sent more than {MAX_REPLY_BYTES >> 20} MB.")
-            left = seconds_left()
-            if time.monotonic() > self._deadline or (left is not None and left <= 0):
+            if time.monotonic() > self._deadline:  # keep-alive bytes are not a reply
                 raise _timed_out(self.url, self._timeout)
             yield chunk
 
@@ -138,9 +145,9 @@ class Endpoint:
         self._routes: dict[str, tuple[httpx2.URL, str]] = {}
         # A client for each request in flight. One shared pool would look over all of its
         # connections, under a lock, twice in every request.
-        self._idle = [_new_client()]
+        self._idle = [_new_line()]
         weakref.finalize(self, _close_all, self._idle)
-        self._headers = httpx2.Headers(_headers(address, self._idle[0]))
+        self._headers = httpx2.Headers(_headers(address, self._idle[0].client))
 
     @contextmanager
     def request(self, path: str, body: bytes | None, timeout: float) -> Iterator[Reply]:
@@ -148,19 +155,18 @@ class Endpoint:
         import httpx2
 
         url, shown = self._routes.get(path) or self._route(path)
-        left = seconds_left()
-        wait = timeout if left is None else max(min(timeout, left), 0.001)
-        limits = {"connect": min(wait, _CONNECT_SECONDS), "read": wait, "write": wait, "pool": wait}
+        line = self._take_line()
+        limits = {"connect": _time_to_connect(timeout), "read": timeout, "write": timeout}
         request = httpx2.Request(
             "GET" if body is None else "POST",
             url,
             headers=self._headers,
             content=body,
-            extensions={"timeout": limits},
+            extensions={"timeout": limits, "trace": line.trace},
         )
-        client = self._take_client()
         try:
-            response = client.send(request, stream=True)
+            watchdog.watch(line)
+            response = line.client.send(request, stream=True)
             try:
                 reply = Reply(shown, response, timeout)
                 if response.status_code >= 300:
@@ -169,28 +175,42 @@ class Endpoint:
                 yield reply
             finally:
                 response.close()
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            message = f"Cannot reach {shown}: {error}. Is the server running, and base_url right?"
-            raise UnreachableError(message, transient="CERTIFICATE" not in str(error)) from error
-        except httpx2.TimeoutException as error:
-            raise _timed_out(shown, wait) from error
         except httpx2.RequestError as error:
-            message = f"The connection to {shown} broke: {describe_error(error)}"
-            raise ServerError(message, transient=True) from error
+            raise _explain(error, shown, timeout) from error
         finally:
-            self._idle.append(client)
+            watchdog.release(line)
+            self._idle.append(line)
 
-    def _take_client(self) -> httpx2.Client:
+    def _take_line(self) -> Line:
         try:
             return self._idle.pop()
         except IndexError:
-            return _new_client()
+            return _new_line()
 
     def _route(self, path: str) -> tuple[httpx2.URL, str]:
         folder, mark, query = self._base.raw_path.partition(b"?")
         url = self._base.copy_with(raw_path=folder.rstrip(b"/") + path.encode() + mark + query)
         self._routes[path] = url, f"{url.scheme}://{url.netloc.decode()}{url.path}"
         return self._routes[path]
+
+
+def _time_to_connect(timeout: float) -> float:
+    """Until there is a socket, the watchdog has nothing to hang up."""
+    left = seconds_left()
+    return min(timeout, _CONNECT_SECONDS, timeout if left is None else max(left, 0.001))
+
+
+def _explain(error: httpx2.RequestError, url: str, timeout: float) -> ServerError:
+    import httpx2
+
+    if (left := seconds_left()) is not None and left <= 0:
+        return ServerError(f"The run's time budget ended before {url} replied.")
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        message = f"Cannot reach {url}: {error}. Is the server running, and base_url right?"
+        return UnreachableError(message, transient="CERTIFICATE" not in str(error))
+    if isinstance(error, httpx2.TimeoutException):
+        return _timed_out(url, timeout)
+    return ServerError(f"The connection to {url} broke: {describe_error(error)}", transient=True)
 
 
 def _timed_out(url: str, seconds: float) -> ServerError:
@@ -218,16 +238,16 @@ def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
     return headers
 
 
-def _new_client() -> httpx2.Client:
+def _new_line() -> Line:
     import openai
 
     # A redirect would carry the prompt, and perhaps the key, to a host that nobody configured.
-    return openai.DefaultHttpxClient(verify=_tls_context(), follow_redirects=False)
+    return Line(openai.DefaultHttpxClient(verify=_tls_context(), follow_redirects=False))
 
 
-def _close_all(clients: list[httpx2.Client]) -> None:
-    for client in clients:
-        client.close()
+def _close_all(lines: list[Line]) -> None:
+    for line in lines:
+        line.client.close()
 
 
 @functools.cache

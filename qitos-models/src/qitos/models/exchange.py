@@ -27,6 +27,7 @@ _BYTES_PER_TOKEN = 4
 _TRUNCATED_BELOW = 0.6  # Ollama cuts a prompt to about half of a window that it has passed
 _SMALLEST_WINDOW = 1000
 _MAX_NOTICES = 4096
+_STREAM_FIELDS = ("stream", "stream_options")
 _WHOLE_BODIES = ("application/json", "text/html")
 
 
@@ -64,7 +65,7 @@ class Exchange:
     fields: Json
     timeout: float
     body_size: int = 0
-    owes_text: bool = False
+    skips_stream: bool = False  # for the next request alone
 
     def run(self) -> ModelResponse:
         response = self._send_until_accepted()
@@ -87,8 +88,8 @@ class Exchange:
             try:
                 response = with_retries(lambda: self._send(made), self.model.max_retries)
             except ModelError as error:
-                if isinstance(error, ToolsRefusedError) and not has_tools:
-                    raise ServerError(str(error)) from error  # there is nothing to fall back from
+                if isinstance(error, ToolsRefusedError) and not self._may_fall_back():
+                    raise ServerError(str(error)) from error
                 if not (new := adjustment_for(error, self.fields, has_tools, made)):
                     raise
                 new.apply(self.fields, has_tools)
@@ -98,6 +99,10 @@ class Exchange:
                 known = self.lessons.adjustments
                 self.lessons.adjustments = (*known, *(a for a in made if a not in known))
                 return response
+
+    def _may_fall_back(self) -> bool:
+        fallback = self.model.harness_policy.tool_policy.fallback_delivery
+        return bool(self.toolbox.tools) and fallback == "prompt_injection"
 
     def _record(self, adjustment: Adjustment, remembered: bool) -> None:
         """Every run that an adjustment touches has it in its trace, not only the first."""
@@ -113,18 +118,20 @@ class Exchange:
 
     def _send(self, made: list[Adjustment]) -> ModelResponse:
         address = self.model.address
-        endpoint, body = endpoint_at(address), self._body(made)
+        fields = _without_stream(self.fields) if self.skips_stream else self.fields
+        endpoint, body = endpoint_at(address), self._body(fields, made)
+        self.skips_stream = False
         self.body_size = len(body)
         wait_for_turn(address.base_url, self.model.requests_per_minute)
         with endpoint.request(self.dialect.path, body, self.timeout) as reply:
-            response = self._read(reply)
+            response = self._read(reply, bool(fields.get("stream")))
         if not (response.text or response.tool_calls or _has_reasoning(response)):
             self._check_empty(response, reply.url)
         if response.finish_reason == "error":
             raise ServerError(f"{reply.url} failed part of the way through.", transient=True)
         return response
 
-    def _body(self, made: list[Adjustment]) -> bytes:
+    def _body(self, fields: Json, made: list[Adjustment]) -> bytes:
         is_forced = any(adjustment.action == "fill" for adjustment in made)
         writer = MessageWriter(
             self.dialect,
@@ -133,11 +140,11 @@ class Exchange:
             tuple(adjustment.parameter for adjustment in made if adjustment.action == "strip"),
         )
         messages = writer.write(self.messages, self.model.system_prompt)
-        return join_body(self.fields, self.toolbox, self.dialect.messages_key, messages)
+        return join_body(fields, self.toolbox, self.dialect.messages_key, messages)
 
-    def _read(self, reply: Reply) -> ModelResponse:
+    def _read(self, reply: Reply, asked_to_stream: bool) -> ModelResponse:
         is_stream = "event-stream" in reply.content_type or (
-            self.fields.get("stream") and not reply.content_type.startswith(_WHOLE_BODIES)
+            asked_to_stream and not reply.content_type.startswith(_WHOLE_BODIES)
         )
         body = None
         try:
@@ -148,10 +155,9 @@ class Exchange:
             raise ServerError(f"{reply.url} sent a reply of an unknown shape: {sample}") from error
         if response is None:
             # Ollama does this when it cannot parse a call, and says so only when not streaming.
-            self.owes_text = bool(self.fields.pop("stream", None))
-            self.fields.pop("stream_options", None)
+            self.skips_stream = asked_to_stream and bool(self.toolbox.tools)
             raise ServerError(f"{reply.url} ended its stream early.", transient=True)
-        if not is_stream and response.text and (self.owes_text or self.fields.get("stream")):
+        if not is_stream and response.text and self.fields.get("stream"):
             stream_text(response.text)
         response.usage = read_usage(response.usage)
         return response
@@ -195,6 +201,10 @@ class Exchange:
         is_spent = response.finish_reason == "length" and not has_answer
         if is_spent and self.lessons.is_news("spent"):
             _warn(f"{self.model.model} used its whole output limit on thinking. Raise max_tokens.")
+
+
+def _without_stream(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if name not in _STREAM_FIELDS}
 
 
 def _is_far_below(seen: int, sent: float) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from qitos import plugins
 from qitos.core.errors import ConfigError
 from qitos.core.model import Model
-from qitos.harness.policy import FamilySpec
 from qitos.models.compatible import variable
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -21,12 +20,12 @@ _NOTHING_SET = (
 )
 
 
-def from_env(model: str | None = None, family: FamilySpec | None = None, **options: Any) -> Model:
+def from_env(model: str | None = None, family: Any = None, **options: Any) -> Model:
     """The model that the environment describes. Other options go to the chosen backend.
 
     Args:
         model: In place of QITOS_MODEL: a model's name, a backend's name, or BACKEND:MODEL.
-        family: The family preset, where the model's name does not show it.
+        family: A family preset, or its name or spec, where the model's name does not show it.
     """
     backend, name = _split(model or variable("QITOS_MODEL") or "")
     backend = backend or _choose_backend(options)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from qitos.core.effects import emit, seconds_left, sleep
+from qitos.core.effects import check_cancelled, emit, seconds_left, sleep
 from qitos.core.errors import ModelError
 from qitos.models.failures import ServerError
 
@@ -30,6 +30,7 @@ def with_retries(attempt: Callable[[], T], max_retries: int) -> T:
         try:
             return attempt()
         except ServerError as error:
+            check_cancelled()  # the watchdog may be what broke the connection
             if not error.transient:
                 raise
             delay = _delay(retries, error.retry_after)
