@@ -2,9 +2,11 @@ import base64
 import io
 import json
 import re
+import threading
 import time
 from contextlib import closing
 
+import psutil
 import pytest
 from PIL import Image
 
@@ -96,7 +98,7 @@ class User:
     def sees(self, condition):
         deadline = time.monotonic() + 30
         while not (found := condition(tree := self.env.observe().data["accessibility_tree"])):
-            assert time.monotonic() < deadline, tree
+            assert time.monotonic() < deadline, json.dumps(tree)
         return found
 
     def reads(self, pattern):
@@ -117,6 +119,10 @@ def test_every_action_has_its_effect(workspace):
         user.press_key(key="é")
         user.reads("one twoXé")
 
+        # Keys must not overtake clicks that a slow window manager is holding.
+        (manager,) = [p for p in psutil.Process().children(True) if p.name() == "openbox"]
+        manager.suspend()
+        threading.Timer(0.2, manager.resume).start()
         user.double_click(x=left + 8, y=top)
         user.type_text(text="1")
         user.reads("1 twoXé")

@@ -53,8 +53,10 @@ def test_each_call_waits_for_its_commands_and_gives_only_new_output(workspace):
 
 
 def test_a_flood_is_bounded_and_exit_gives_a_new_shell(workspace):
-    flood, _, after = send_all(workspace, "seq 200000\n", "exit\n", "echo back\n")
-    assert flood["truncated"] and flood["content"].endswith("200000\n$")
+    flood, _, after = send_all(
+        workspace, "yes | head -n 20000; echo end\n", "exit\n", "echo back\n"
+    )
+    assert flood["truncated"] and flood["content"].endswith("y\nend\n$")
     assert after["content"] == "$ echo back\nback\n$"
 
 

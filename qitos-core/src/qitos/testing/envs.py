@@ -163,11 +163,14 @@ class EnvConformance:
         assert process.poll() is not None
         _assert_heart_stopped(files)
 
-    def test_close_ends_everything_and_reset_starts_again(
+    def test_a_job_lasts_until_close_and_reset_starts_again(
         self, env: Env, files: FileOps, commands: ProcessOps
     ) -> None:
-        process = commands.start(_HEARTBEAT)
-        _wait_until(lambda: files.stat("beats"), "the command runs")
+        job = f"until [ -e go ]; do sleep 0.05; done; echo late && echo late >&2 && {_HEARTBEAT}"
+        assert commands.run(f"({job}) & echo early").stdout == "early\n"
+        files.write("go", b"")
+        _wait_until(lambda: files.stat("beats"), "the job has written to its old output")
+        process = commands.start("sleep 60")
         env.close()
         env.close()
         assert process.poll() is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from qitos.core.boundary import Boundary
 from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host_files import HostFileOps
 from qitos.core.host_process import HostProcess
+from qitos.core.ops import CommandResult
 from qitos.core.process_tree import kill_tree
 from qitos.envs.confined import (
     INIT_SCRIPT,
@@ -49,6 +51,17 @@ for round in 1 2; do
     done
 done
 """
+# Run inside. `exec` stops reading when the command ends, and a job left in the background would
+# die on its next write. So its pipes are held open, and drained once `exec` has had its share.
+_KEEP_JOBS = """
+"$0" -c "$1"
+status=$?
+if [ -r /proc/$$/fd/1 ]; then
+    { (sleep 3; cat <&8 & cat <&9) >/dev/null 2>&1 & } 8</proc/$$/fd/1 9</proc/$$/fd/2
+fi
+exit $status
+"""
+_BACKGROUND = re.compile(r"(?<![&>|<])&(?![&>])")
 
 
 class ContainerEnv(ConfinedEnv):
@@ -245,6 +258,11 @@ class _ContainerProcessOps(ConfinedProcessOps):
     @property
     def directory(self) -> str:
         return self.boundary.inside
+
+    def run(self, command: str | Sequence[str], **options: Any) -> CommandResult:
+        if isinstance(command, str) and _BACKGROUND.search(command):
+            command = ["sh", "-c", _KEEP_JOBS, self.shell, command]
+        return super().run(command, **options)
 
     def wrap(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
         secrets = secrets_in(env)

@@ -23,6 +23,7 @@ MAX_KEYSTROKES = 100_000
 MAX_OUTPUT = 30_000
 
 _ANSWER_SECONDS = 30
+_HISTORY_LINES = 10_000
 _KEY_NAME = re.compile(
     r"(?:[CMS]-)*(?:Enter|Escape|Tab|BTab|Space|BSpace|Up|Down|Left|Right|Home|End|PageUp|PageDown"
     r"|PgUp|PgDn|PPage|NPage|Insert|Delete|IC|DC|F[1-9]|F1[0-2])|(?:[CM]-)+[!-~]"
@@ -46,10 +47,10 @@ _qitos_prompt() {
 PROMPT_COMMAND=_qitos_prompt
 PS1='$ \[${_qitos_mark}\]'
 """
-_CONFIG = """
+_CONFIG = f"""
 set -g default-shell /bin/sh
 set -g status off
-set -g history-limit 10000
+set -g history-limit {_HISTORY_LINES}
 set -g escape-time 0
 set -g allow-rename on
 set -g automatic-rename off
@@ -122,30 +123,29 @@ class TmuxTerminal(TerminalOps):
             exit_code, self._unreported = self._unreported, None
             if keystrokes or exit_code is None:
                 exit_code = self._await_prompt(wait)
-            text = self._new_text()
-        return TerminalOutput(shorten(text, MAX_OUTPUT), exit_code, len(text) > MAX_OUTPUT)
+            text, cut = self._new_text()
+        return TerminalOutput(shorten(text, MAX_OUTPUT), exit_code, cut or len(text) > MAX_OUTPUT)
 
     def screen(self) -> str:
         with self._lock:
             return "\n".join(_trimmed(self._command("capture-pane -pJ")[0]))
 
-    def _new_text(self) -> str:
-        """History is cleared on each read, so the last screen is where the next read starts."""
-        everything, screen, _, (alternate,) = self._command(
-            "capture-pane -pJ -S -",
-            "capture-pane -pJ",
-            "clear-history",
-            "display-message -p '#{alternate_on}'",
+    def _new_text(self) -> tuple[str, bool]:
+        """The new output, and whether its start has scrolled away.
+
+        History is cleared on each read, so the last screen is where the next read starts.
+        """
+        status = "display-message -p '#{alternate_on} #{history_size}'"
+        (facts,), screen = self._command(status, "capture-pane -pJ")
+        is_full_screen, scrolled = map(int, facts.split())
+        if is_full_screen:
+            return "\n".join(_trimmed(screen)), False
+        everything, screen, _ = self._command(
+            "capture-pane -pJ -S -", "capture-pane -pJ", "clear-history"
         )
-        lines = _trimmed(everything)
-        if alternate == "1":
-            return "\n".join(_trimmed(screen))
         seen, self._seen = self._seen, _trimmed(screen)
-        if lines == seen:
-            return ""
-        pairs = zip(seen, lines, strict=False)
-        same = next((i for i, (old, new) in enumerate(pairs) if old != new), len(seen))
-        return "\n".join(lines[same if same < len(lines) else 0 :])
+        # tmux drops a tenth of a full history at a time.
+        return _added(seen, _trimmed(everything)), scrolled >= _HISTORY_LINES * 0.9
 
     def _await_prompt(self, wait: float) -> int | None:
         backend = running(self._backend, "terminal")
@@ -196,6 +196,15 @@ def _key_commands(keystrokes: str) -> list[str]:
 def _quoted(text: str) -> str:
     """Every byte in octal, so that nothing in it is syntax to tmux."""
     return '"' + "".join(f"\\{byte:03o}" for byte in text.encode(errors="replace")) + '"'
+
+
+def _added(seen: list[str], lines: list[str]) -> str:
+    """From the first line that differs. If the screen has only shrunk, all of it."""
+    if lines == seen:
+        return ""
+    pairs = zip(seen, lines, strict=False)
+    same = next((i for i, (old, new) in enumerate(pairs) if old != new), len(seen))
+    return "\n".join(lines[same if same < len(lines) else 0 :])
 
 
 def _trimmed(lines: list[str]) -> list[str]:

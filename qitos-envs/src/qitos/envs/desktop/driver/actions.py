@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import re
 import subprocess
+import time
 from collections.abc import Iterable
 from typing import Any
 
 from . import DesktopError, RefusedError
 from .keymap import Keymap
 from .screen import Screen
+from .xlib import Display
 
 _BUTTONS = {"left": "1", "middle": "2", "right": "3"}
 _WHEEL = {"dy": ("4", "5"), "dx": ("7", "6")}  # the buttons for positive and negative
 _KEY_DELAY = ("--delay", "4")
 _DRAG_STEPS = 8
 _CATCH_UP_SECONDS = 0.3
+_RELEASE_SECONDS = 3
 _UNTYPABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Actions:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self.keymap = Keymap()
+        self._display = Display()
+        self.keymap = Keymap(self._display)
 
     def perform(self, action: dict[str, Any]) -> None:
         """``action`` has the fields of a ``GuiAction``."""
@@ -46,6 +50,14 @@ class Actions:
             xdotool(kind.replace("press", "key").replace("_", ""), self._chord(action["keys"]))
         else:
             raise RefusedError(f'The desktop cannot "{kind}" with these arguments.')
+        if kind in ("click", "drag", "button_up"):
+            self._await_release(int(button))
+
+    def _await_release(self, button: int) -> None:
+        """A window manager holds clicks back while it looks at them, and keys would overtake."""
+        deadline = time.monotonic() + _RELEASE_SECONDS
+        while self._display.is_held(button) and time.monotonic() < deadline:
+            time.sleep(0.0005)
 
     def _chord(self, keys: list[str]) -> str:
         self._bind([key for key in keys if len(key) == 1][: Keymap.capacity])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-from ctypes import byref, c_char_p, c_int, c_ulong, c_void_p
+from ctypes import c_ulong
 
-from . import DesktopError, RefusedError
+from . import RefusedError
+from .xlib import Display
 
 _ALIASES = {
     "Return": "enter return \n",
@@ -46,16 +46,9 @@ class Keymap:
 
     capacity = len(_BORROWED)
 
-    def __init__(self) -> None:
-        self._x = x = ctypes.CDLL("libX11.so.6")
-        x.XOpenDisplay.restype = x.XGetKeyboardMapping.restype = c_void_p
-        x.XStringToKeysym.restype = c_ulong
-        self._display = c_void_p(x.XOpenDisplay(None))
-        if not self._display:
-            raise DesktopError("The X server cannot be reached.")
-        levels = c_int()
-        table = x.XGetKeyboardMapping(self._display, _BORROWED[0], self.capacity, byref(levels))
-        self._original = c_void_p(table), levels.value
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._original = display.read_keys(_BORROWED)
         self.bound: list[str] = []
 
     def key(self, name: str) -> str:
@@ -66,7 +59,7 @@ class Keymap:
             return hex(ord(name))
         bare = name.strip(" ")
         for spelling in (_NAMES.get(bare.lower().replace("_", ""), bare), bare.capitalize()):
-            if symbol := self._x.XStringToKeysym(c_char_p(spelling.encode(errors="replace"))):
+            if symbol := self._display.keysym(spelling):
                 return hex(symbol)
         raise RefusedError(
             f"There is no key named {name[:40]!r}. Keys are characters, or names such as enter, "
@@ -78,15 +71,12 @@ class Keymap:
         points = map(ord, characters)
         symbols = [point if point < 0x100 else _UNICODE_KEYSYMS + point for point in points]
         # On both levels, or X would derive a lower case for the first.
-        self._assign((c_ulong * (2 * self.capacity))(*(s for s in symbols for _ in "12")), 2)
+        table = (c_ulong * (2 * self.capacity))(*(symbol for symbol in symbols for _ in range(2)))
+        self._display.write_keys(_BORROWED, (table, 2))
         self.bound = characters
 
     def release(self) -> None:
         """Give the borrowed keys back."""
         if self.bound:
-            self._assign(*self._original)
+            self._display.write_keys(_BORROWED, self._original)
             self.bound = []
-
-    def _assign(self, table: object, levels: int) -> None:
-        self._x.XChangeKeyboardMapping(self._display, _BORROWED[0], levels, table, self.capacity)
-        self._x.XSync(self._display, False)
