@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from qitos.core.data import is_deeper_than
 from qitos.core.errors import ConfigError
 from qitos.tracing.files import PathLike
 
@@ -55,7 +56,8 @@ def read_document(path: PathLike) -> Any:
     )
     try:
         data = parse(text) if text.strip() else None
-        _check_depth(data)
+        if is_deeper_than(data, MAX_DEPTH):
+            raise ValueError(_TOO_DEEP)
     except RecursionError:
         raise ConfigError(f"{path}: {_TOO_DEEP}.") from None
     except json.JSONDecodeError as error:
@@ -145,15 +147,3 @@ def _parse_json(text: str) -> Any:
         return found
 
     return json.loads(text, object_pairs_hook=unique)
-
-
-def _check_depth(data: Any) -> None:
-    level = [data]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        ]
-        if not containers:
-            return
-        level = [item for container in containers for item in container]
-    raise ValueError(_TOO_DEEP)

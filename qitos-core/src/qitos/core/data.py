@@ -15,7 +15,7 @@ from qitos.core.secrets import redact
 
 MAX_RESULT_CHARS = 1_000_000
 MAX_IMAGE_CHARS = 20_000_000
-MAX_DEPTH = 64
+MAX_DEPTH = 110  # above the 100 levels that parsers and config files allow
 IMAGE_URL_PREFIX = "data:image/"
 
 _ITEM_COST = 4  # so that a huge list of tiny values is bounded too
@@ -56,6 +56,18 @@ def printable(text: str) -> str:
     return _CONTROL.sub(
         lambda match: f"\\x{ord(match[0]):02x}", clean_text(text).replace("\r\n", "\n")
     )
+
+
+def is_deeper_than(data: Any, levels: int) -> bool:
+    level = [data]
+    for _ in range(levels + 1):
+        containers = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        if not containers:
+            return False
+        level = [item for container in containers for item in container]
+    return True
 
 
 def to_data(value: Any, limit: float = math.inf) -> Any:

@@ -179,7 +179,7 @@ class Engine:
             snapshot, run_id, run_dir = previous._snapshot, previous.run_id, previous.run_dir
         elif previous is not None:
             trace = Trace(previous)
-            snapshot = trace.snapshot_at(trace.step_count)
+            snapshot = trace.latest
             run_id, run_dir = trace.start["run_id"], str(trace.run_dir)
         else:
             return start

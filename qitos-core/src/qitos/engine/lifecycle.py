@@ -22,7 +22,7 @@ from qitos.engine.manifest import closing_manifest, opening_manifest, with_tools
 from qitos.engine.replay import EndOfRecord, Replay
 from qitos.engine.run import Run
 from qitos.engine.signals import Interrupted, signals_caught, uninterrupted
-from qitos.engine.states import EngineResult
+from qitos.engine.states import EngineResult, StepRecord
 from qitos.engine.stopping import Stop, stop_for
 from qitos.tracing.files import FORMAT_VERSION, Event
 from qitos.tracing.processor import SpanStream, TraceInfo
@@ -131,9 +131,8 @@ class Lifecycle:
         if start.trace:
             journal.adopt(start.trace.events_before(run.step_id), copy=True)
             run.progress.written = start.trace.snapshot_at(run.step_id)["progress"]
-            for row in start.trace.step_rows():
-                if row["step_id"] < run.step_id:
-                    journal.add_step(row)
+            for row in self._recall_steps(start.trace):
+                journal.add_step(row)
         changes, snapshot = run.progress.take(run.step_id)
         rest = {key: snapshot[key] for key in ("meter", "results", "env")}
         fields = {"run_id": run.run_id, "at": run.step_id, "changes": changes, **rest}
@@ -142,10 +141,9 @@ class Lifecycle:
     def _open_record(self, trace: Trace) -> None:
         run, start = self._run, self._run.start
         run.run_id, self._manifest = trace.start["run_id"], trace.manifest
-        own_start = trace.snapshot_at(trace.first_step)
         if start.snapshot or trace.start["restored"]:
-            run.progress.restore(start.snapshot or own_start)
-        run.saved_memory = run.saved_memory or own_start["progress"]["memory"]
+            run.progress.restore(start.snapshot or trace.snapshot_at(trace.first_step))
+            self._recall_steps(trace)
         run.progress.written = None
         run.journal.adopt(trace.events, copy=False)
         replay = run.replay = Replay(trace, run.step_id, resuming=start.mode == "resume")
@@ -155,6 +153,12 @@ class Lifecycle:
             resume |= {"notice": self._notice(), "dropped": replay.dropped}
             replay.resumes.append(resume)
             run.journal.before_first_write = lambda: self._reopen(trace, resume)
+
+    def _recall_steps(self, trace: Trace) -> list[dict[str, Any]]:
+        """Steps before a snapshot are not taken again, so their records come from the trace."""
+        rows = [row for row in trace.step_rows() if row["step_id"] < self._run.step_id]
+        self._run.records += map(StepRecord.from_row, rows)
+        return rows
 
     def _reopen(self, trace: Trace, resume: Event) -> None:
         """The first change to a resumed run, made once all its record has been found to match."""
@@ -241,7 +245,10 @@ class Lifecycle:
         metrics = {"steps": run.step_id, "total_tokens": meter.total_tokens, **state.metrics}
         snapshot = run.progress.latest
         if snapshot is None and run.replay:
-            snapshot = run.replay.trace.snapshot_at(run.step_id)
+            trace = run.replay.trace
+            snapshot = (
+                trace.latest if run.step_id == trace.step_count else trace.snapshot_at(run.step_id)
+            )
         return EngineResult(
             state=state,
             records=run.records,

@@ -89,7 +89,7 @@ class Progress:
         run, progress = self._run, self._capture()
         if self.written is None:
             assert run.replay is not None
-            self.written = run.replay.trace.snapshot_at(run.replay.trace.step_count)["progress"]
+            self.written = run.replay.trace.latest["progress"]
         changes, self.written = diff(self.written, progress), progress
         world = run.world
         self.latest = {"step": step, "progress": progress, "meter": run.meter.read()}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qitos.core.action import Action
-from qitos.core.data import shorten
+from qitos.core.data import is_deeper_than, shorten
 from qitos.core.decision import Decision
 from qitos.core.errors import describe_error
 from qitos.core.model import ModelResponse
@@ -16,6 +16,7 @@ from qitos.engine.prompt import NATIVE, as_tool_call
 
 CUT_OFF = "Your reply was cut off at the output limit, so nothing was run. Send less at a time."
 MAX_ARGUMENT_CHARS = 5_000_000
+MAX_ARGUMENT_DEPTH = 100
 
 
 def unreadable(problem: str) -> Decision[Any]:
@@ -98,6 +99,8 @@ def _read_arguments(raw: Any) -> tuple[dict[str, Any], str | None]:
         args, repair = json.loads(args, parse_constant=_refuse), "arguments_as_string"
     if not isinstance(args, dict):
         raise ValueError("its arguments must be a JSON object")
+    if is_deeper_than(args, MAX_ARGUMENT_DEPTH):
+        raise ValueError(f"its arguments are over {MAX_ARGUMENT_DEPTH} levels deep")
     return args, repair
 
 

@@ -154,9 +154,8 @@ class Run:
     def prepare_to_go_live(self) -> None:
         """Memory in the process is brought to where the replay has come."""
         self.meter.start_clock()
-        if self.replay and self.replay.trace.step_count > self.replay.trace.first_step:
-            trace = self.replay.trace
-            self.saved_memory = trace.snapshot_at(trace.step_count)["progress"]["memory"]
+        if self.replay:
+            self.saved_memory = self.replay.trace.latest["progress"]["memory"]
         if self.saved_memory and self.has_volatile_memory:
             restore_component(self.agent.memory, self.saved_memory)
         for write in self._memory_writes:

@@ -44,6 +44,15 @@ class StepRecord:
     critic_outputs: list[dict[str, Any]] = field(default_factory=list)
     state_diff: dict[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> StepRecord:
+        """From a line of ``steps.jsonl``. It has no ``state_diff``."""
+        actions = [Action.from_dict(action) for action in row["decision"]["actions"]]
+        decision: Decision[Any] = Decision(**{**row["decision"], "actions": actions})
+        results = row["action_results"]
+        observation = {"step_id": row["step_id"], "action_results": results}
+        return cls(row["step_id"], decision, observation, actions, results, row["critic_outputs"])
+
 
 @dataclass
 class CriticTrace:

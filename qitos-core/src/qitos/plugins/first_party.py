@@ -4,7 +4,37 @@ from __future__ import annotations
 
 FIRST_PARTY = ("qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-qita")
 
-NAMES: dict[str, dict[str, str]] = {}
+NAMES: dict[str, dict[str, str]] = {
+    "qitos-envs": {
+        "env": "container desktop sandbox screenshot text-web tmux",
+    },
+    "qitos-kit": {
+        "parser": "json minimax native react terminus-json terminus-xml xml",
+        "protocol": """json-decision-v1 minimax-tool-call-v1 native-tools-v1 react-text-v1
+            terminus-json-v1 terminus-xml-v1 xml-decision-v1""",
+        "toolset": """advanced-coding codebase coding computer-use editor epub math mcp
+            notebook report security-audit shell submit-answer task terminal
+            text-browser thinking web""",
+        "critic": "judge loop-guard pass-through react-self-reflection self-reflection",
+        "history": "compact token-budget-summary window",
+        "memory": "markdown-file summary vector window",
+        "search": "dynamic-tree greedy",
+        "hook": "claude-style",
+        "embedder": "fastembed lexical",
+        "agent": "react terminus",
+        "command": "demo",
+    },
+    "qitos-models": {
+        "model": "auto azure lmstudio ollama openai openai-compatible vllm",
+        "family": """anthropic deepseek gemini gemma-4 generic glm gpt-oss kimi minimax
+            openai qwen""",
+        "embedder": "openai-compatible",
+        "command": "doctor",
+    },
+    "qitos-qita": {
+        "trace_processor": "mlflow otel wandb",
+    },
+}
 
 
 def provider_of(kind: str, name: str) -> str | None:

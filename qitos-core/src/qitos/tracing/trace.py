@@ -57,7 +57,7 @@ def step_row(
 def has_begun(events: list[Event]) -> bool:
     """Whether the run's own starting snapshot is there. A fork's comes after its parent's steps."""
     return bool(events) and any(
-        e["type"] == "snapshot" and e["run_id"] == events[0].get("run_id") for e in events
+        e["type"] == "snapshot" and e.get("run_id") == events[0].get("run_id") for e in events
     )
 
 
@@ -82,9 +82,10 @@ class Trace:
         for event in self.events:
             try:
                 self._index(event)
-            except (KeyError, TypeError) as error:
-                where = f"{self.run_dir / EVENTS}:{event['seq'] + 1}"
-                raise TraceError(f"{where}: damaged: the event lacks {error}.") from error
+            except (LookupError, TypeError) as error:
+                raise self._damaged(event) from error
+        self.latest = self.snapshot_at(self.step_count)
+        """The snapshot after the last finished step. Treat it as read-only."""
 
     @property
     def first_step(self) -> int:
@@ -136,15 +137,20 @@ class Trace:
         snapshot: dict[str, Any] = {"step": step_id, "progress": {}}
         for event in self.events_before(step_id):
             kind = event["type"]
-            if kind in ("snapshot", "step_end"):
-                patch(snapshot["progress"], unpack(event["changes"], self.messages.__getitem__))
             if kind in ("snapshot", "step_end", "result"):
-                snapshot |= {
-                    k: event[k] for k in ("meter", "files", "env", "results") if k in event
-                }
-            if kind == "step_end":
-                snapshot["results"] = self.action_results(event["step"])
+                snapshot |= {key: event[key] for key in ("files", "env") if key in event}
+            try:
+                if kind in ("snapshot", "step_end"):
+                    patch(snapshot["progress"], unpack(event["changes"], self.messages.__getitem__))
+                    snapshot["meter"] = event["meter"]
+                    snapshot["results"] = event.get("results") or self.action_results(event["step"])
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
+                raise self._damaged(event) from error
         return snapshot
+
+    def _damaged(self, event: Event) -> TraceError:
+        where = f"{self.run_dir / EVENTS}:{event['seq'] + 1}"
+        return TraceError(f"{where}: damaged: this is not a valid {event['type']} event.")
 
     def _index(self, event: Event) -> None:
         kind, step_id = event["type"], event["step"]
