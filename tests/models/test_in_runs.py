@@ -148,7 +148,7 @@ def test_ids_are_made_up_only_where_missing_or_clashing():
         (calling(call("tide", BREST), finish_reason="length"), "cut off"),
         (calling(call("tide", BREST), call("tide", BREST[:14], "c2")), "nothing was run"),
         (calling(call("tide", BREST[:14]), finish_reason="stop"), "nothing was run"),
-        (completion(reasoning_content=MARKUP[0][1]), "empty"),
+        (completion(reasoning_content=MARKUP[0][1]), "no answer"),
         (completion("Let me think about", finish_reason="length"), "cut off"),
         (refusal("error parsing tool call: unexpected end", 500), "could not read"),
     ],
