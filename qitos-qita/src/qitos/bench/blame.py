@@ -1,0 +1,51 @@
+"""Tells the infrastructure's failures from the agent's own."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qitos.core.state import StopReason
+from qitos.tracing.files import CHILDREN, MANIFEST, read_events, read_manifest
+
+_NEVER_STARTED = (StopReason.TASK_VALIDATION_FAILED, StopReason.ENV_CAPABILITY_MISMATCH)
+_OUTSIDE_EFFECTS = ("model", "env", "setup")
+# The server worked, and refused what the agent had made of the conversation.
+_AGENTS_DOING = {
+    f"qitos.core.errors.{name}" for name in ("ContextOverflowError", "ModelFormatError")
+}
+
+
+def own_outage(run_dir: Path) -> str | None:
+    """The error that ended a run from outside. A crash or unreadable replies are the agent's."""
+    summary = read_manifest(run_dir)["summary"]
+    if summary is None:
+        return "The run's end could not be recorded."
+    is_unrecoverable = summary["stop_reason"] == StopReason.UNRECOVERABLE_ERROR
+    if summary["stop_reason"] in _NEVER_STARTED or (is_unrecoverable and _was_cut_off(run_dir)):
+        return str(summary["error"])
+    return None
+
+
+def child_outage(run_dir: Path) -> str | None:
+    """An outage in an agent that this run started, which the run saw only as a failed call."""
+    for manifest in sorted(run_dir.glob(f"{CHILDREN}/*/{MANIFEST}")):
+        if outage := own_outage(manifest.parent) or child_outage(manifest.parent):
+            return outage
+    return None
+
+
+def _was_cut_off(run_dir: Path) -> bool:
+    """Whether the run ended inside a step, on an effect that failed or that has no result."""
+    waiting: dict[str, str] = {}
+    has_failed = has_ended = False
+    for event in read_events(run_dir, assets=False):
+        has_ended = event["type"] == "run_end"
+        if event["type"] == "intent":
+            waiting[event["path"]] = event["kind"]
+        elif event["type"] == "result":
+            is_outside = waiting.pop(event["path"], None) in _OUTSIDE_EFFECTS
+            types = event["error"]["types"] if "error" in event else ()
+            has_failed |= is_outside and bool(types) and _AGENTS_DOING.isdisjoint(types)
+        elif event["type"] in ("step_end", "run_resume"):
+            waiting, has_failed = {}, False
+    return has_failed or bool(waiting) or not has_ended

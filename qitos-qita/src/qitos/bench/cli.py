@@ -1,0 +1,189 @@
+"""``qitos bench``. Each command imports what it needs, so that a report starts at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import logging
+import sys
+from typing import Any
+
+import click
+
+from qitos.bench import rendering
+from qitos.bench.comparison import count
+from qitos.bench.results import read_results
+from qitos.bench.selection import compare_sources, find_trial
+from qitos.core.data import printable, to_data
+from qitos.core.errors import TraceError
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
+
+
+def _spec(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    """A name, or a mapping such as ``{use: numeric, tolerance: 0.1}``."""
+    from qitos.config.documents import parse_yaml
+
+    try:
+        return parse_yaml(text) if text and text.lstrip().startswith("{") else text
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.group()
+def bench() -> None:
+    """Run experiments, and report and compare their results."""
+
+
+@bench.command()
+@click.argument("experiment")
+@click.option("--output", "-o", required=True, metavar="DIR", help="Where results and traces go.")
+@click.option("--limit", type=int, help="Run only the first so many tasks.")
+@click.option("--epochs", type=int, help="How often each arm tries each task.")
+@_concurrency_option
+@click.option("--executor", metavar="SPEC", callback=_spec, help="threads, processes or ray.")
+@click.option("--retries", type=int, help="How often to retry after an infrastructure failure.")
+@click.option("--requests-per-minute", type=float, help="A limit that all trials share.")
+@click.option("--max-total-cost", type=float, help="Start no trial that would pass this total.")
+@_json_option
+def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
+    """Run the trials of EXPERIMENT that DIR lacks, and print the report.
+
+    Exits with 1 if a trial ended in error or was left undone.
+    """
+    from qitos.bench.progress import showing_progress
+    from qitos.bench.runner import run_experiment
+
+    logging.getLogger("qitos").addFilter(_is_not_about_one_run)
+    try:
+        with showing_progress() as show:
+            tally = run_experiment(experiment, output, on_progress=show, **settings)
+    except KeyboardInterrupt:
+        _notice("Interrupted. Run the same command to go on.")
+        raise
+    finally:
+        logging.getLogger("qitos").removeFilter(_is_not_about_one_run)
+    _print_report(output, "json" if as_json else "markdown")
+    if tally.stopped and tally.done < tally.total:
+        _notice(f"Stopped with {count(tally.total - tally.done, 'trial')} to go: {tally.stopped}.")
+    if tally.errors:
+        _notice(f"{count(tally.errors, 'trial')} ended in error. Run the same command to retry.")
+    sys.exit(1 if tally.errors or tally.done < tally.total else 0)
+
+
+@bench.command()
+@click.argument("results")
+@_json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "csv", "json"]),
+    default="markdown",
+    help="Default: markdown.",
+)
+def report(results: str, as_json: bool, as_csv: bool, form: str) -> None:
+    """Report each arm of RESULTS, a results file or an experiment's folder."""
+    if as_json and as_csv:
+        raise click.UsageError("Choose --json or --csv.")
+    _print_report(results, "json" if as_json else "csv" if as_csv else form)
+
+
+@bench.command()
+@click.argument("sources", nargs=-1, required=True, metavar="A [B]...")
+@_json_option
+def compare(sources: tuple[str, ...], as_json: bool) -> None:
+    """Compare B with A, paired by task. Each is a results file or folder, or PATH:ARM.
+
+    With A alone, its other arms are compared with its first, or with the one named.
+    """
+    comparisons = compare_sources(sources)
+    if as_json:
+        data = [dataclasses.asdict(comparison) for comparison in comparisons]
+        _print_json(data[0] if len(data) == 1 else {"comparisons": data})
+    else:
+        click.echo(rendering.comparisons_markdown(comparisons))
+
+
+@bench.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--scorer", metavar="SPEC", callback=_spec, help="In place of the file's scorer.")
+@click.option("--experiment", metavar="FILE", help="The experiment file, if it has moved.")
+@_concurrency_option
+@_json_option
+def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) -> None:
+    """Score the finished runs in DIR again, without running the agent."""
+    from qitos.bench.revisit import PREVIOUS_RESULTS, score_experiment
+
+    outcome = score_experiment(folder, experiment, **changes)
+    _print_report(folder, "json" if as_json else "markdown")
+    _notice(
+        f"{outcome.changed} of {count(outcome.trials, 'score')} changed. "
+        f"The earlier ones are in {PREVIOUS_RESULTS}."
+    )
+    sys.exit(1 if outcome.errors else 0)
+
+
+@bench.command()
+@click.argument("results", metavar="DIR")
+@_json_option
+def rerun(results: str, as_json: bool) -> None:
+    """Re-execute every trial in DIR offline. Exits with 1 unless all match their records."""
+    from qitos.bench.revisit import rerun_trials
+
+    trials, mismatches = 0, []
+    for arm, trial, problem in rerun_trials(read_results(results)):
+        trials += 1
+        if problem:
+            place = {"arm": arm, "task_id": trial.task_id, "epoch": trial.epoch}
+            mismatches.append({**place, "run_dir": trial.run_dir, "problem": problem})
+            if not as_json:
+                click.echo(printable(f"{arm}, {trial.task_id}, epoch {trial.epoch}: {problem}\n"))
+    matched = trials - len(mismatches)
+    if as_json:
+        _print_json({"trials": trials, "matched": matched, "mismatches": mismatches})
+    else:
+        click.echo(f"{matched} of {count(trials, 'trial')} matched.")
+    sys.exit(0 if trials and not mismatches else 1)
+
+
+@bench.command()
+@click.argument("results", metavar="DIR")
+@click.argument("task_id", required=False)
+@click.option("--arm", help="Default: the first.")
+@click.option("--epoch", type=int, default=0, help="Counted from 0.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: as for qita.")
+def replay(
+    results: str, task_id: str | None, arm: str | None, epoch: int, port: int | None
+) -> None:
+    """Open one trial of DIR in qita."""
+    trial = find_trial(read_results(results), task_id, arm, epoch)
+    if trial.run_dir is None:
+        raise TraceError(f'That trial of task "{trial.task_id}" has no trace.')
+    from qitos.qita.server import serve_run
+
+    serve_run(trial.run_dir, port=port)
+
+
+def _is_not_about_one_run(record: logging.LogRecord) -> bool:
+    """The engine's notice of a failed run names no trial. The runner's does, and the row has it."""
+    return not str(record.msg).startswith("The run stopped")
+
+
+def _print_report(path: str, form: str) -> None:
+    results = read_results(path)
+    if form == "json":
+        _print_json(rendering.report_data(results))
+    elif form == "csv":
+        click.echo(rendering.report_csv(results), nl=False)
+    else:
+        click.echo(rendering.report_markdown(results))
+
+
+def _print_json(data: Any) -> None:
+    click.echo(json.dumps(to_data(data), indent=2))
+
+
+def _notice(text: str) -> None:
+    click.echo(printable(text), err=True)

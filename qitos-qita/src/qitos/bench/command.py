@@ -1,0 +1,109 @@
+"""The ``command`` scorer, and the confinement in which generated code is scored."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from qitos.bench.contracts import Sample, Score, Scorer, Submission
+from qitos.bench.matching import require_expected
+from qitos.core.data import as_text
+from qitos.core.env import Env
+from qitos.core.errors import ConfigError, ToolError
+from qitos.plugins import create
+from qitos.plugins.factory import split_spec
+from qitos.plugins.registry import normalize
+
+_CONFINED = ("sandbox", "container")
+_FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+
+
+def code_blocks(text: str) -> list[str]:
+    """The fenced blocks of ``text``, or else all of it."""
+    return _FENCED.findall(text) or [text]
+
+
+@contextmanager
+def scratch_env(spec: Any, copy_of: str | None = None) -> Iterator[Env]:
+    """A started env in a folder of its own, so that tests never touch a trial's workspace."""
+    with tempfile.TemporaryDirectory(prefix="qitos-score-", ignore_cleanup_errors=True) as folder:
+        if copy_of and os.path.isdir(copy_of):
+            shutil.copytree(copy_of, folder, symlinks=True, ignore=_special, dirs_exist_ok=True)
+        with closing(create("env", spec, workspace_root=folder)) as env:
+            env.reset(workspace=folder)
+            yield env
+
+
+def _special(folder: str, names: list[str]) -> list[str]:
+    """Sockets and pipes, which cannot be copied."""
+    kinds = (os.path.isfile, os.path.isdir, os.path.islink)
+    return [name for name in names if not any(kind(os.path.join(folder, name)) for kind in kinds)]
+
+
+class CommandScorer(Scorer):
+    """A command, run on a copy of the trial's workspace, exits with 0.
+
+    Args:
+        command: A shell command. Defaults to each task's expected answer.
+        answer_file: Save the answer, or its first fenced block, under this name first.
+        expected_file: Save the task's expected answer, such as hidden tests, under this name first.
+        timeout: Seconds after which the answer counts as wrong.
+        env: Defaults to the trial's env if that is a sandbox or a container, and else to sandbox.
+            Choose host to run generated code unconfined.
+    """
+
+    def __init__(
+        self,
+        command: str | None = None,
+        answer_file: str | None = None,
+        expected_file: str | None = None,
+        timeout: float = 60,
+        env: Any = None,
+    ) -> None:
+        if not timeout > 0:
+            raise ValueError(f"timeout must be positive, not {timeout}.")
+        for name in filter(None, (answer_file, expected_file)):
+            if os.path.isabs(name) or ".." in name.split("/"):
+                raise ValueError(f'"{name}" must be a path inside the workspace.')
+        self.command, self.timeout, self.env = command, timeout, env
+        self.answer_file, self.expected_file = answer_file, expected_file
+        create("env", env)  # a misspelt one is refused before any trial
+
+    def check(self, sample: Sample) -> None:
+        if self.command is None or self.expected_file:
+            require_expected(sample)
+
+    def score(self, submission: Submission) -> Score:
+        with scratch_env(self.env or _confined(submission.env), submission.workspace) as env:
+            if not (env.has_ops("process") and env.has_ops("file")):
+                raise ConfigError(f"{type(env).__name__} cannot run a test command.")
+            try:
+                for name, text in self._files(submission).items():
+                    env.get_ops("file").write(name, text.encode())
+            except ToolError as error:  # the agent left a folder or a link in the way
+                return Score(False, str(error))
+            command = self.command or as_text(submission.sample.expected)
+            done = env.get_ops("process").run(command, timeout=self.timeout, max_output=2000)
+        if done.timed_out:
+            return Score(False, f"The command took over {self.timeout:g} seconds.")
+        if done.returncode == 0:
+            return Score(True)
+        return Score(False, f"Exit status {done.returncode}.\n{done.stdout}{done.stderr}".strip())
+
+    def _files(self, submission: Submission) -> dict[str, str]:
+        files = {}
+        if self.answer_file:
+            answer = "" if submission.prediction is None else as_text(submission.prediction)
+            files[self.answer_file] = code_blocks(answer)[0]
+        if self.expected_file:
+            files[self.expected_file] = as_text(submission.sample.expected)
+        return files
+
+
+def _confined(spec: Any) -> Any:
+    return spec if spec and normalize(split_spec("env", spec)[0]) in _CONFINED else "sandbox"

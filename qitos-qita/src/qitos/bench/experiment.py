@@ -1,0 +1,175 @@
+"""An experiment file, read and checked."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pydantic
+
+from qitos.bench.arms import build_arms
+from qitos.bench.contracts import Benchmark, Executor, Sample, Scorer
+from qitos.config import Config, load_config, read_document
+from qitos.config.keys import KEYS
+from qitos.config.variables import expand, load_dotenv
+from qitos.core.errors import ConfigError, did_you_mean
+from qitos.plugins import create
+from qitos.plugins.factory import is_spec
+from qitos.tracing.files import PathLike
+
+_CONTRACTS = {"benchmark": Benchmark, "scorer": Scorer, "executor": Executor}
+_TASK_FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+_INSTEAD = {
+    "workspace": "each trial has its own. A task's files column fills it",
+    "logdir": "traces go to the output folder",
+}
+
+log = logging.getLogger("qitos")
+
+
+class Settings(pydantic.BaseModel, allow_inf_nan=False):
+    """How much is run, and how. All of it may change between two runs into one folder."""
+
+    epochs: int = pydantic.Field(1, ge=1, le=10_000)
+    limit: int | None = pydantic.Field(None, ge=1)
+    concurrency: int = pydantic.Field(4, ge=1, le=1024)
+    retries: int = pydantic.Field(2, ge=0, le=100)
+    executor: Any = "threads"
+    requests_per_minute: float | None = pydantic.Field(None, gt=0)
+    max_total_cost: float | None = pydantic.Field(None, gt=0)
+
+
+_KEYS = ("name", "config", "benchmark", "scorer", "arms", "grid", *Settings.model_fields)
+
+
+@dataclass
+class Experiment:
+    """``scorer`` is a spec with ``${VAR}`` unexpanded. ``samples`` are all, whatever the limit."""
+
+    path: Path
+    name: str
+    arms: dict[str, Config]
+    benchmark: Benchmark
+    samples: list[Sample]
+    scorer: Any
+    settings: Settings
+
+    def build(self, kind: str, spec: Any) -> Any:
+        return build_component(kind, spec, self.path)
+
+
+def load_experiment(path: PathLike, **changes: Any) -> Experiment:
+    """Read the file and all its tasks. ``changes`` that are not None replace its top-level keys."""
+    path = Path(path)
+    load_dotenv(".", str(path.parent))
+    data = read_document(path)
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path}: expected keys such as config, benchmark and scorer.")
+    data = {k: v for given in (data, changes) for k, v in given.items() if v is not None}
+    with _naming(path):
+        _check_keys(data)
+        settings = _settings(data, path)
+        arms = build_arms(_base_config(data, path), data.get("arms"), data.get("grid"))
+    benchmark = build_component("benchmark", _benchmark_spec(data["benchmark"]), path)
+    scorer = data.get("scorer", benchmark.scorer)
+    samples = _checked_samples(benchmark, build_component("scorer", scorer, path))
+    name = str(data.get("name", path.stem))
+    return Experiment(path, name, _isolated(arms), benchmark, samples, scorer, settings)
+
+
+def build_component(kind: str, spec: Any, experiment_path: Path) -> Any:
+    """Variables are filled in, and paths and modules are looked up beside the experiment file."""
+    folder = experiment_path.parent
+    with Config({}, str(experiment_path), folder).at(kind):
+        if not is_spec(spec):
+            raise ConfigError(f"expected a name or {{use: NAME, ...}}, not {spec!r}.")
+        filled = expand(spec, f"{experiment_path}: {kind}", strict=True)
+        built = create(kind, filled, base_dir=str(folder))
+        if not isinstance(built, _CONTRACTS[kind]):
+            raise ConfigError(f"{type(built).__name__} is not a qitos.bench.{kind.title()}.")
+    return built
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        if str(error).startswith(f"{path}:"):
+            raise
+        raise ConfigError(f"{path}: {error}") from error
+
+
+def _check_keys(data: Mapping[str, Any]) -> None:
+    for key in data:
+        if key not in _KEYS:
+            hint = did_you_mean(str(key), _KEYS) or f" The keys are: {', '.join(_KEYS)}."
+            if key in KEYS:
+                hint = " The agent's settings go under config."
+            raise ConfigError(f'an experiment has no key "{key}".{hint}')
+    if "benchmark" not in data:
+        raise ConfigError("there is no benchmark. Name one, or give the path of a task file.")
+
+
+def _settings(data: Mapping[str, Any], path: Path) -> Settings:
+    given = {key: data[key] for key in Settings.model_fields if key in data}
+    executor = given.pop("executor", "threads")
+    try:
+        return Settings(executor=executor, **expand(given, str(path), strict=True))
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise ConfigError(
+            f"{problem['loc'][0]}: {problem['msg']}, got {problem['input']!r}."
+        ) from None
+
+
+def _base_config(data: Mapping[str, Any], path: Path) -> Config:
+    config = data.get("config", {})
+    if isinstance(config, str):
+        return load_config(path.parent / Path(config).expanduser())
+    return Config(config, f"{path}: config", path.parent)
+
+
+def _benchmark_spec(spec: Any) -> Any:
+    if isinstance(spec, str) and spec.lower().endswith(_TASK_FILE_SUFFIXES):
+        return {"use": "file", "path": spec}
+    return {"use": "file", **spec} if isinstance(spec, dict) else spec
+
+
+def _isolated(arms: dict[str, Config]) -> dict[str, Config]:
+    """The arms, less whatever would make trials share a folder."""
+    for key, reason in _INSTEAD.items():
+        if any(key in config.data for config in arms.values()):
+            log.warning('The config\'s "%s" is not used: %s.', key, reason)
+    for config in arms.values():
+        if isinstance(env := config.data.get("env"), dict) and "workspace_root" in env:
+            raise ConfigError(
+                f"{config.source}: env: leave out workspace_root. Each trial has its own."
+            )
+    return {name: config.with_overrides(dict.fromkeys(_INSTEAD)) for name, config in arms.items()}
+
+
+def _checked_samples(benchmark: Benchmark, scorer: Scorer) -> list[Sample]:
+    samples: dict[str, Sample] = {}
+    for sample in benchmark.samples():
+        task_id = sample.task.id = str(sample.task.id)
+        where = sample.origin or f'{benchmark.name}: task "{task_id}"'
+        if first := samples.get(task_id):
+            earlier = f" at {first.origin}" if first.origin else ""
+            raise ConfigError(f'{where}: the id "{task_id}" is a duplicate of the one{earlier}.')
+        for name in sample.files:
+            if not (parts := PurePosixPath(name).parts) or parts[0] == "/" or ".." in parts:
+                raise ConfigError(f'{where}: the file "{name}" is not inside the workspace.')
+        try:
+            sample.task.validate()
+            scorer.check(sample)
+        except ValueError as error:
+            raise ConfigError(f"{where}: {str(error).rstrip('.')}.") from error
+        samples[task_id] = sample
+    if not samples:
+        raise ConfigError(f"{benchmark.name}: there are no tasks.")
+    return list(samples.values())

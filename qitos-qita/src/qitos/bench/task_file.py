@@ -1,0 +1,132 @@
+"""The ``file`` benchmark: tasks from a JSONL, JSON or CSV file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from qitos.bench.contracts import Benchmark, Sample
+from qitos.bench.tables import MAX_BYTES, column_key, read_table
+from qitos.core.data import as_text
+from qitos.core.errors import ConfigError, did_you_mean
+from qitos.core.task import Task
+
+_USUAL_COLUMNS = {
+    "id": ("id", "task_id"),
+    "objective": ("objective", "task", "question", "prompt", "input", "problem"),
+    "expected": ("expected", "expected_answer", "answer", "target", "reference"),
+    "files": ("files",),
+}
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w[\w -]*)\}")
+
+
+class TaskFile(Benchmark):
+    """One task a row. Columns that are not named here never reach the agent.
+
+    Args:
+        path: The file, relative to the experiment file.
+        fields: The column for each of id, objective, expected and files, if not a usual one.
+        template: The objective as text with {column} in it, in place of one column.
+        name: The benchmark's name in results. Defaults to the file's.
+        split: The split's name in results.
+        base_dir: The folder that path is relative to.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        fields: Mapping[str, str] | None = None,
+        template: str | None = None,
+        name: str | None = None,
+        split: str = "test",
+        base_dir: str = ".",
+    ) -> None:
+        self.path = Path(base_dir, Path(path).expanduser())
+        self.name, self.split, self.template = name or self.path.stem, split, template
+        self.fields = {field: column_key(column) for field, column in (fields or {}).items()}
+        for field in sorted(self.fields.keys() - _USUAL_COLUMNS):
+            raise ConfigError(f'fields has "{field}", but takes only {", ".join(_USUAL_COLUMNS)}.')
+        self._quoted = [column_key(name) for name in _PLACEHOLDER.findall(template or "") if name]
+
+    def samples(self) -> Iterator[Sample]:
+        usual = [name for names in _USUAL_COLUMNS.values() for name in names]
+        records = list(read_table(self.path, {*usual, *self.fields.values(), *self._quoted}))
+        if not records:
+            raise ConfigError(f"{self.path}: there are no tasks in it.")
+        columns = self._columns({name: None for _, row in records for name in row if name})
+        folders: dict[str, dict[str, bytes]] = {}
+        for number, (where, row) in enumerate(records, 1):
+            values = {field: row.get(column) for field, column in columns.items()}
+            for field in ("id", "objective"):
+                if field in values and _is_blank(values[field]):
+                    raise ConfigError(f'{where}: "{columns[field]}" is empty or missing.')
+            objective = self._fill(row, where) if self.template else as_text(values["objective"])
+            files = values.get("files") or {}
+            if isinstance(files, str):
+                files = folders[files] = folders.get(files) or self._read_files(files, where)
+            elif not (isinstance(files, dict) and all(isinstance(t, str) for t in files.values())):
+                raise ConfigError(f"{where}: files is a path, or an object of names and texts.")
+            task = Task(as_text(values.get("id", number)).strip(), objective)
+            expected = values.get("expected")
+            yield Sample(task, None if _is_blank(expected) else expected, files, where)
+
+    def _columns(self, present: Collection[str]) -> dict[str, str]:
+        """The column of each field that the file has."""
+        listed = f" The columns are: {', '.join(present)}."
+        for column in (*self.fields.values(), *self._quoted):
+            if column not in present:
+                hint = did_you_mean(column, present) or listed
+                raise ConfigError(f'{self.path}: there is no column "{column}".{hint}')
+        columns = dict(self.fields)
+        for field, usual in _USUAL_COLUMNS.items():
+            found = [name for name in usual if name in present and name not in columns.values()]
+            if field in columns or (field == "objective" and self.template):
+                continue
+            if len(found) > 1 or (field == "objective" and not found):
+                problem = (
+                    f'both "{found[0]}" and "{found[1]}" could be' if found else "no column is"
+                )
+                raise ConfigError(
+                    f"{self.path}: {problem} the {field}.{listed} "
+                    f"Choose one with fields: {{{field}: COLUMN}}."
+                )
+            columns |= {field: found[0]} if found else {}
+        shown = (*self._quoted, *(column for f, column in columns.items() if f != "expected"))
+        if columns.get("expected") in shown:
+            raise ConfigError(
+                f'{self.path}: "{columns["expected"]}" holds the expected answers, '
+                "so it cannot be given to the agent."
+            )
+        return columns
+
+    def _fill(self, row: Mapping[str, Any], where: str) -> str:
+        def value(match: re.Match[str]) -> str:
+            if match[1] is None:
+                return match[0][0]
+            if row.get(column_key(match[1])) is None:
+                raise ConfigError(f'{where}: "{match[1]}" is missing.')
+            return as_text(row[column_key(match[1])])
+
+        return _PLACEHOLDER.sub(value, self.template or "")
+
+    def _read_files(self, name: str, where: str) -> dict[str, bytes]:
+        """One file, or all that a folder holds."""
+        source = self.path.parent / name
+        if not source.exists():
+            raise ConfigError(f'{where}: there is no file or folder "{source}".')
+        root = source if source.is_dir() else source.parent
+        paths = [
+            p for p in (sorted(source.rglob("*")) if source.is_dir() else [source]) if p.is_file()
+        ]
+        if any(path.samefile(self.path) for path in paths):
+            raise ConfigError(f'{where}: "{name}" holds the task file, and so the answers.')
+        if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+            raise ConfigError(f'{where}: "{name}" is over {MAX_BYTES // 10**6} MB.')
+        return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+
+
+def _is_blank(value: Any) -> bool:
+    """NaN is how data frames write an empty cell."""
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
