@@ -1,0 +1,3 @@
+from qitos.qita.cli import main
+
+main(prog_name="qita")

@@ -1,0 +1,69 @@
+"""A run as chat-format rows for fine-tuning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qitos.core.message import is_image_part
+from qitos.qita.reading import Json, damage_named
+from qitos.qita.run import RunDir, messages_of
+from qitos.qita.step import ModelCall
+
+
+def chat_rows(run: RunDir) -> list[Json]:
+    """One row for as long as each request extends the one before, so every reply stands after
+    exactly what the model saw. A compaction or a changed prompt begins another row, in which the
+    replies that are only context have ``weight: 0``.
+    """
+    calls = [c for step in run.sound_steps() for c in step.model_calls if c.phase == "decide"]
+    with damage_named(run.path):
+        pool = run.source.pool()
+        conversations: list[tuple[int, ModelCall]] = []  # the size of its first request; its last
+        request: list[Json] = []
+        for call in (call for call in calls if call.reply is not None):
+            earlier, request = request, messages_of(call, pool)
+            same_options = conversations and conversations[-1][1].options == call.options
+            if same_options and _extends(request, earlier):
+                conversations[-1] = (conversations[-1][0], call)
+            else:
+                conversations.append((len(request), call))
+        return [
+            _row(run, messages_of(call, pool), given, call, pool.options[call.options])
+            for given, call in conversations
+        ]
+
+
+def _extends(request: list[Json], earlier: list[Json]) -> bool:
+    size = len(earlier)
+    return (
+        len(request) > size and request[size]["role"] == "assistant" and request[:size] == earlier
+    )
+
+
+def _row(run: RunDir, request: list[Json], given: int, call: ModelCall, options: Json) -> Json:
+    messages = [
+        {**message, "content": _with_images(run, message.get("content"))}
+        | ({"weight": 0} if index < given and message["role"] == "assistant" else {})
+        for index, message in enumerate(request)
+    ]
+    tools = {"tools": options["tools"]} if options.get("tools") else {}
+    return {"messages": [*messages, _as_message(call.reply or {})], **tools}
+
+
+def _as_message(reply: Json) -> Json:
+    calls = [
+        {**call, "id": call.get("id") or f"call_last_{index}"}
+        for index, call in enumerate(reply.get("tool_calls") or ())
+    ]
+    if calls:
+        return {"role": "assistant", "content": reply.get("text"), "tool_calls": calls}
+    return {"role": "assistant", "content": reply.get("text") or ""}
+
+
+def _with_images(run: RunDir, content: Any) -> Any:
+    if isinstance(content, list):
+        return [_with_images(run, part) for part in content]
+    if is_image_part(content):
+        image = content["image_url"]
+        return {**content, "image_url": {**image, "url": run.image_url(image["url"])}}
+    return content

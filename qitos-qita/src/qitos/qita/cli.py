@@ -1,0 +1,151 @@
+"""The ``qita`` command."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from qitos.core.data import printable
+from qitos.core.errors import QitosRuntimeError, TraceError
+
+if TYPE_CHECKING:
+    from qitos.qita.run import RunDir
+
+_port = click.option(
+    "--port", type=click.IntRange(0, 65535), help="By default, the first free one from 8765."
+)
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except QitosRuntimeError as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="qitos-qita", prog_name="qita")
+def main() -> None:
+    """Look at recorded runs: why one failed, and what was different in the one that worked."""
+
+
+@main.command()
+@click.option("--logdir", default="./runs", show_default=True, help="Runs are found at any depth.")
+@_port
+def board(logdir: str, port: int | None) -> None:
+    """Browse the runs and experiments in a folder."""
+    from qitos.qita.server import serve_board
+
+    serve_board(logdir, port)
+
+
+@main.command()
+@click.option("--run", "run_dir", required=True, help="A run directory.")
+@_port
+def replay(run_dir: str, port: int | None) -> None:
+    """Play a run back, step by step."""
+    from qitos.qita.server import serve_run
+
+    serve_run(run_dir, port)
+
+
+@main.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def diff(a: str, b: str, as_json: bool) -> None:
+    """Compare two runs: outcome, config, tools, and the step where they part."""
+    from qitos.qita.diff import diff_runs
+    from qitos.qita.terminal import print_diff
+
+    found = diff_runs(a, b)
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+    else:
+        print_diff(found)
+
+
+@main.command()
+@click.option(
+    "--run", "--logdir", "paths", multiple=True, help="A run, or a folder of runs. May be repeated."
+)
+@click.argument("more_paths", nargs=-1, metavar="[RUN]...")
+@click.option("--html", type=_OUTPUT, help="Write one run as a page that works offline.")
+@click.option("--jsonl", type=_OUTPUT, help="Write chat-format rows for fine-tuning.")
+@click.option("--completed", is_flag=True, help="Take only the runs that ended with an answer.")
+def export(
+    paths: tuple[str, ...],
+    more_paths: tuple[str, ...],
+    html: Path | None,
+    jsonl: Path | None,
+    completed: bool,
+) -> None:
+    """Write a run as one HTML file, or runs as fine-tuning data."""
+    from qitos.qita.export import run_as_html
+    from qitos.qita.run import find_runs
+
+    if not (paths or more_paths) or not (html or jsonl):
+        raise click.UsageError("Give --run, and --html FILE or --jsonl FILE.")
+    found = {run.path: run for run in find_runs(paths + more_paths)}.values()
+    runs = [run for run in found if not completed or run.row["outcome"] == "completed"]
+    for output in filter(None, (html, jsonl)):
+        _refuse_overwriting_a_trace(output)
+    if html:
+        if len(runs) != 1:
+            raise click.UsageError(f"--html takes one run, and {len(runs)} were found.")
+        _write(html, [run_as_html(runs[0])])
+        click.echo(printable(f"Wrote {html}."))
+    if jsonl:
+        rows = _write(jsonl, _chat_lines(runs))
+        click.echo(printable(f"Wrote {rows} {'row' if rows == 1 else 'rows'} to {jsonl}."))
+
+
+def _refuse_overwriting_a_trace(output: Path) -> None:
+    from qitos.qita.run import is_run
+    from qitos.tracing.files import EVENTS, MANIFEST, STEPS
+
+    target = output.resolve()
+    if target.name in (EVENTS, MANIFEST, STEPS) and is_run(target.parent):
+        raise click.UsageError(printable(f"{output} is part of a trace. Choose another name."))
+
+
+def _chat_lines(runs: list[RunDir]) -> Iterator[str]:
+    from qitos.qita.chat import chat_rows
+
+    has_rows = False
+    for run in runs:
+        try:
+            rows = chat_rows(run)
+        except TraceError as error:
+            if len(runs) == 1:
+                raise
+            click.echo(printable(f"Skipped: {error}"), err=True)
+            continue
+        has_rows |= bool(rows)
+        yield from (f"{json.dumps(row)}\n" for row in rows)
+    if not has_rows:
+        raise TraceError("None of these runs has a model's reply to export.")
+
+
+def _write(path: Path, pieces: Iterable[str]) -> int:
+    """Replace the file only once all is written. Returns the number of pieces."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stream = partial.open("w", encoding="utf-8")
+        try:
+            with stream:
+                count = sum(1 for _ in map(stream.write, pieces))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise click.ClickException(printable(f"Cannot write {path}: {error.strerror}.")) from error
+    return count

@@ -1,0 +1,90 @@
+"""A run directory, in either format, and finding the runs below a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from qitos.core.errors import TraceError
+from qitos.qita.legacy import LegacySource
+from qitos.qita.reading import damage_named
+from qitos.qita.source import JournalSource, Pool, Source
+from qitos.qita.step import ModelCall, Step
+from qitos.qita.summary import is_legacy, summarise
+from qitos.tracing.assets import ASSETS, restore_assets
+from qitos.tracing.files import EVENTS, MANIFEST, PathLike
+
+_MAX_DEPTH = 8
+_NEVER_RUNS = ("workspaces", "node_modules", "__pycache__")
+
+
+def is_run(folder: PathLike) -> bool:
+    return os.path.lexists(f"{folder}/{EVENTS}") or os.path.lexists(f"{folder}/{MANIFEST}")
+
+
+def walk(folder: str, depth: int = 0) -> Iterator[tuple[str, bool]]:
+    """Each folder from this one down, and whether it is a run. Links are not followed."""
+    found = is_run(folder)
+    yield folder, found
+    if found or depth == _MAX_DEPTH:
+        return
+    try:
+        names = [e.name for e in os.scandir(folder) if e.is_dir(follow_symlinks=False)]
+    except (PermissionError, FileNotFoundError, NotADirectoryError):
+        return  # somebody else's folder, or one that has just been removed
+    for name in sorted(names):
+        if not name.startswith(".") and name not in _NEVER_RUNS:
+            yield from walk(f"{folder}/{name}", depth + 1)
+
+
+def find_runs(paths: Iterable[PathLike]) -> Iterator[RunDir]:
+    """Each path is a run, or a folder with runs below it."""
+    for path in paths:
+        found = [folder for folder, has_run in walk(_folder(path)) if has_run]
+        if not found:
+            raise TraceError(f"There is no run in {path}.")
+        yield from map(RunDir, found)
+
+
+def _folder(path: PathLike) -> str:
+    if not os.path.isdir(folder := os.path.realpath(os.path.expanduser(path))):
+        raise TraceError(f"{path} is not a folder.")
+    return folder
+
+
+class RunDir:
+    def __init__(self, path: PathLike) -> None:
+        self.path = _folder(path)
+        if not is_run(self.path):
+            raise TraceError(f"{path} is not a run directory: it has no {MANIFEST} or {EVENTS}.")
+        self.row, self.manifest = summarise(self.path)
+        self.is_legacy = is_legacy(self.manifest)
+        self.source: Source = (
+            LegacySource(self.path, self.row["model"] or "model")
+            if self.is_legacy
+            else JournalSource(self.path)
+        )
+
+    def sound_steps(self) -> Iterator[Step]:
+        """Every step, for uses in which damage must not pass unnoticed."""
+        if self.row["problem"]:
+            raise TraceError(f"{self.path}: {self.row['problem']}")
+        with damage_named(self.path):
+            for step in self.source.steps():
+                for note in step.notes:
+                    if note.label == "Damage":
+                        raise TraceError(f"{self.path}/{note.text}")
+                yield step
+
+    def image_url(self, image: str) -> str:
+        """An image that a step or message names, as a URL that needs no other file."""
+        if "/" in image:
+            return image
+        holder = {"image": image, ASSETS: [["image"]]}
+        return str(restore_assets(holder, Path(self.path), self.path)["image"])
+
+
+def messages_of(call: ModelCall, pool: Pool) -> list[Any]:
+    return [pool.messages[n] for first, end in call.messages for n in range(first, end)]

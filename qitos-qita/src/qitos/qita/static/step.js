@@ -1,0 +1,115 @@
+// One step of a transcript.
+
+import { runAddress } from "./data.js";
+import { h } from "./dom.js";
+import { asText, compact, duration, isPresent, money, outcomeBadge } from "./format.js";
+import { diffBlock, fields, imageView, isRecord, prose, textBlock, valueView } from "./values.js";
+
+const OUTPUTS = ["content", "stdout", "stderr"];
+
+export function stepBody(step, source, isLive = false) {
+  const asked = step.model_calls.findLast((call) => call.phase === "decide");
+  const reasoning = asked?.reply?.extra?.reasoning_content ?? asked?.reply?.extra?.reasoning;
+  const notes = (early) => step.notes.filter((note) => note.early === early).map(noteView);
+  const shots = (names) => names.length > 0 && h(".shots", names.map((name) => imageView(name, source)));
+  return h(".body",
+    notes(true),
+    shots(step.images_before),
+    reasoning && h("details.note", h("summary", h("b", "Reasoning")), prose(asText(reasoning), 40)),
+    step.thought && prose(step.thought),
+    step.parser_error && unreadableView(step.parser_error, asked?.reply),
+    step.repairs.length > 0 &&
+      noteView({ label: "Parser repair", text: step.repairs.join(", "), tone: "warn", detail: asked?.reply?.text }),
+    step.calls.map((call) => callView(call, isLive)),
+    step.children.length > 0 && h(".children", step.children.map(childView)),
+    step.mode === "final" && answerView(step),
+    step.mode === "wait" && !step.parser_error && !step.thought && h("p.muted", "Waited."),
+    shots(step.images),
+    step.critics.map(criticView),
+    notes(false),
+    !step.finished && h("p.muted.unfinished", isLive ? "In progress…" : "The run ended during this step."));
+}
+
+export function stepFacts(step) {
+  const costs = step.model_calls.filter((call) => call.usage.priced).map((call) => call.usage.cost);
+  return [
+    step.context_tokens && `${compact(step.context_tokens)} context`,
+    step.model_calls.length > 1 && `${step.model_calls.length} model calls`,
+    duration(step.seconds),
+    costs.length > 0 && money(costs.reduce((a, b) => a + b)),
+  ].filter(Boolean).join(" · ");
+}
+
+export function stepTone(step) {
+  const isBad = step.parser_error || step.calls.some((call) => call.error) || step.notes.some((n) => n.tone === "bad");
+  if (isBad) return "bad";
+  if (step.critics.some((critic) => critic.action !== "continue")) return "warn";
+  return step.mode === "final" ? "good" : "";
+}
+
+function noteView({ label, text, tone, detail }) {
+  const line = [h("b", label), text && h("span", text)];
+  if (!isPresent(detail)) return h(`.note.${tone}`, h(".summary", line));
+  return h(`details.note.${tone}`, h("summary", line), valueView(detail));
+}
+
+function unreadableView(problem, reply) {
+  const text = reply?.text || (reply?.tool_calls && asText(reply.tool_calls));
+  return h(".call.failed",
+    h(".head", h("b", "Unreadable reply")),
+    text && h(".result", textBlock(text)),
+    h(".error", prose(problem)));
+}
+
+function callView(call, isLive) {
+  const isNotInEdit = (key) => !call.edit?.arguments.includes(key);
+  const args = fields(isRecord(call.args) ? call.args : { args: call.args }, isNotInEdit);
+  const result = call.finished ? [resultView(call)].flat(Infinity).filter(Boolean) : [];
+  const code = isRecord(call.result) && call.result.returncode;
+  return h(`.call.${call.error ? "failed" : ""}`,
+    h(".head",
+      h("b", call.name),
+      h(".fields", args.short),
+      Boolean(code) && h("span.exit", `exit ${asText(code)}`),
+      call.seconds >= 0.05 && h("span.took", duration(call.seconds)),
+      !call.finished && h("span.took", isLive ? "running…" : "outcome unknown")),
+    args.blocks.length > 0 && h(".arguments", args.blocks),
+    call.edit && diffBlock(call.edit.lines),
+    result.length > 0 && h(".result", result),
+    call.error && h(".error", textBlock(call.error)));
+}
+
+/** The result without what the card already tells. The next step's request has it whole. */
+function resultView({ result, args, edit, error }) {
+  if (!isRecord(result)) return !(error && result === null) && valueView(result);
+  const isNews = (key, value) =>
+    !(key === "status" && ["success", "error"].includes(value)) &&
+    !(key === "error" || key === "returncode" || (edit && key === "snippet")) &&
+    !(value === "" || value === null || value?.type === "image_url" || (key === "truncated" && !value)) &&
+    !(isRecord(args) && JSON.stringify(args[key]) === JSON.stringify(value));
+  return valueView(result, isNews, (key) => OUTPUTS.includes(key));
+}
+
+function answerView(step) {
+  const isWithdrawn = step.critics.some((critic) => critic.action === "retry");
+  return h(`.answer.${isWithdrawn ? "withdrawn" : ""}`,
+    h(".label", isWithdrawn ? "Answer, withdrawn" : "Answer"),
+    prose(asText(step.answer), 24));
+}
+
+function criticView(critic) {
+  const { critic_name: name, action, reason, score, ...patches } = critic;
+  const verdict = [asText(action), typeof score === "number" && `score ${Number(score.toFixed(2))}`].filter(Boolean);
+  return noteView({
+    label: asText(name ?? "Critic"),
+    text: verdict.join(", ") + (reason ? ` — ${asText(reason)}` : ""),
+    tone: action === "continue" ? "calm" : action === "stop" ? "bad" : "warn",
+    detail: Object.keys(patches).length > 0 ? patches : null,
+  });
+}
+
+function childView(child) {
+  return h(child.id ? "a.child" : ".child", { href: child.id && runAddress(child.id) },
+    h(".who", h("b", asText(child.agent)), h("span", asText(child.task)), child.outcome && outcomeBadge(child.outcome)),
+    isPresent(child.final_result) && h(".said", asText(child.final_result)));
+}
