@@ -106,7 +106,8 @@ SCRIPT = "from qitos.config import load_config; load_config('agent.json').run('x
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_run_in_good_order(command, number):
     Path("closing.py").write_text(
-        "class Closing:\n    def tools(self): return []\n    def teardown(self, context): open('closed', 'w')\n"
+        "class Closing:\n    def tools(self): return []\n"
+        "    def teardown(self, context): open('closed', 'w')\n"
     )
     sleeps = "Action: run_command(command='echo $$ > pid.new; mv pid.new pid; exec sleep 100')"
     write_config(model=scripted(sleeps, DONE), toolsets=["shell", "closing:Closing"])

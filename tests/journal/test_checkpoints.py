@@ -127,13 +127,18 @@ def test_a_checkpoint_is_a_shortcut_into_the_journal():
     assert qitos.rerun("runs/t", agent).matched
 
 
+SHARER = """
+import sys
+from qitos.checkpoint import CheckpointConfig
+from qitos.kit import ReActAgent
+reply = f"Thought: {'x' * 1000}\\nAction: add(a=1, b=2)"
+thread = {"checkpoint_store": "sqlite", "checkpoint_config": CheckpointConfig(sys.argv[1])}
+ReActAgent(llm=lambda messages: reply, toolset=["math"]).run("x", 60, trace=False, **thread)
+"""
+
+
 def test_processes_share_a_file_that_grows_with_what_changed():
-    code = (
-        "import sys; from qitos.kit import ReActAgent; from qitos.checkpoint import CheckpointConfig\n"
-        "ReActAgent(llm=lambda m: 'Thought: ' + 'x' * 1000 + '\\nAction: add(a=1, b=2)', toolset=['math'])"
-        ".run('x', 60, trace=False, checkpoint_store='sqlite', checkpoint_config=CheckpointConfig(sys.argv[1]))"
-    )
-    processes = [subprocess.Popen([sys.executable, "-c", code, name]) for name in "abc"]
+    processes = [subprocess.Popen([sys.executable, "-c", SHARER, name]) for name in "abc"]
     assert [process.wait() for process in processes] == [0, 0, 0]
     with closing(SqliteCheckpointStore()) as store:
         assert [len(store.list(CheckpointConfig(name))) for name in "abc"] == [60] * 3

@@ -44,11 +44,12 @@ class Noisy(AgentModule):
         self.typo = typo
 
     def init_state(self, task, **kwargs):
-        return Notes(task=task)
+        return Notes(task=task, seen=[qitos.effect("seed", random.random)])
 
     def prepare(self, state):
         mark = "!" if state.current_step == self.typo else "."
-        return f"{super().prepare(state)} {qitos.effect('clock', time.time)} {self.memory.summarize()}{mark}"
+        now = qitos.effect("clock", time.time)
+        return f"{super().prepare(state)} {now} {self.memory.summarize()}{mark}"
 
     def reduce(self, state, observation, decision):
         state.seen += observation["action_results"]
@@ -190,6 +191,21 @@ def test_calls_in_histories_threads_tools_and_children_are_covered():
     assert len(list(Path(result.run_dir, "children").iterdir())) == 6
     report = qitos.rerun(result.run_dir, build(never))
     assert (report.result.state, report.result.total_tokens) == (result.state, result.total_tokens)
+
+
+def test_calls_in_init_state_are_covered_in_forks_too():
+    class Plans(ReActAgent):
+        def init_state(self, task, **kwargs):
+            plan = self.llm([{"role": "user", "content": "Plan."}])
+            return StateSchema(task=plan, metadata={"n": self.tool_registry.call("add", a=1, b=1)})
+
+    parent = run(Plans(llm=Recorder("The plan.", ADD, DONE), toolset=["math"]))
+    child = qitos.fork(
+        parent.run_dir, Plans(llm=Recorder("Another.", DONE), toolset=["math"]), step=1
+    )
+    for result in (parent, child):
+        report = qitos.rerun(result.run_dir, Plans(llm=never, toolset=["math"]))
+        assert (report.result.state, report.result.final_result) == (result.state, "3")
 
 
 def test_an_error_comes_back_as_its_own_type():

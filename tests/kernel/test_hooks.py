@@ -27,10 +27,15 @@ class Everything:
 def test_every_hook_is_called_in_order():
     hook = Everything()
     run(react(ADD, DONE), hooks=[hook], critics=["pass-through"])
-    tail = "before_reduce after_reduce before_critic after_critic before_check_stop after_check_stop after_step"
-    head = "before_step before_decide after_decide"
-    expected = f"run_start {head} before_act before_tool_use after_tool_use after_act {tail} {head} {tail} run_end"
-    assert [name for name, _ in hook.calls] == expected.split()
+
+    def around(*phases):
+        return [f"{when}_{phase}" for phase in phases for when in ("before", "after")]
+
+    head = ["before_step", *around("decide")]
+    act = ["before_act", *around("tool_use"), "after_act"]
+    tail = [*around("reduce", "critic", "check_stop"), "after_step"]
+    expected = ["run_start", *head, *act, *tail, *head, *tail, "run_end"]
+    assert [name for name, _ in hook.calls] == expected
     used = dict(hook.calls)["after_tool_use"]
     assert (used.tool_name, used.tool_args, used.tool_result) == ("add", {"a": 1, "b": 2}, 3)
     assert dict(hook.calls)["after_step"].stop_reason == "final"

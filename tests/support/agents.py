@@ -36,7 +36,7 @@ def run_tools(toolset, *calls, **run_kwargs):
 
 
 class Recorder:
-    """A callable model that plays back replies, raises those that are errors, and keeps requests."""
+    """A callable model that plays back replies, raises errors, and keeps requests."""
 
     def __init__(self, *replies):
         self.replies, self.requests, self.options = list(replies), [], []
@@ -64,7 +64,7 @@ def run(agent, task="Do it.", **kwargs):
 
 
 def native(*calls, text="", **fields):
-    """A reply with native calls, each ``(name, raw arguments)`` or ``(name, raw arguments, id)``."""
+    """A reply with native calls, each a name, raw arguments and perhaps an id."""
     tool_calls = [
         {"id": ids[0] if ids else None, "type": "function", "function": {"name": n, "arguments": a}}
         for n, a, *ids in calls

@@ -100,7 +100,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         """``base`` with the tools and the protocol's output contract."""
         if run := self._own_run():
             return run.conversation.dialect.compose(base, run.world.specs)
-        dialect = choose_dialect(None, None, self, self._model and self._model.profile)
+        dialect = choose_dialect(None, None, self, self._model.profile if self._model else None)
         return dialect.compose(base, self.tool_registry.specs)
 
     @property

@@ -37,7 +37,7 @@ class Toolsets:
         return gathered
 
     def rooted(self, registry: ToolRegistry, workspace: str | None) -> ToolRegistry:
-        """``registry``, with each spec that takes a ``workspace_root`` built again for the run's."""
+        """``registry``, with each spec that takes a ``workspace_root`` built for the run's."""
         for item, tools in self._built if workspace else ():
             if is_spec(item):
                 name, options = split_spec("toolset", item)

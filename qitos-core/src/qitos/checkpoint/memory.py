@@ -22,7 +22,7 @@ class InMemoryCheckpointStore(CheckpointStore):
         with self._lock:
             thread = self._threads.get(config.thread_id, {})
             found = thread.get(config.checkpoint_id or next(reversed(thread), ""))
-        return found and _as_tuple(config, found)
+        return _as_tuple(config, found) if found else None
 
     def list(
         self, config: CheckpointConfig, limit: int | None = None

@@ -40,7 +40,7 @@ def init(path: str) -> None:
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}. Nothing was written.") from error
     click.echo(
-        f'Wrote {path}. Set your model as it says, then try: qitos run {path} "What is in this folder?"'
+        f'Wrote {path}. Set a model as it says, then:\n  qitos run {path} "What is in this folder?"'
     )
 
 

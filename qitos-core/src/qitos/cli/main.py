@@ -61,4 +61,4 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     logging.getLogger("qitos").addHandler(_Notices(logging.WARNING))
     logging.getLogger("qitos").propagate = False
-    cli()
+    cli(prog_name="qitos")

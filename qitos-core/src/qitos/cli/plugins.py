@@ -87,7 +87,8 @@ def new(name: str, kinds: tuple[str, ...]) -> None:
 
     folder = make_plugin(name, kinds)
     click.echo(
-        f'Made {folder}. Next:\n  pip install -e "./{folder}[test]"\n  pytest {folder}\n  qitos plugins list'
+        f'Made {folder}. Next:\n  pip install -e "./{folder}[test]"\n'
+        f"  pytest {folder}\n  qitos plugins list"
     )
 
 

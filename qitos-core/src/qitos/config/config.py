@@ -23,6 +23,7 @@ from qitos.core.signature import Parameters
 from qitos.core.task import Task
 from qitos.core.tool_registry import ToolRegistry
 from qitos.engine.approval import Permissions
+from qitos.engine.prompt import choose_dialect
 from qitos.engine.states import EngineResult, RuntimeBudget
 from qitos.plugins import create
 from qitos.plugins.factory import accepts, is_spec, split_spec
@@ -43,7 +44,7 @@ _RUN_KEYS = (
 
 def load_config(path: PathLike | None, overrides: Iterable[str] = ()) -> Config:
     """Read ``.env`` and a config file, and apply ``a.b=v`` overrides. None is the empty config."""
-    base_dir = path and os.path.dirname(os.path.abspath(path))
+    base_dir = os.path.dirname(os.path.abspath(path)) if path else None
     load_dotenv(".", base_dir)
     data = read_document(path) if path else None
     config = Config({} if data is None else data, str(path or "config"), base_dir)
@@ -69,7 +70,7 @@ class Config:
                 raise ConfigError(f'{source}: there is no key named "{key}".{hint}')
         self.data = {key: value for key, value in data.items() if value is not None}
         self.source = source
-        self.base_dir = base_dir and os.path.abspath(base_dir)
+        self.base_dir = os.path.abspath(base_dir) if base_dir else None
         self.offline = False
         """For a rerun: variables may be unset, and the record stands in for the model."""
 
@@ -153,6 +154,12 @@ class Config:
                 arguments[name] = os.path.join(
                     self.base_dir or "", os.path.expanduser(self.value(key))
                 )
+        if not (self.offline or os.path.isdir(arguments.get("workspace", "."))):
+            raise ConfigError(f"{self.source}: workspace: {arguments['workspace']} is no folder.")
+        if agent.examples and agent._model and not self.offline:
+            with self.at("agent"):
+                chosen = (arguments.get("protocol"), arguments.get("parser"))
+                choose_dialect(*chosen, agent, agent._model.profile).write_examples(agent.examples)
         return arguments | self._budget(agent) | {"engine_kwargs": self._engine_kwargs()}
 
     def limits(self) -> dict[str, Any]:
@@ -166,6 +173,8 @@ class Config:
             return _as_list(value)
         if wanted == "spec" or value is None:
             return value
+        if isinstance(value, bool) and wanted != "boolean":
+            raise ConfigError(f"{self.source}: {key}: expected a value of type {wanted}.")
         import pydantic
 
         try:
@@ -267,7 +276,7 @@ class Config:
         if durability := self.value("checkpoint_durability"):
             if durability not in tuple(DurabilityMode):
                 raise ConfigError(
-                    f'{self.source}: checkpoint_durability: choose sync, async or exit, not "{durability}".'
+                    f"{self.source}: checkpoint_durability: choose sync, async or exit."
                 )
             kwargs["checkpoint_durability"] = durability
         if "team" in self.data:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 100
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_LONG_DOTTED_KEY = re.compile(
+    r"""(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""",
+    re.MULTILINE,
+)
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -51,9 +56,7 @@ def read_text(path: PathLike) -> str:
 def read_document(path: PathLike) -> Any:
     """The data in a TOML or JSON file, by its suffix, or else in a YAML file."""
     text = read_text(path)
-    parse = {".toml": tomllib.loads, ".json": _parse_json}.get(
-        Path(path).suffix.lower(), parse_yaml
-    )
+    parse = {".toml": _parse_toml, ".json": _parse_json}.get(Path(path).suffix.lower(), parse_yaml)
     try:
         data = parse(text) if text.strip() else None
         if is_deeper_than(data, MAX_DEPTH):
@@ -71,38 +74,22 @@ def parse_yaml(text: str) -> Any:
     """Raises ``ValueError``, starting with the line number if there is one."""
     try:
         _check_expanded_size(text)
+        _check_unique_keys(yaml.compose(text, _Loader), set())
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may be secret
+        problem = " ".join(filter(None, (error.context, error.problem)))
+        if "nesting depth" in problem:
+            problem = _TOO_DEEP
+        elif "expected ','" in problem or "mapping values" in problem:
+            problem += '. Put a value with ${...} or ": " in quotes'
         line = f"{error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = (
-            '. Put a value with ${...} or ": " in quotes'
-            if "expected ','" in str(error.problem) or "mapping values" in str(error.problem)
-            else ""
-        )
-        raise ValueError(
-            f"{line}{' '.join(filter(None, (error.context, error.problem)))}{hint}"
-        ) from None
+        raise ValueError(line + problem) from None
     except yaml.YAMLError as error:
         raise ValueError(str(error).partition("\n")[0]) from None
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in (
-            node.value if id(node) not in self.__dict__.setdefault("checked", set()) else ()
-        ):
-            if not isinstance(key, yaml.ScalarNode):
-                raise ValueError(f"{key.start_mark.line + 1}: a key must be plain text")
-            if key.value in seen and key.value != "<<":
-                raise ValueError(f'{key.start_mark.line + 1}: the key "{key.value}" appears twice')
-            seen.add(key.value)
-        return dict(super().construct_mapping(node, deep))
-
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        # Merged keys may repeat the mapping's own, which is no mistake.
-        self.__dict__.setdefault("checked", set()).add(id(node))
+    """Safe YAML, by libyaml where it is installed."""
 
 
 # A date is text here, as in `api_version: 2024-10-21`.
@@ -135,6 +122,37 @@ def _check_expanded_size(text: str) -> None:
             raise ValueError(_TOO_DEEP)
         if stack[-1][1] > MAX_BYTES:
             raise ValueError("with its aliases expanded, it is over 1 MB")
+
+
+def _check_unique_keys(node: yaml.Node | None, seen: set[int]) -> None:
+    """PyYAML would keep the last of two equal keys without a word."""
+    if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
+        return
+    seen.add(id(node))
+    keys = set()
+    for item in node.value:
+        key, value = item if isinstance(node, yaml.MappingNode) else (None, item)
+        if key is not None:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise ValueError(f"{line}: a key must be plain text")
+            if key.value in keys:
+                raise ValueError(f'{line}: the key "{key.value}" appears twice')
+            keys.add(key.value)
+        _check_unique_keys(value, seen)
+
+
+def _parse_toml(text: str) -> Any:
+    if _LONG_DOTTED_KEY.search(text):  # tomllib takes quadratic time over one
+        raise ValueError(_TOO_DEEP)
+    try:
+        return tomllib.loads(f"{text}\n")
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        if not line or not re.search("overwrite|twice|Duplicate", str(error)):
+            raise
+        key = text.split("\n")[int(line[1]) - 1].partition("=")[0].strip()
+        raise ValueError(f'{line[1]}: the key "{key}" appears twice') from None
 
 
 def _parse_json(text: str) -> Any:

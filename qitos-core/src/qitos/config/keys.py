@@ -56,7 +56,7 @@ _NOT_TEXT = re.compile(r"""[\[{"'].*|true|false|null|-?(0|[1-9]\d*)(\.\d+)?""", 
 
 
 def parse_override(assignment: str) -> tuple[str, Any]:
-    """``a.b=v``. The value is text, unless it is a number, true, false, null, or YAML in brackets."""
+    """``a.b=v``. The value is text, unless it is a number, true, false, null or bracketed YAML."""
     path, equals, text = assignment.partition("=")
     if not equals or not path.strip():
         raise ConfigError(f'--set takes KEY=VALUE, as in model.temperature=0, not "{assignment}".')

@@ -52,7 +52,7 @@ def rerun(run_dir: PathLike, agent: Any = None, **run_kwargs: Any) -> RerunRepor
 
     Without ``agent``, the recorded config builds it. As ``resume`` and ``fork`` do, this takes the
     keywords of ``AgentModule.run``, and also ``config`` (a path or ``Config``) in place of the
-    recorded one and ``overrides`` to it. Components that were passed as objects must be passed again.
+    recorded one and ``overrides`` to it. Components passed as objects must be passed again.
     """
     start = Start.rerun(run_dir)
     plan = _Plan(start, agent, run_kwargs)
@@ -145,7 +145,7 @@ def _rewind_files(
     if version is None:
         if workspace := wanted or parent.start["settings"]["workspace"]:
             log.warning(
-                "Files are not rewound: the run kept no snapshots, so the fork works in %s as it is now.",
+                "Files are not rewound: the run kept no snapshots. The fork works in %s as it is.",
                 workspace,
             )
         return None
@@ -160,7 +160,7 @@ def _rewind_files(
 
 
 class _Plan:
-    """The engine for a recorded run: its recorded settings, then its config's, then the caller's."""
+    """The engine for a recorded run: the record's settings, the config's, then the caller's."""
 
     def __init__(self, start: Start, agent: Any, run_kwargs: Mapping[str, Any]) -> None:
         assert start.trace is not None
@@ -189,7 +189,8 @@ class _Plan:
         recorded = self._trace.manifest["components"].get("critic", ())
         if len(recorded) <= len(self.engine.critics) + len(self.engine.agent.build_critics()):
             return divergence
-        hint = f"The recorded run had the critics {', '.join(c['class'] for c in recorded)}. Pass them again."
+        names = ", ".join(critic["class"] for critic in recorded)
+        hint = f"The recorded run had the critics {names}. Pass them again."
         return dataclasses.replace(divergence, diff=f"{divergence.diff}\n{hint}")
 
     def _config(self, given: Any, overrides: Mapping[str, Any], agent: Any) -> Config | None:
@@ -202,7 +203,7 @@ class _Plan:
             config = Config(_without_redacted(manifest["config"]), source, manifest["config_dir"])
         elif agent is None:
             raise ConfigError(
-                f"The agent of {self._trace.run_dir} was built in Python, so its trace has no config. "
+                f"The agent of {self._trace.run_dir} was built in Python, so it has no config. "
                 "Pass the agent (--agent module:attr), or a config."
             )
         elif not overrides:

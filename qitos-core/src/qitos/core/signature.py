@@ -33,7 +33,7 @@ class Parameters:
 
     @cached_property
     def hints(self) -> dict[str, Any]:
-        target = self.function.__init__ if inspect.isclass(self.function) else self.function  # type: ignore[misc]
+        target = self.function.__init__ if inspect.isclass(self.function) else self.function
         target = inspect.unwrap(getattr(target, "func", target))
         module = sys.modules.get(getattr(self.function, "__module__", ""))
         namespace = {**getattr(module, "__dict__", {}), **getattr(target, "__globals__", {})}

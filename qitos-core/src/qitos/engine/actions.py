@@ -6,7 +6,7 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from qitos.core.action import Action
 from qitos.core.data import shorten, to_data
@@ -24,6 +24,8 @@ from qitos.tracing.trace import action_path
 
 if TYPE_CHECKING:
     from qitos.engine.run import Run
+
+T = TypeVar("T")
 
 MAX_PARALLEL_CALLS = 16
 _MAX_ERROR_CHARS = 4000
@@ -214,12 +216,12 @@ class ToolCall:
         return value, diff(before, state_data(state, before)) if sees_state else []
 
 
-def _with_timeout(call: Callable[[], Any], timeout: float) -> Any:
+def _with_timeout(call: Callable[[], T], timeout: float) -> T:
     """A thread cannot be killed, so a late call is told to stop and then left behind."""
     scope = active_scope()
     assert scope.leaf is not None
     leaf = Leaf("tool", scope.leaf.usage)
-    values: list[Any] = []
+    values: list[T] = []
     errors: list[BaseException] = []
 
     def work() -> None:

@@ -20,13 +20,15 @@ def first_budget(
     start: Start,
 ) -> RuntimeBudget:
     """The task's limits override the engine's. Without either, the state's ``max_steps`` holds."""
-    if start.trace:
-        recorded = start.trace.start["settings"]
-        budget = RuntimeBudget(**recorded["budget"])
-        state.max_steps = recorded["max_steps"]
-        if start.mode == "fork":
-            for limits in (*(resume["limits"] for resume in start.trace.resumes), start.limits):
-                apply_limits(budget, state, limits)
+    if trace := start.trace:
+        budget = RuntimeBudget(**trace.origin["budget"])
+        state.max_steps = trace.origin["max_steps"]
+        # A replay meets each resume on its way, unless it starts beyond it.
+        step = start.snapshot["step"] if start.snapshot else 0
+        for resume in trace.resumes:
+            if start.mode == "fork" or resume["at"] < step:
+                apply_limits(budget, state, resume["limits"])
+        apply_limits(budget, state, start.limits if start.mode == "fork" else {})
         return budget
     budget = dataclasses.replace(given) if given else RuntimeBudget(state.max_steps)
     if state.max_steps == StateSchema.max_steps:  # the agent has not chosen a limit of its own

@@ -108,14 +108,11 @@ class Conversation:
     def _add_user_turn(self) -> None:
         run, carried = self._run, self.carried
         prepared = run.agent.prepare(run.state)
-        if isinstance(prepared, list):  # content parts, such as text and images
-            prepared, parts = "", prepared
-        else:
-            parts = []
+        # An agent may prepare content parts, such as text and images, in place of a string.
+        prepared, parts = ("", [*prepared]) if isinstance(prepared, list) else (prepared, [])
         text = "\n\n".join(filter(None, [prepared, *carried.notes]))
         if self._profile.takes_images:
-            news = [run.results, run.world.observed if carried.env_is_news else None]
-            split_images(news, parts := list(parts))
+            split_images([run.results, run.world.observed if carried.env_is_news else None], parts)
         if not text and not parts and carried.awaits_user:
             text = "Continue."
         if text or parts:
@@ -186,7 +183,8 @@ class Conversation:
         return {"tools": tools, "family": self._profile.family}
 
     def _read(self, response: ModelResponse) -> Decision[Any]:
-        text, calls = response.text, []
+        text = response.text
+        calls: list[dict[str, Any]] = []
         if response.finish_reason == "length":
             decision = unreadable(CUT_OFF)
         elif response.tool_calls:

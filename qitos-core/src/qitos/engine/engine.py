@@ -19,7 +19,7 @@ from qitos.core.task import Task
 from qitos.engine.approval import Approver, Permissions
 from qitos.engine.children import run_as_child
 from qitos.engine.divergence import Diverged, DivergenceError
-from qitos.engine.lifecycle import Lifecycle
+from qitos.engine.lifecycle import execute
 from qitos.engine.progress import next_turn
 from qitos.engine.prompt import choose_dialect
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
@@ -90,7 +90,7 @@ class Engine:
             history_policy = HistoryPolicy(**history_policy or {})
         self.history_policy = history_policy
         self.hooks = [create("hook", hook) for hook in (*(hooks or ()), *(render_hooks or ()))]
-        self.workspace = workspace and os.path.abspath(os.path.expanduser(workspace))
+        self.workspace = os.path.abspath(os.path.expanduser(workspace)) if workspace else None
         self.checkpoint_store: CheckpointStore | None = create("checkpoint_store", checkpoint_store)
         self.checkpoint_durability = DurabilityMode(checkpoint_durability)
         self.agent_registry = agent_registry
@@ -132,14 +132,15 @@ class Engine:
 
     def export_config(self) -> EngineConfig:
         budget, model = self.budget or RuntimeBudget(), self.agent._model
-        dialect = model and choose_dialect(self.protocol, self.parser, self.agent, model.profile)
+        profile = model.profile if model else None
+        dialect = choose_dialect(self.protocol, self.parser, self.agent, profile) if model else None
         return EngineConfig(
-            self.agent.name,
-            model and model.profile.name,
-            *vars(budget).values(),
+            agent_name=self.agent.name,
+            model_id=profile.name if profile else None,
+            **{f"budget_{name}": limit for name, limit in vars(budget).items()},
             critic_names=tuple(_name("critic", critic) for critic in self.critics),
             stop_criteria_names=tuple(type(criteria).__name__ for criteria in self.stop_criteria),
-            protocol_id=dialect and dialect.protocol.id,
+            protocol_id=dialect.protocol.id if dialect else None,
             tool_count=len(self.agent.tool_registry.specs),
             has_env=bool(self.env or self.workspace),
             has_search=self.search is not None,
@@ -160,7 +161,7 @@ class Engine:
         return env, None if has_own else self.workspace
 
     def _recordable_arguments(self) -> dict[str, Any]:
-        """The arguments that are data, which a replay takes from the record unless it gets others."""
+        """The arguments that are data. A replay takes them from the record by default."""
         arguments = {name: getattr(self, name) for name in ("protocol", "parser", "search", "env")}
         recordable = {name: spec for name, spec in arguments.items() if is_spec(spec)}
         if self.critics and all(map(is_spec, self.critics)):
@@ -220,10 +221,10 @@ class Engine:
         if scope.leaf is None:
             objective = task if isinstance(task, str) else task.objective
 
-            def execute(child: Start) -> EngineResult[Any]:
+            def run_child(child: Start) -> EngineResult[Any]:
                 return self._execute(task, child, state_kwargs, parent)
 
-            return run_as_child(parent, self.agent.name, objective, start, execute)
+            return run_as_child(parent, self.agent.name, objective, start, run_child)
         with entered(None):  # inside an ordinary tool, which is replayed whole
             start.cancelled = parent.start.cancelled
             result = self._run_alone(task, start, state_kwargs)
@@ -244,7 +245,7 @@ class Engine:
     ) -> EngineResult[Any]:
         self._active[id(start)] = start
         try:
-            return Lifecycle(Run(self, task, state_kwargs, start, parent)).execute()
+            return execute(Run(self, task, state_kwargs, start, parent))
         finally:
             del self._active[id(start)]
             if start.files:

@@ -114,7 +114,7 @@ class Gate:
 
     def _perform_live(self, effect: Effect, path: str, extras: dict[str, Any]) -> Event:
         run, leaf = self._run, Leaf(effect.kind)
-        if effect.kind != "setup":
+        if effect.kind != "setup" and (run.phase != "init" or effect.kind == "tool"):
             run.world.go_live()
         self._write_intent(effect, path)
         started = time.perf_counter()

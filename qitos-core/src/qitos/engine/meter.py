@@ -88,7 +88,7 @@ class Meter:
     def read(self) -> dict[str, Any]:
         """Take a reading at the end of a live step."""
         self.elapsed = round(self.now(), 4)
-        self.parent_exhausted = self._parent and self._parent._exhausted_now()
+        self.parent_exhausted = self._inherited_limit()
         shared = {"parent_exhausted": self.parent_exhausted} if self.parent_exhausted else {}
         with self._lock:
             answered = dict(self.answered)
@@ -100,6 +100,8 @@ class Meter:
 
     def restore(self, reading: Mapping[str, Any]) -> None:
         self.elapsed, self.usage = reading["elapsed"], dict(reading["usage"])
+        if self._clock_origin is not None:
+            self._clock_origin -= self.elapsed
         self.answered.update(reading["answered"])
 
     def exhausted(self) -> str | None:
@@ -107,7 +109,10 @@ class Meter:
         return self._over(self.elapsed) or self.parent_exhausted
 
     def _exhausted_now(self) -> str | None:
-        return self._over(self.now()) or (self._parent and self._parent._exhausted_now())
+        return self._over(self.now()) or self._inherited_limit()
+
+    def _inherited_limit(self) -> str | None:
+        return self._parent._exhausted_now() if self._parent else None
 
     def _over(self, elapsed: float) -> str | None:
         budget = self.budget

@@ -62,7 +62,7 @@ def next_turn(snapshot: Mapping[str, Any]) -> dict[str, Any]:
 class Progress:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.state = state_data(run.state, {})
+        self.state: dict[str, Any] = {}
         self.latest: dict[str, Any] | None = None
         self.written: dict[str, Any] | None = {}  # None: whatever the record has come to
         self._changed: list[str] = []
@@ -73,6 +73,9 @@ class Progress:
                 key += "+"
             self._parts[key] = component
         self._pristine = {key: snapshot_component(part) for key, part in self._parts.items()}
+
+    def start_from_state(self) -> None:
+        self.state = state_data(self._run.state, {})
 
     def read_state(self) -> dict[str, Any]:
         """Bring ``state`` up to date, and return what it was."""
@@ -102,7 +105,7 @@ class Progress:
         for name in self._changed:
             if name != "max_steps":  # the budget now in force decides that
                 set_field(run.state, name, progress["state"][name])
-        self.state = state_data(run.state, {})
+        self.start_from_state()
         for key, component in self._parts.items():
             saved = progress["parts"].get(key, {})
             messages = {"messages": list(progress["messages"])} if component is run.history else {}

@@ -29,7 +29,7 @@ class Dialect:
     tools_in_request: bool
 
     def compose(self, base: str | None, tools: Sequence[ToolSpec]) -> str:
-        """``base`` with the tools and the output contract, each added unless it is already there."""
+        """``base`` with the tools and the output contract, unless it already has them."""
         listing = self.protocol.describe_tools(tools) if tools else ""
         parts = [(base or "").replace(_PLACEHOLDER, listing)]
         if not self.tools_in_request and listing not in parts[0]:

@@ -19,7 +19,7 @@ from qitos.engine.divergence import (
 )
 from qitos.tracing.delta import patch, under
 from qitos.tracing.files import Event
-from qitos.tracing.trace import RecordedEffect, Trace
+from qitos.tracing.trace import INIT_SCOPE, RecordedEffect, Trace
 
 _CUT_OFF = (None, StopReason.CANCELLED_IMMEDIATE, StopReason.APPROVAL_REQUIRED)
 _RETRIED_ON_RESUME = ("model", "env", "setup")
@@ -40,11 +40,11 @@ class Replay:
         self.step_id = from_step
         self._state = trace.snapshot_at(from_step)["progress"]["state"]
         self._lock = threading.Lock()
-        own_start = max(event["seq"] for event in trace.events if event["type"] == "snapshot")
         self._waiting: dict[int | None, dict[str, RecordedEffect]] = {}
         for path, effect in trace.effects.items():
             step = effect.intent["step"]
-            if effect.intent["seq"] > own_start and (step is None or step >= from_step):
+            is_own = effect.intent["seq"] > trace.origin["seq"] or _phase(path) == INIT_SCOPE
+            if is_own and (step is None or step >= from_step):
                 self._waiting.setdefault(step, {})[path] = effect
         self.dropped = self._drop_last_failures() if resuming else []
         last_begun = max(
@@ -75,7 +75,7 @@ class Replay:
         return recorded
 
     def finish_step(self, step: int, state: dict[str, Any]) -> Event | None:
-        """Check a step's outcome. Returns its recorded end, or None if that is yet to be written."""
+        """Check a step's outcome. Returns its recorded end, or None if it has none yet."""
         self._check_all_made(None)
         self._check_all_made(step)
         end = self.trace.steps[step].end if self.is_finished(step) else None
@@ -145,12 +145,13 @@ class Replay:
         return f"{call} (in {place})" if place else call
 
     def _drop_last_failures(self) -> list[str]:
-        """Forget the failures that ended the run, such as an outage, so that they are tried again."""
+        """Forget the failures that ended the run, such as an outage, to try them again."""
         unfinished = [
             (path, waiting)
             for step, waiting in self._waiting.items()
             if step is None or step >= self.trace.step_count
             for path in waiting
+            if _phase(path) != INIT_SCOPE
         ]
         dropped = []
         for path, waiting in sorted(unfinished, key=lambda pair: -pair[1][pair[0]].intent["seq"]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,7 @@ from qitos.core.task import Task
 from qitos.core.tokens import TokenCounter, choose_counter
 from qitos.engine.actions import ToolCall
 from qitos.engine.approval import Approver, Permissions
-from qitos.engine.budget import apply_limits, first_budget
+from qitos.engine.budget import apply_limits
 from qitos.engine.conversation import Conversation
 from qitos.engine.gate import Gate, active_scope
 from qitos.engine.hooks import HookCaller, HookContext, ToolHookContext
@@ -32,7 +31,7 @@ from qitos.engine.progress import Progress, own_copy, restore_component
 from qitos.engine.prompt import choose_dialect
 from qitos.engine.replay import Replay
 from qitos.engine.start import Start
-from qitos.engine.states import CriticTrace, HandoffTrace, StepRecord
+from qitos.engine.states import CriticTrace, HandoffTrace, RuntimeBudget, StepRecord
 from qitos.engine.world import World
 from qitos.plugins import create
 
@@ -71,7 +70,7 @@ class Run:
         parent: Run | None = None,
     ) -> None:
         self.engine, self.agent, self.start, self.parent = engine, engine.agent, start, parent
-        self.checks_task = isinstance(task, Task)
+        self.checks_task = isinstance(task, Task) or not task.strip()
         self.task = task if isinstance(task, Task) else Task("task", task)
         self.state_kwargs = state_kwargs
         self.run_id = ""
@@ -90,28 +89,24 @@ class Run:
         self.permissions: Permissions = engine.permissions or (
             parent.permissions if parent else Permissions()
         )
-        self.approver: Approver | None = engine.approve or (parent and parent.approver)
+        self.approver: Approver | None = engine.approve or (parent.approver if parent else None)
         self.history_policy = engine.history_policy
 
-        self.state: Any = self.agent.init_state(self.task.objective, **state_kwargs)
-        if not isinstance(self.state, StateSchema):
-            raise ConfigError(
-                f"init_state must return a StateSchema, not {type(self.state).__name__}."
-            )
-        budget = first_budget(engine.budget, self.task, self.state, state_kwargs, start)
-        self.meter: Meter = Meter(budget, parent and parent.meter)
+        self.state: Any = StateSchema(task=self.task.objective)  # until init_state has run
+        self.meter: Meter = Meter(RuntimeBudget(), parent.meter if parent else None)
         env, workspace = engine._env_for(self.task)
-        self.world: World = World(self, env, start.workspace or workspace, parent and parent.world)
+        self.world: World = World(
+            self, env, start.workspace or workspace, parent.world if parent else None
+        )
         self.world.former_workspaces += recorded.get("former_workspaces", start.former_workspaces)
         self._build_components()
-        dialect = self.profile and choose_dialect(
-            engine.protocol, engine.parser, self.agent, self.profile
-        )
+        chosen = (engine.protocol, engine.parser, self.agent)
+        dialect = choose_dialect(*chosen, self.profile) if self.profile else None
         self.conversation = Conversation(self, dialect)
         self.progress = Progress(self)
 
         self.step_id = 0
-        self.phase = "setup"
+        self.phase = "init"
         self.record: StepRecord | None = None
         self.decision_data: dict[str, Any] = {}
         self.results: list[Any] = []
@@ -160,12 +155,6 @@ class Run:
             restore_component(self.agent.memory, self.saved_memory)
         for write in self._memory_writes:
             write()
-
-    def take_limits_before(self, step_id: int) -> None:
-        """A checkpoint may lie beyond resumes that changed the budget."""
-        for resume in self.replay.resumes if self.replay else ():
-            if resume["at"] < step_id:
-                apply_limits(self.meter.budget, self.state, resume["limits"])
 
     def take_resumes(self) -> None:
         """Apply what each resume changed, at the step where it took effect."""
@@ -297,8 +286,6 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """What a replay must know of how the run was set up."""
         return {
-            "budget": dataclasses.asdict(self.meter.budget),
-            "max_steps": self.state.max_steps,
             "model": self.profile,
             "token_counter": self.counter.name,
             "workspace": self.world.workspace,

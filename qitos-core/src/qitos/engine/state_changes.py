@@ -23,7 +23,7 @@ def state_data(state: Any, previous: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(value: Any, before: Any) -> Any:
-    if type(value) is type(before):
+    if before is not None and type(value) is type(before):
         try:
             if value == before:
                 return before
@@ -76,7 +76,8 @@ def private_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
 
 
 def set_field(state: Any, name: str, data: Any) -> None:
-    setattr(state, name, revive(field_hints(type(state)).get(name, Any), data))
+    cls: type = type(state)
+    setattr(state, name, revive(field_hints(cls).get(name, Any), data))
 
 
 def apply_changes(state: Any, changes: list[Change]) -> None:

@@ -56,6 +56,7 @@ class World:
         self.files: str | None = None
         self.observed: dict[str, Any] = {}
         self.is_terminal = False
+        self._found: dict[str, Any] = {}
         self._is_observable = False
         self._last_step: EnvStepResult | None = None
         self.is_live = False
@@ -70,9 +71,9 @@ class World:
         extras: dict[str, Any] = {}
 
         def start() -> dict[str, Any]:
-            found = self._start()
+            self.go_live()
             extras.update(self.save_files())
-            return found
+            return self._found
 
         result = gate.settle(Effect("setup", "start", start, task.id, repeatable=True), extras)
         found, self.files = result["value"], result.get("files", self.files)
@@ -121,7 +122,9 @@ class World:
     def ops_for(self, entry: RegisteredTool) -> dict[str, Any]:
         """Live only: the ops that the tool has declared, narrowed to its root."""
         env = self._env_for(entry)
-        ops = {group: env and env.get_ops(group) for group in entry.spec.required_ops}
+        ops: dict[str, Any] = {
+            group: env and env.get_ops(group) for group in entry.spec.required_ops
+        }
         if self.env and (folder := self._folder_of(entry)) != ".":
             return {g: o.within(folder) if hasattr(o, "within") else o for g, o in ops.items()}
         return ops
@@ -145,12 +148,12 @@ class World:
         if data != self.observed:
             self.observed, self._run.conversation.carried.env_is_news = data, True
 
-    def _start(self) -> dict[str, Any]:
+    def _start(self) -> None:
         if self._parent:
             self._parent.go_live()
         self._run.prepare_to_go_live()
         try:
-            found = self._start_env() | self._start_toolsets()
+            self._found = self._start_env() | self._start_toolsets()
         except QitosRuntimeError:
             raise
         except Exception as error:
@@ -158,7 +161,6 @@ class World:
         for entry in self.tools:
             self._check_ops(entry)
         self.is_live = True
-        return found
 
     def _start_env(self) -> dict[str, Any]:
         env = self.env

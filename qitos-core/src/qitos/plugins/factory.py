@@ -21,7 +21,7 @@ def create(kind: str, spec: Any, /, **offered: Any) -> Any:
     """Build the component that ``spec`` names. One that is already built is returned as it is.
 
     Options are checked against the factory's signature. Each ``offered`` value, such as the run's
-    ``llm`` or ``workspace_root``, is passed if the factory declares it and the spec does not set it.
+    ``llm`` or ``workspace_root``, is passed if the factory declares it and the spec has none.
     """
     if is_spec(spec):
         name, options = split_spec(kind, spec)
@@ -47,7 +47,8 @@ def split_spec(kind: str, spec: str | Mapping[str, Any]) -> tuple[str, dict[str,
     name = options.pop("use", None)
     if not isinstance(name, str):
         raise ConfigError(
-            f"say which {kind} to use, as in {{use: NAME, ...}}. See: qitos plugins list --kind {kind}"
+            f"say which {kind} to use, as in {{use: NAME, ...}}. "
+            f"See: qitos plugins list --kind {kind}"
         )
     return name, options
 
@@ -75,7 +76,7 @@ def options_of(kind: str, name: str) -> dict[str, Any]:
 
 def origin_of(kind: str, built: Any) -> dict[str, Any]:
     """The name, distribution and version of a built component, for the manifest."""
-    cls = type(built)
+    cls: type = type(built)
     component = getattr(built, "__dict__", {}).get(_ORIGIN) or _registered_class(kind, cls)
     origin = {"class": f"{cls.__module__}.{cls.__qualname__}"}
     if component is None:

@@ -33,6 +33,10 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "qitos-qita": {
         "trace_processor": "mlflow otel wandb",
+        "benchmark": "file humaneval",
+        "scorer": "command contains exact humaneval judge numeric regex",
+        "executor": "processes ray threads",
+        "command": "bench",
     },
 }
 

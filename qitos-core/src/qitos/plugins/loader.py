@@ -1,4 +1,4 @@
-"""Finds the installed plugins. Each is loaded and called alone, so a broken one costs only itself."""
+"""Finds the installed plugins. Each is loaded alone, so that a broken one costs only itself."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Catalog:
         disabled = {normalize(name) for name in os.environ.get(DISABLE_VARIABLE, "").split(",")}
         manager = pluggy.PluginManager("qitos")
         manager.add_hookspecs(HookSpecs)
-        for entry_point, distribution, version in self._entry_points():
+        for entry_point, distribution, version in self._entry_points(disabled):
             if disabled & {normalize(distribution), normalize(entry_point.name)}:
                 continue
             try:
@@ -52,7 +52,7 @@ class Catalog:
             except (Exception, SystemExit) as error:
                 self._report(entry_point.name, distribution, version, error)
 
-    def _entry_points(self) -> Iterator[tuple[Any, str, str]]:
+    def _entry_points(self, disabled: set[str]) -> Iterator[tuple[Any, str, str]]:
         seen = set()
         for distribution in importlib_metadata.distributions():
             try:
@@ -66,7 +66,8 @@ class Catalog:
                 entry_points = distribution.entry_points.select(group=ENTRY_POINT_GROUP)
             except Exception as error:
                 folder = os.path.basename(str(getattr(distribution, "_path", "unknown")))
-                self._report(folder, folder.partition("-")[0], "", error)
+                if normalize(name := folder.partition("-")[0]) not in disabled:
+                    self._report(folder, name, "", error)
                 continue
             if normalize(name) not in seen:  # sys.path may hold a folder twice
                 seen.add(normalize(name))

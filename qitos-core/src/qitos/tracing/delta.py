@@ -65,10 +65,10 @@ def patch(value: Any, changes: Iterable[Change]) -> Any:
     """
     holder = {"root": value}
     for verb, path, *arguments in changes:
-        *parents, key = ["root", *path]
         parent: Any = holder
-        for part in parents:
-            parent = parent[part]
+        key: Any = "root"
+        for part in path:
+            parent, key = parent[key], part
         argument = clone(arguments[-1]) if arguments else None
         if verb == "del":
             parent.pop(key, None)

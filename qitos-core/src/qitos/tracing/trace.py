@@ -14,6 +14,9 @@ from qitos.tracing.delta import patch, under
 from qitos.tracing.files import EVENTS, Event, PathLike, read_events, read_manifest
 from qitos.tracing.items import unpack
 
+INIT_SCOPE = "init"
+"""Where the effects of ``init_state`` are. They come before the run's starting snapshot."""
+
 
 @dataclass
 class RecordedEffect:
@@ -79,6 +82,8 @@ class Trace:
                 f"{self.run_dir / EVENTS}:1: the run ended before it began. Run it anew."
             )
         self.start = self.events[0]
+        self.origin = next(e for e in reversed(self.events) if e["type"] == "snapshot")
+        """The run's own starting snapshot, with its budget."""
         for event in self.events:
             try:
                 self._index(event)
@@ -129,7 +134,8 @@ class Trace:
             step = event["at"] - 1 if event["type"] == "snapshot" else event["step"]
             if step is not None and step >= step_id:
                 return
-            if event["type"] not in ("run_start", "run_resume", "run_end"):
+            is_own_start = str(event.get("path")).startswith(f"{INIT_SCOPE}/")
+            if not is_own_start and event["type"] not in ("run_start", "run_resume", "run_end"):
                 yield event
 
     def snapshot_at(self, step_id: int) -> dict[str, Any]:
