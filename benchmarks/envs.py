@@ -10,7 +10,8 @@ is ``reset()``, which includes the first observation; stopping is not timed. The
 - text web: a kept httpx client and markdownify, on a loopback page of 200 paragraphs.
 - screenshot: reading a 1 MB file and encoding it in base64.
 - desktop: Xvfb, dbus-daemon, openbox, Mousepad and tmux, then a screenshot by Pillow; ``xdotool``.
-  Ours also reads the accessibility tree. ``settle`` is 0, since it is a wait that the user chooses.
+  ``settle`` is 0, since it is a wait that the user chooses. The "+ tree" rows are the default env,
+  which also reads the accessibility tree; the bare side does not, so they charge all of that to us.
 
 Usage: python benchmarks/envs.py [--runs N] [--image IMAGE]. Without an image, one is imported
 from this machine's busybox.
@@ -26,7 +27,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -59,7 +60,7 @@ def report(env, what, bare, ours, runs):
     theirs, mine = (statistics.median(taken[1:]) for taken in times.values())
     added = mine - theirs
     met = "yes" if added < 5 or added < 0.2 * mine else "NO"
-    share = f"{added / mine:.0%}" if added > 0 else "none"
+    share = f"{added / mine:.0%}" if added > 0.1 else "none"
     print(f"| {env} | {what} | {theirs:.1f} | {mine:.1f} | {added:+.1f} | {share} | {met} |")
 
 
@@ -98,7 +99,9 @@ def host(folder, runs):
 
 def sandbox(folder, runs):
     env = SandboxEnv(folder)
-    bare = partial(call, *env.bwrap_command(), "/bin/true")
+    with closing(env):
+        env.reset()
+        bare = partial(call, *env.bwrap_command(), "/bin/true")
     compare("sandbox", env, lambda _: bare(), runs, {"command": (bare, partial(run_true, env))})
 
 
@@ -227,8 +230,9 @@ class BareDesktop:
         self.look()
 
 
-def desktop(folder, runs):
-    env, bare = DesktopEnv("xvfb", folder, apps=["mousepad"], settle=0), BareDesktop(folder)
+def desktop(folder, runs, accessibility):
+    env = DesktopEnv("xvfb", folder, apps=["mousepad"], settle=0, accessibility=accessibility)
+    bare = BareDesktop(folder)
 
     def type_and_look():
         env.perform(GuiAction("type", text="a"))
@@ -238,7 +242,7 @@ def desktop(folder, runs):
         "click": (bare.click, partial(env.perform, GuiAction("click", 640, 400))),
         "key and observation": (bare.type_and_look, type_and_look),
     }
-    compare("desktop", env, bare.start, runs, commands)
+    compare("desktop + tree" if accessibility else "desktop", env, bare.start, runs, commands)
 
 
 def main():
@@ -254,8 +258,10 @@ def main():
         if not options.image:
             undo.callback(call, "podman", "rmi", image)
         in_image = partial(container, image=image)
-        for measure in (host, sandbox, in_image, tmux, text_web, screenshot, desktop):
+        for measure in (host, sandbox, in_image, tmux, text_web, screenshot):
             measure(folder, options.runs)
+        for accessibility in (False, True):
+            desktop(folder, options.runs, accessibility)
 
 
 if __name__ == "__main__":

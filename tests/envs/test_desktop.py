@@ -163,7 +163,7 @@ def test_bad_actions_go_back_to_the_model(workspace):
         "length of text": ("type_text", {"text": "a" * 10_001}),
         "duration must be": ("wait", {"duration": 1e9}),
     }
-    env = DesktopEnv("xvfb", workspace, screen_size=(100, 50), settle=0)
+    env = DesktopEnv("xvfb", workspace, screen_size=(100, 50), settle=0, accessibility=False)
     results = run_tools("computer-use", *refusals.values(), ("hotkey", {"keys": "ctrl++"}), env=env)
     for message, result in zip(refusals, results, strict=False):
         assert message in result["error"]

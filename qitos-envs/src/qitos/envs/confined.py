@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # input, and outlives a command that kills every process it can.
 INIT_SCRIPT = """
 trap exit TERM
-echo "ready $(command -v bash || echo sh)"
+printf 'ready '; command -v bash || echo sh
 while head -n 1 >/dev/null 2>&1; [ $? -gt 128 ]; do :; done 2>/dev/null
 """
 
@@ -56,6 +56,7 @@ class ConfinedEnv(HostEnv):
         self.max_processes = max_processes
         self.read_only = tuple(read_only)
         self.shell = "sh"
+        self.trusted_path = os.devnull
         self._backend: Backend | None = None
 
     def reset(
@@ -63,6 +64,7 @@ class ConfinedEnv(HostEnv):
     ) -> EnvObservation:
         self.close()
         observation = super().reset(task, workspace)
+        self.trusted_path = _path_outside(self._root())
         try:
             self._start()
         except BaseException:
@@ -92,19 +94,13 @@ class ConfinedEnv(HostEnv):
         if not self.is_running:
             raise backend.death()
 
-    def trusted_path(self) -> str:
-        """``PATH`` for what runs outside: without folders where a command could plant a program."""
-        root, folders = self._root(), filter(os.path.isabs, os.get_exec_path())
-        trusted = (folder for folder in folders if not is_under(os.path.realpath(folder), root))
-        return os.pathsep.join(trusted) or os.devnull  # an empty PATH means the current folder
-
     def _start(self) -> None:
         raise NotImplementedError
 
     def _open(self, argv: list[str], timeout: float = START_SECONDS) -> list[str]:
         """Start the program that runs ``INIT_SCRIPT``, and return what it printed until ready."""
         host = HostProcessOps(self._root(), self.pass_env)
-        process = host.start(argv, env={"PATH": self.trusted_path()})
+        process = host.start(argv, env={"PATH": self.trusted_path})
         self._backend = Backend(self.noun, process)
         *lines, ready = self._backend.await_ready("ready ", timeout)
         self.shell = ready.removeprefix("ready ")
@@ -121,7 +117,7 @@ class ConfinedEnv(HostEnv):
         return paths
 
     def _find(self, program: str) -> str | None:
-        found = shutil.which(program, path=self.trusted_path())
+        found = shutil.which(program, path=self.trusted_path)
         return found and os.path.abspath(found)
 
 
@@ -143,6 +139,13 @@ class ConfinedProcessOps(HostProcessOps):
             if probe.returncode != 0:
                 raise EnvError(f"The {self._env.noun} has died. {probe.stderr}".strip())
         return result
+
+
+def _path_outside(root: str) -> str:
+    """``PATH`` for what runs unconfined: without folders where a command could plant a program."""
+    folders = filter(os.path.isabs, os.get_exec_path())
+    trusted = (folder for folder in folders if not is_under(os.path.realpath(folder), root))
+    return os.pathsep.join(trusted) or os.devnull  # an empty PATH means the current folder
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:

@@ -272,7 +272,7 @@ class _ContainerProcessOps(ConfinedProcessOps):
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """For the client alone, which runs helpers from its own ``PATH``."""
-        return {**super().environment({}), "PATH": self._env.trusted_path(), **secrets_in(env)}
+        return {**super().environment({}), "PATH": self._env.trusted_path, **secrets_in(env)}
 
     def spawn(
         self, argv: list[str], env: Mapping[str, str], stdin: int | IO[bytes], stderr: int

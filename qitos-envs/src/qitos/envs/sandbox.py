@@ -102,7 +102,7 @@ class SandboxEnv(ConfinedEnv):
         return self._entry
 
     def bwrap_command(self) -> list[str]:
-        """``bwrap`` and the options that build this sandbox."""
+        """``bwrap`` and the options that built this sandbox at its last reset."""
         bwrap = self._require("bwrap", "bubblewrap")
         # With any other uid, bwrap nests a second user namespace that nsenter cannot work from.
         argv = [bwrap, "--unshare-all", "--unshare-user", "--uid", "0", "--gid", "0"]
@@ -149,9 +149,8 @@ class SandboxEnv(ConfinedEnv):
                 f'The workspace "{root}" holds the home folder, which a sandbox must hide. '
                 "Use a folder of its own as the workspace."
             )
-        settings = [path for name in _SETTINGS.split() for path in glob.glob(f"/etc/{name}")]
         python = [p for p in _python_folders() if not is_under(home, p)]
-        shown = [*_SYSTEM, *settings, *python, *self._shared_paths()]
+        shown = [*_SYSTEM, *_settings_files(), *python, *self._shared_paths()]
         mounts = {path: ["--ro-bind-try", path, path] for path in shown}
         mounts |= {p: ["--symlink", os.readlink(p), p] for p in _SYSTEM if os.path.islink(p)}
         # Empty and read-only, so that a write just outside the workspace fails and is not lost.
@@ -228,6 +227,11 @@ def _system_program(name: str) -> str:
         if os.path.exists(path):
             return path
     raise _missing(name, "util-linux")
+
+
+@functools.cache
+def _settings_files() -> list[str]:
+    return [path for name in _SETTINGS.split() for path in glob.glob(f"/etc/{name}")]
 
 
 def _python_folders() -> set[str]:

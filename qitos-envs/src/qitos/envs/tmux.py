@@ -56,22 +56,25 @@ set -g allow-rename on
 set -g automatic-rename off
 """
 _PANE = """
-echo $$ >"$0/session"
+echo $$ $PPID >"$0/ids"
 trap : INT QUIT
 while [ -d "$0" ]; do
     bash --noprofile --rcfile "$0/bashrc" -i
     echo "[The shell has exited. This is a new one.]"
 done
 """
-# The client ends with its input. Jobs that ignore the hang-up are then found by their session.
+# The client ends with its input. The server is then killed by its id, since a frozen one takes no
+# command, and jobs that ignore the hang-up are found by their session.
 _KEEPER = """
 folder=$(mktemp -d /tmp/qitos-tmux-XXXXXX) || exit
 clean() {
-    tmux -S "$folder/socket" kill-server
-    read -r session <"$folder/session"
-    rm -rf "$folder"
-    [ -z "$session" ] ||
+    if read -r session server <"$folder/ids"; then
+        kill -9 "$server" "$session"
         kill -9 $(grep -lE "\\) . [0-9]+ [0-9]+ $session " /proc/[0-9]*/stat | cut -d/ -f3)
+    else
+        tmux -S "$folder/socket" kill-server
+    fi
+    rm -rf "$folder"
 }
 trap 'clean >/dev/null 2>&1' EXIT
 trap exit HUP INT TERM PIPE
@@ -80,8 +83,10 @@ printf %s "$1" >"$folder/bashrc"
 printf %s "$2" >"$folder/config"
 echo "$folder/socket"
 unset TMUX
+exec 3<&0
 tmux -u -S "$folder/socket" -f "$folder/config" -C \\
-    new-session -f no-output -s "$0" -x "$4" -y "$5" sh -c "$3" "$folder"
+    new-session -f no-output -s "$0" -x "$4" -y "$5" sh -c "$3" "$folder" <&3 3<&- &
+wait
 """
 
 

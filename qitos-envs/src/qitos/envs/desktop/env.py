@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from qitos._lazy import install_command
@@ -48,6 +48,7 @@ class DesktopEnv(Env, GuiOps):
         screen_size: The width and height of a private screen.
         max_screenshot_size: A larger screen is scaled down to fit, with all its coordinates.
         settle: For how many seconds the screen must be still before it is observed.
+        accessibility: Whether to read the accessibility tree. Without it the list is empty.
     """
 
     lost_on_resume = (
@@ -64,6 +65,7 @@ class DesktopEnv(Env, GuiOps):
         screen_size: tuple[int, int] = (1280, 800),
         max_screenshot_size: tuple[int, int] | None = (1280, 800),
         settle: float = 0.3,
+        accessibility: bool = True,
     ) -> None:
         if not all(16 <= side <= 8192 for side in (*screen_size, *(max_screenshot_size or ()))):
             raise ConfigError("Each side of a screen or screenshot is from 16 to 8192 pixels.")
@@ -76,6 +78,7 @@ class DesktopEnv(Env, GuiOps):
         self._settings = {
             "display": display,
             "apps": [apps] if isinstance(apps, str) else list(apps),
+            "accessibility": accessibility,
             "screen_size": screen_size,
             "max_screenshot_size": max_screenshot_size,
         }
@@ -90,8 +93,7 @@ class DesktopEnv(Env, GuiOps):
         self.close()
         try:
             self._start_provider(task, workspace)
-            self._start_driver(self.inside.get_ops("process"))
-            self.terminal.start(self.get_ops("process"))
+            self._start_desktop(self.inside.get_ops("process"))
             return self.observe()
         except BaseException:
             self.close()
@@ -117,7 +119,7 @@ class DesktopEnv(Env, GuiOps):
 
     def get_ops(self, group: str) -> Any:
         if group == "process":
-            return _OnDesktop(self.inside.get_ops(group), self)
+            return _OnDesktop(self.inside.get_ops(group), lambda: self.variables)
         return {"gui": self, "terminal": self.terminal}.get(group) or self.inside.get_ops(group)
 
     @property
@@ -148,14 +150,17 @@ class DesktopEnv(Env, GuiOps):
             raise EnvError(f"The desktop's image is missing. Build it with: {build}") from error
         self.workspace_root = self.inside.workspace_root
 
-    def _start_driver(self, ops: ProcessOps) -> None:
+    def _start_desktop(self, ops: ProcessOps) -> None:
         in_container = isinstance(self.inside, ContainerEnv)
         python = "python3" if in_container else sys.executable
         private = self._settings["display"] is None
         try:
-            argv = [python, "-B", "-c", _RUN_DRIVER, json.dumps(self._settings)]
+            argv = [python, "-c", _RUN_DRIVER, json.dumps(self._settings)]
             self._backend = Backend("desktop", ops.start(argv, env={"LC_ALL": "C.UTF-8"}))
-            ready = self._backend.await_ready("ready ", _START_SECONDS)[-1]
+            said = self._backend.await_ready("variables ", _START_SECONDS)[-1]
+            self._variables = json.loads(said.removeprefix("variables "))
+            self.terminal.start(_OnDesktop(ops, lambda: self._variables))  # while the apps open
+            self._backend.await_ready("ready", _START_SECONDS)
         except EnvError as error:
             programs = _PROGRAMS if private else {"xdotool": "xdotool"}
             require_programs(ops, "desktop", {**programs, python: "python3"})
@@ -164,7 +169,6 @@ class DesktopEnv(Env, GuiOps):
             extra = install_command("qitos-envs", "desktop")
             remedy = "apt install python3-pil python3-jeepney" if in_container else extra
             raise EnvError(f"{error}. Install it with: {remedy}") from None
-        self._variables = json.loads(ready.removeprefix("ready "))
 
     def _request(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
         with self._lock:
@@ -201,11 +205,11 @@ def _build_provider(provider: str | Mapping[str, Any], root: str) -> tuple[Env, 
 class _OnDesktop(ProcessOps):
     """Process ops whose commands open their windows on the env's display, not the user's."""
 
-    def __init__(self, ops: ProcessOps, desktop: DesktopEnv) -> None:
-        self._ops, self._desktop = ops, desktop
+    def __init__(self, ops: ProcessOps, variables: Callable[[], Mapping[str, str]]) -> None:
+        self._ops, self._variables = ops, variables
 
     def within(self, directory: str) -> Self:
-        return type(self)(self._ops.within(directory), self._desktop)
+        return type(self)(self._ops.within(directory), self._variables)
 
     @property
     def directory(self) -> str:
@@ -218,4 +222,4 @@ class _OnDesktop(ProcessOps):
         return self._ops.start(command, **self._with_display(options))
 
     def _with_display(self, options: dict[str, Any]) -> dict[str, Any]:
-        return {**options, "env": {**self._desktop.variables, **(options.get("env") or {})}}
+        return {**options, "env": {**self._variables(), **(options.get("env") or {})}}

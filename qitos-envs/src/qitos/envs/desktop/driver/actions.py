@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-import subprocess
 import time
 from collections.abc import Iterable
 from typing import Any
 
-from . import DesktopError, RefusedError
+from . import RefusedError
 from .keymap import Keymap
 from .screen import Screen
-from .xlib import Display
+from .xlib import Display, xdotool
 
 _BUTTONS = {"left": "1", "middle": "2", "right": "3"}
 _WHEEL = {"dy": ("4", "5"), "dx": ("7", "6")}  # the buttons for positive and negative
@@ -104,13 +103,3 @@ def _drag(button: str, end: tuple[int, int]) -> None:
         point = (a + (b - a) * step // _DRAG_STEPS for a, b in zip(start, end, strict=True))
         path += ["sleep", 0.02, "mousemove", *point]
     xdotool("mousedown", button, *path, "sleep", 0.02, "mouseup", button)
-
-
-def xdotool(*words: object, check: bool = True) -> str:
-    if not words:
-        return ""
-    argv = ["xdotool", *map(str, words)]
-    done = subprocess.run(argv, input="", capture_output=True, text=True, check=False)
-    if check and done.returncode != 0:
-        raise DesktopError(f"xdotool failed: {done.stderr.strip()[-300:]}")
-    return done.stdout

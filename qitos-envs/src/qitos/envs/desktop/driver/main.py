@@ -67,17 +67,18 @@ def _serve(settings: dict[str, Any], cleanup: ExitStack) -> None:
         raise DesktopError("xdotool is missing.")
     session, display = Session(), settings["display"]
     cleanup.callback(session.close)
-    with ThreadPoolExecutor(1) as pool:  # Pillow and jeepney load while the servers start
+    with ThreadPoolExecutor(1) as pool:  # Pillow and jeepney load while the programs start
         loading = pool.submit(_import_desktop)
         size = settings["screen_size"]
         variables = {"DISPLAY": display} if display else session.start_private(*size)
-    os.environ.update(variables)
-    desktop = loading.result()(settings["max_screenshot_size"])
+        os.environ.update(variables)
+        print("variables", json.dumps(variables), flush=True)
+        for command in settings["apps"]:
+            session.launch(command)
+    desktop = loading.result()(settings["max_screenshot_size"], settings["accessibility"])
     if display:
         cleanup.callback(desktop.actions.keymap.release)
-    for command in settings["apps"]:
-        session.launch(command, desktop.windows)
-    print("ready", json.dumps(variables), flush=True)
+    print("ready", flush=True)
     while (line := sys.stdin.readline()).strip():
         request = json.loads(line)
         session.check()

@@ -10,11 +10,12 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from . import DesktopError
+from .xlib import xdotool
 
 _START_SECONDS = 30
 _STOP_SECONDS = 2
@@ -63,16 +64,16 @@ class Session:
             raise DesktopError(f"openbox did not start: {self._log()}")
         return variables
 
-    def launch(self, command: str, windows: Callable[[], set[str]]) -> None:
-        """Start an application and wait until ``windows()`` shows a new one."""
-        before = windows()
+    def launch(self, command: str) -> None:
+        """Start an application and wait for its window."""
+        before = _windows()
         with tempfile.TemporaryFile() as log:
             app = subprocess.Popen(
                 command, shell=True, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
             self._apps.append(app)
             deadline = time.monotonic() + _START_SECONDS
-            while not windows() - before:
+            while not _windows() - before:
                 if app.poll() or time.monotonic() > deadline:
                     log.seek(0)
                     said = log.read(500).decode(errors="replace").strip()
@@ -123,6 +124,10 @@ class Session:
     def _log(self) -> str:
         assert self._folder is not None
         return (self._folder / "log").read_text(errors="replace")[-500:].strip()
+
+
+def _windows() -> set[str]:
+    return set(xdotool("search", "--onlyvisible", "--name", ".", check=False).split())
 
 
 def _private_home(folder: Path) -> dict[str, str]:

@@ -1,13 +1,24 @@
-"""The few X requests that xdotool does not offer."""
+"""Talking to the X server: through xdotool, and directly for the little that it lacks."""
 
 from __future__ import annotations
 
 import ctypes
+import subprocess
 from ctypes import byref, c_char_p, c_int, c_uint, c_ulong, c_void_p
 
 from . import DesktopError
 
 KeyTable = tuple[object, int]  # keysyms, and how many of them belong to each key
+
+
+def xdotool(*words: object, check: bool = True) -> str:
+    if not words:
+        return ""
+    argv = ["xdotool", *map(str, words)]
+    done = subprocess.run(argv, input="", capture_output=True, text=True, check=False)
+    if check and done.returncode != 0:
+        raise DesktopError(f"xdotool failed: {done.stderr.strip()[-300:]}")
+    return done.stdout
 
 
 class Display:
