@@ -7,7 +7,7 @@ import pytest
 import qitos
 from qitos import Decision, ToolRegistry, tool
 from qitos.core.errors import ToolError
-from qitos.kit import CodingToolSet
+from qitos.kit import CodingToolSet, ReActAgent
 from qitos.kit.tool import InMemoryToolLibrary, ThinkingToolSet, ToolArtifact, math_tools
 from qitos.kit.tool.cybench import SubmitAnswer
 from qitos.kit.toolset import advanced_coding_tools, coding_tools, thinking_tools
@@ -74,6 +74,7 @@ def test_plan_mode_blocks_every_tool_that_could_write(root):
         ("run_command", {"command": "touch b"}),
         ("background_start", {"command": "touch c"}),
         ("task_create", {"subject": "x"}),
+        ("agent_spawn", {"task": "x"}),
         ("deploy", {}),
     ]
     entered, *refusals, listing, todos, left, written = run_tools(
@@ -126,6 +127,20 @@ def test_tool_search_ranks_the_whole_registry(root):
     *found, nothing = run_tools([coding_tools(root), math_tools()], *calls)
     assert [result["results"][0]["name"] for result in found] == list(wanted.values())
     assert nothing["results"] == []
+
+
+def test_a_spawned_agent_works_in_the_same_workspace(root):
+    replies = [
+        'Action: agent_spawn(task="Write a.txt.")',
+        'Action: write_file(path="a.txt", content="from the child")',
+        "Final Answer: written",
+        'Action: read_file(path="a.txt")',
+        "Final Answer: done",
+    ]
+    agent = ReActAgent(toolset=[advanced_coding_tools(root)], llm=lambda _, **kw: replies.pop(0))
+    spawned, read, _ = agent.run("Delegate.", return_state=True, trace=False).records
+    assert "written" in spawned.action_results[0].values()
+    assert read.action_results[0]["content"] == "from the child"
 
 
 QUESTIONS = {"questions": [{"question": "Which?", "options": ["a", {"label": "b"}]}]}

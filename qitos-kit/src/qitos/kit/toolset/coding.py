@@ -122,7 +122,9 @@ class AdvancedCodingToolSet(CodingToolSet, BackgroundToolSet):
         self.ask = ask
 
     def tools(self) -> list[Any]:
-        return [*super().tools(), AskToolSet(self.ask).ask_user_choice]
+        from qitos.kit.tool.spawn import agent_spawn  # it imports the whole engine
+
+        return [*super().tools(), agent_spawn, AskToolSet(self.ask).ask_user_choice]
 
 
 def coding_tools(
