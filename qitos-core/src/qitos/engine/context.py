@@ -31,6 +31,7 @@ _SMALLEST_ROOM = 128
 _DEFAULT_RESERVE = 1024
 _MAX_SCALE = 6.0
 _SCALE_MARGIN = 1.05
+_TEMPLATE_TOKENS = 250
 
 
 class ContextWindow:
@@ -102,7 +103,11 @@ class ContextWindow:
         """Never below 1, since some servers leave cached or truncated tokens out of their count."""
         if not reported:
             return
-        ratio = reported / max(self._fixed_tokens + self._history_tokens, 1)
+        counted = max(self._fixed_tokens + self._history_tokens, 1)
+        is_small = 4 * counted < (self._room() or math.inf)
+        if is_small and 0 < reported - counted <= _TEMPLATE_TOKENS:
+            return  # what a chat template adds to any request would pass for a large ratio
+        ratio = reported / counted
         wanted = min(math.ceil(ratio * _SCALE_MARGIN * 20) / 20, _MAX_SCALE) if ratio > 1 else 1.0
         if ratio > self._scale or wanted < 0.85 * self._scale:  # small changes would move the cut
             self.learned["scale"] = wanted

@@ -33,6 +33,7 @@ class MarkdownFileMemory(Memory):
         self.path = Path(path).expanduser().absolute()
         self.max_in_memory = max_in_memory
         self._lock = threading.RLock()
+        self._dropped = 0
         self._start_over()
 
     def append(self, item: MemoryRecord) -> None:
@@ -72,7 +73,7 @@ class MarkdownFileMemory(Memory):
     def _start_over(self) -> None:
         self._records: deque[MemoryRecord] = deque(maxlen=self.max_in_memory)
         self._reader = RecordReader(self.path.name)
-        self._offset = self._dropped = 0
+        self._offset = 0
         self._landmark = self._unfinished_line = b""
         self._seen = (0, 0, 0)
 

@@ -106,7 +106,12 @@ class DynamicTreeSearch(GreedySearch):
         check_counts(0, max_frontier=max_frontier)
         self.max_frontier, self.exploration_bonus = max_frontier, exploration_bonus
         self.keep_fields = tuple(keep_fields)
-        self.restore({})
+        self._frontier: dict[str, str] = {}
+        self._visits: dict[str, int] = {}
+        self._expansions = 0
+        # What expand has found, kept until select: the live state, and each candidate by its id.
+        self._state: Any = None
+        self._offered: dict[int, _Node] = {}
 
     def expand(self, state: Any, obs: Any, seed_decision: Decision[Any]) -> Candidates:
         is_branch = seed_decision.mode == "branch"
@@ -163,13 +168,10 @@ class DynamicTreeSearch(GreedySearch):
         return {"frontier": dict(self._frontier), "visits": visits, "expansions": self._expansions}
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        self._frontier: dict[str, str] = dict(snapshot.get("frontier", {}))
+        self._frontier = dict(snapshot.get("frontier", {}))
         pairs = (entry.split() for entry in snapshot.get("visits", ()))
-        self._visits: dict[str, int] = {key: int(count) for key, count in pairs}
-        self._expansions: int = snapshot.get("expansions", 0)
-        # What expand has found, kept until select: the live state, and each candidate by its id.
-        self._state: Any = None
-        self._offered: dict[int, _Node] = {}
+        self._visits = {key: int(count) for key, count in pairs}
+        self._expansions = snapshot.get("expansions", 0)
 
     def _waiting(self) -> list[_Node]:
         """The frontier in the order that breaks ties: the latest branch first."""
