@@ -29,7 +29,9 @@ def own_outage(run_dir: Path) -> str | None:
 def child_outage(run_dir: Path) -> str | None:
     """An outage in an agent that this run started, which the run saw only as a failed call."""
     for manifest in sorted(run_dir.glob(f"{CHILDREN}/*/{MANIFEST}")):
-        if outage := own_outage(manifest.parent) or child_outage(manifest.parent):
+        child = manifest.parent
+        has_failed = read_manifest(child)["status"] == "failed"
+        if outage := (has_failed and own_outage(child)) or child_outage(child):
             return outage
     return None
 

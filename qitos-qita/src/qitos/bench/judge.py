@@ -27,12 +27,13 @@ class JudgeScorer(Scorer):
     """A model compares the answer with the expected one, or with a rubric.
 
     Args:
-        model: The judge. Defaults to the model that the environment names, never to an arm's.
+        model: The judge, as a model spec. It is the same for every arm.
         rubric: What makes an answer correct. With it, tasks need no expected answer.
     """
 
-    def __init__(self, model: Any = "auto", rubric: str | None = None) -> None:
-        self.model: Model = create("model", model)
+    def __init__(self, model: Any, rubric: str | None = None) -> None:
+        spec = {"use": "auto", **model} if isinstance(model, dict) else model  # as in a config
+        self.model: Model = create("model", spec)
         self.rubric = rubric
 
     def check(self, sample: Sample) -> None:

@@ -16,6 +16,8 @@ NO_ANSWER = Score(False, "There is no answer.")
 _GROUPED = r"\d{1,3}(?:,\d{3})+(?!\d)"
 _UNSIGNED = rf"(?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{{1,3}}(?!\d))?"
 _NUMBER = re.compile(rf"(?:(?<![\d)a-zA-Z])-[$€£]?)?(?:\d+/0*[1-9]\d*(?![.\d]\d)|{_UNSIGNED})")
+# 1,234 and 1.200 may be thousands, and so may any 1.234 in a file that also has a 3,5.
+_NEEDS_MARK = re.compile(r"-?(\d[\d.]*,\d+|[1-9]\d{0,2}\.\d\d0)")
 _ROUNDING = Fraction(1, 10**9)
 _MAX_DIGITS = 1000
 
@@ -124,7 +126,7 @@ class NumericScorer(_TextScorer):
     Args:
         tolerance: The largest absolute difference that is still right.
         pick: Which of the answer's numbers counts.
-        decimal: The decimal mark of the expected answers, needed for one like 1,234.
+        decimal: The decimal mark of the expected answers, needed for ones like 1,234 and 3,5.
     """
 
     def __init__(
@@ -156,13 +158,12 @@ class NumericScorer(_TextScorer):
         written = as_text(expected)
         text = re.sub(r"(?<=\d)[\s'’](?=\d{3})|^\+|[$€£%]", "", written).strip()
         text = text.replace("\u2212", "-")
-        if self.decimal is None and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        if isinstance(expected, str) and self.decimal is None and _NEEDS_MARK.fullmatch(text):
             raise ValueError(
-                f'the expected answer "{written}" can be read in two ways. '
+                f'the expected answer "{written}" depends on the decimal mark. '
                 'Give the scorer decimal: "." or decimal: ","'
             )
-        ends_in_decimals = re.fullmatch(r"-?(\d+|\d{1,3}(\.\d{3})+),\d+", text)
-        if isinstance(expected, str) and (self.decimal or (ends_in_decimals and ",")) == ",":
+        if isinstance(expected, str) and self.decimal == ",":
             text = re.sub(r"\.(?=\d{3}(?!\d))", "", text).replace(",", ".")
         if len(text) > _MAX_DIGITS or not _NUMBER.fullmatch(text):
             raise ValueError(f'the expected answer "{shorten(written, 80)}" is not a number')

@@ -11,9 +11,11 @@ from qitos.bench.contracts import Sample
 from qitos.bench.experiment import Experiment
 from qitos.bench.trial import Job
 from qitos.config import Config
+from qitos.config.variables import expand
 from qitos.core.errors import ConfigError
 from qitos.core.spec import ExperimentSpec, RunSpec
-from qitos.plugins.factory import accepts, is_spec, split_spec
+from qitos.plugins import catalog
+from qitos.plugins.factory import accepts, is_spec
 
 _RATE = "requests_per_minute"
 
@@ -47,8 +49,8 @@ class Plan:
                     f"{config.source}: max_total_cost needs the model's prices. "
                     "Give it input_price and output_price."
                 )
-            if self._rate and self._config(arm, 0).data == config.data:
-                raise ConfigError(f"{config.source}: its model cannot keep to {_RATE}.")
+            if self._rate and _RATE not in self._config(arm, 0).data["model"]:
+                raise ConfigError(f"{config.source}: its model has no {_RATE} option.")
             models[arm] = profile and profile.name
         return models
 
@@ -92,9 +94,8 @@ class Plan:
         }
 
     def _limited_model(self, spec: Any) -> Any:
-        name, options = split_spec(
-            "model", spec if isinstance(spec, str) else {"use": "auto", **spec}
-        )
-        if name != "auto" and "${" not in name and not accepts("model", name, _RATE):
-            return spec
-        return {"use": name, **options, _RATE: self._rate}
+        if isinstance(spec, str) and spec not in catalog()["model"]:
+            return spec  # a name on some server, such as an embedder's
+        options = {"use": spec} if isinstance(spec, str) else {"use": "auto", **spec}
+        name = expand(options["use"], "model", strict=False)
+        return {**options, _RATE: self._rate} if accepts("model", name, _RATE) else spec

@@ -129,7 +129,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
         )
     required = {"arms": dict, "epochs": int, "planned_tasks": int, "scorer": str | dict}
     for key, kind in required.items():
-        if not isinstance(record.get(key), kind):  # type: ignore[arg-type]
+        if not isinstance(record.get(key), kind):
             raise TraceError(f'{path}: damaged: "{key}" is missing or of the wrong type.')
     return record
 
@@ -242,7 +242,7 @@ def _number(fields: Row, name: str) -> float | None:
     if value in (None, ""):
         return None
     try:
-        number = float(value)  # type: ignore[arg-type]
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f'"{name}" must be a number, not {shorten(repr(value), 60)}.') from None
     if not math.isfinite(number):  # how data frames write a missing value

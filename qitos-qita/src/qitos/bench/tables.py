@@ -94,7 +94,8 @@ def _items_of(document: Any) -> list[Any] | None:
     if isinstance(document, dict):
         keys = [key for key in document if column_key(key) in ("tasks", "data", "samples")]
         document = document[keys[0]] if len(keys) == 1 else None
-        return document if document and isinstance(document, list) else None
+        is_tasks = isinstance(document, list) and any(isinstance(item, dict) for item in document)
+        return document if is_tasks else None
     return document if isinstance(document, list) else None
 
 

@@ -65,7 +65,9 @@ class TaskFile(Benchmark):
             objective = self._fill(row, where) if self.template else as_text(values["objective"])
             files = values.get("files") or {}
             if isinstance(files, str):
-                files = folders[files] = folders.get(files) or self._read_files(files, where)
+                if files not in folders:
+                    folders[files] = self._read_files(files, where)
+                files = folders[files]
             elif not (isinstance(files, dict) and all(isinstance(t, str) for t in files.values())):
                 raise ConfigError(f"{where}: files is a path, or an object of names and texts.")
             task = Task(as_text(values.get("id", number)).strip(), objective)
