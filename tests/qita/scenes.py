@@ -151,7 +151,9 @@ class Manager(AgentModule):
     def decide(self, state, observation):
         if state.current_step == 2:
             return Decision.final("Both parts are done.")
-        replies = scripted("Action: add(a=2, b=3)", "Final Answer: 5")
+        replies = scripted(
+            "Action: add(a=2, b=3)", f"Final Answer: 5 for {self.name} {state.current_step}"
+        )
         is_leaf = self.depth == 0 or state.current_step
         child = ReActAgent(llm=replies, toolset=["math"]) if is_leaf else Manager("planner", 0)
         child.run(f"Part {state.current_step + 1} of: {state.task}")

@@ -15,7 +15,7 @@ def chat_rows(run: RunDir) -> list[Json]:
     exactly what the model saw. A compaction or a changed prompt begins another row, in which the
     replies that are only context have ``weight: 0``.
     """
-    calls = [c for step in run.sound_steps() for c in step.model_calls if c.phase == "decide"]
+    calls = [step.asked for step in run.sound_steps() if step.mode and step.asked]
     with damage_named(run.path):
         pool = run.source.pool()
         conversations: list[tuple[int, ModelCall]] = []  # the size of its first request; its last

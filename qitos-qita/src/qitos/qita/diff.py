@@ -72,6 +72,10 @@ def _setup(run: RunDir) -> Json:
         meta = (run.manifest.get("summary") or {}).get("run_meta") or {}
         kept = {key: meta[key] for key in ("env", "context", "harness") if key in meta}
         return setup | {"task": {"objective": run.row["task"]}, "settings": kept}
+    setup["components"] = {
+        kind: [" ".join(filter(None, map(c.get, ("name", "version", "class")))) for c in origins]
+        for kind, origins in setup.get("components", {}).items()
+    }
     settings = _without(start.get("settings", {}), *_RECORDED_ELSEWHERE, *_PLACES)
     return setup | {"settings": settings, "state_kwargs": start.get("state_kwargs", {})}
 
@@ -97,8 +101,7 @@ def _tool_differences(a: dict[str, Json], b: dict[str, Json]) -> Json:
 def _opening_prompt(run: RunDir) -> Json:
     """An agent built in Python has no config, so its prompt shows only in what it sent."""
     first = int(run.source.start().get("first_step", 0))
-    calls = [call for step in run.source.steps(first, first + 1) for call in step.model_calls]
-    call = next((call for call in calls if call.phase == "decide"), None)
+    call = next((step.asked for step in run.source.steps(first, first + 1)), None)
     if call is None:
         return {}
     pool = run.source.pool(first + 1)

@@ -113,7 +113,7 @@ class Index:
 
     def _scan(self) -> bool:
         started, has_changed = time.monotonic(), False
-        folders = list(walk(self.root))
+        folders = walk(self.root)
         runs = {self.id_of(folder): folder for folder, is_run in folders if is_run}
         self.experiments = [
             self.id_of(f) for f, is_run in folders if not is_run and is_experiment(f)

@@ -21,22 +21,25 @@ _NEVER_RUNS = ("workspaces", "node_modules", "__pycache__")
 
 
 def is_run(folder: PathLike) -> bool:
-    return os.path.lexists(f"{folder}/{EVENTS}") or os.path.lexists(f"{folder}/{MANIFEST}")
+    return os.path.isfile(f"{folder}/{EVENTS}") or os.path.isfile(f"{folder}/{MANIFEST}")
 
 
-def walk(folder: str, depth: int = 0) -> Iterator[tuple[str, bool]]:
+def walk(folder: str, depth: int = 0) -> list[tuple[str, bool]]:
     """Each folder from this one down, and whether it is a run. Links are not followed."""
-    found = is_run(folder)
-    yield folder, found
-    if found or depth == _MAX_DEPTH:
-        return
+    if os.path.isfile(f"{folder}/{EVENTS}"):
+        return [(folder, True)]
+    names = _subfolders(folder) if depth < _MAX_DEPTH else []
+    below = [found for name in names for found in walk(f"{folder}/{name}", depth + 1)]
+    # A lone manifest is what is left of a run, unless there are runs below: other tools write them.
+    return [(folder, is_run(folder) and not any(has_run for _, has_run in below)), *below]
+
+
+def _subfolders(folder: str) -> list[str]:
     try:
-        names = [e.name for e in os.scandir(folder) if e.is_dir(follow_symlinks=False)]
+        names = [entry.name for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]
     except (PermissionError, FileNotFoundError, NotADirectoryError):
-        return  # somebody else's folder, or one that has just been removed
-    for name in sorted(names):
-        if not name.startswith(".") and name not in _NEVER_RUNS:
-            yield from walk(f"{folder}/{name}", depth + 1)
+        return []  # somebody else's folder, or one that has just been removed
+    return sorted(name for name in names if name[0] != "." and name not in _NEVER_RUNS)
 
 
 def find_runs(paths: Iterable[PathLike]) -> Iterator[RunDir]:

@@ -75,7 +75,7 @@ class JournalSource:
                 point.mark = kind
             elif kind == "critic" and data.get("action") != "continue":
                 point.mark = point.mark or "retry"
-            elif "error" in event or is_error(event.get("value")) or (kind == "decision" and "parser_error" in data["meta"]):
+            elif _went_wrong(event):
                 point.mark = "error"
             elif kind == "result" and "/decide/model." in event["path"]:
                 point.tokens = event.get("usage", {}).get("prompt_tokens")
@@ -107,6 +107,14 @@ class JournalSource:
     def _read(self, end: int | None, types: Container[str]) -> Iterator[Json]:
         """Damage is left out here, since the transcript tells of it."""
         return (e for e in self._journal.events(0, end, types) if e["type"] != DAMAGE)
+
+
+def _went_wrong(event: Json) -> bool:
+    if event["type"] == "decision":
+        return "parser_error" in event["data"]["meta"]
+    value = event.get("value")
+    exit_code = isinstance(value, dict) and value.get("returncode")
+    return "error" in event or is_error(value) or bool(exit_code)
 
 
 def _describe_change(state: Any, change: Change) -> Json:

@@ -83,6 +83,11 @@ class Step:
     context_tokens: int | None = None
     changes_state: bool = False
 
+    @property
+    def asked(self) -> ModelCall | None:
+        """The call that the decision came from. One before it may have summarised the history."""
+        return next((call for call in reversed(self.model_calls) if call.phase == "decide"), None)
+
     def decide(self, decision: Json) -> None:
         meta = decision.get("meta") or {}
         self.mode, self.answer = decision["mode"], decision.get("final_answer")

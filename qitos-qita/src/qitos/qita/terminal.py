@@ -12,7 +12,7 @@ from rich.text import Text
 from qitos.core.data import as_text, printable, shorten
 from qitos.qita.reading import Json
 
-_CELL_CHARS = 600
+_CELL_CHARS, _DIFF_LINES = 600, 12
 _LINE_STYLES = {"-": "red", "+": "green"}
 
 
@@ -33,8 +33,8 @@ def _parts(diff: Json) -> Iterator[RenderableType]:
             table.add_row(Text(key), _cell(sides["a"]), _cell(sides["b"]), style=style)
     yield from ("", table)
     tools = diff["tools"]
-    changed = [{"key": name, "a": "present"} for name in tools["only_a"]]
-    changed += [{"key": name, "b": "present"} for name in tools["only_b"]] + tools["changed"]
+    only = {side: ", ".join(tools[f"only_{side}"]) for side in "ab" if tools[f"only_{side}"]}
+    changed = [{"key": "(only here)", **only}] * bool(only) + tools["changed"]
     changed += [{"key": "(order)", "b": "different"}] if tools["reordered"] else []
     yield from _differences("Config", diff["config"])
     yield from _differences("Tools", changed)
@@ -66,8 +66,11 @@ def _differences(title: str, found: list[Json]) -> Iterator[RenderableType]:
     for item in found:
         if "lines" in item:
             yield Text(printable(f"\n{title}: {item['key']} (- A, + B)"), "bold")
-            changed = (line for line in item["lines"] if line[0] != " ")
-            yield from (Text(printable(line), _LINE_STYLES[line[0]]) for line in changed)
+            changed = [line for line in item["lines"] if line[0] != " "]
+            for line in changed[:_DIFF_LINES]:
+                yield Text(printable(line), _LINE_STYLES[line[0]])
+            if len(changed) > _DIFF_LINES:
+                yield Text(f"... and {len(changed) - _DIFF_LINES} more lines: see --json", "dim")
 
 
 def _parting(divergence: Json | None) -> RenderableType:
@@ -89,6 +92,6 @@ def _step_cells(step: Json | None) -> Json:
         "result": "\n".join(call["error"] or as_text(call["result"]) for call in step["calls"]),
         "answer": step["answer"],
         "parser": step["parser_error"],
-        "critic": "\n".join(f"{c.get('action')}: {c.get('reason')}" for c in step["critics"]),
+        "critic": "\n".join(f"{c.get('action')} {c.get('reason', '')}" for c in step["critics"]),
     }
     return {label: value for label, value in cells.items() if value not in (None, "")}

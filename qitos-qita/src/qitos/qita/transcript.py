@@ -15,6 +15,7 @@ from qitos.tracing.delta import Change, under
 from qitos.tracing.files import CHILDREN, EVENTS, Event
 
 _ACTION = re.compile(r"\d+/act\.(\d+)/tool\.0")
+_BRIEF_CHARS = 300
 _QUIET = ("run_start", "run_end", "options", "compaction_start")
 _WARNINGS = ("warning", "recover", "model_retry", "protocol_fallback", "compaction_warning")
 
@@ -140,12 +141,14 @@ def _describe(kind: str, data: Json) -> tuple[str, str, str, Any]:
         text = f"{data['tokens_before']:,} → {data['tokens_after']:,} tokens"
         text += f", {data['dropped']} messages dropped" if data.get("dropped") else ""
         text += f" ({data['stage']})" if data.get("stage") else ""
-        return label, text, "info", data.get("summary")
-    brief = {key: value for key, value in data.items() if len(as_text(value)) <= 300}
+        gone = "\n".join(f"{m['role']}: {m['text']}" for m in data.get("messages") or ())
+        detail = {"summary": data.get("summary"), "error": data.get("error"), "what went": gone}
+        return label, text, "info", {key: value for key, value in detail.items() if value} or None
+    brief = {key: value for key, value in data.items() if len(as_text(value)) <= _BRIEF_CHARS}
     text = ", ".join(
         as_text(value) if key == "message" else f"{key}: {as_text(value)}"
         for key, value in brief.items()
         if value not in (None, [], {})
     )
-    detail = {key: value for key, value in data.items() if len(as_text(value)) > 300}
-    return label, text, "warn" if kind in _WARNINGS else "info", detail or None
+    long = {key: value for key, value in data.items() if len(as_text(value)) > _BRIEF_CHARS}
+    return label, text, "warn" if kind in _WARNINGS else "info", long or None

@@ -111,8 +111,9 @@ class RunViews:
     def _step(self, run: RunDir, step: Step) -> Json:
         data = asdict(step)
         for child in data["children"]:
-            found = self._child(run, child.pop("folder"))
-            child |= (found and {"id": self.id_of(found.path), "outcome": found.row["outcome"]}) or {}
+            if found := self._child(run, child.pop("folder")):
+                child |= {key: found.row[key] for key in ("outcome", "error")}
+                child["id"] = self.id_of(found.path)
         return data
 
     def _tree(self, run: RunDir) -> list[Json]:

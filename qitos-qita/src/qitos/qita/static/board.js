@@ -51,7 +51,7 @@ export function boardPage(view, data) {
       h("td", h("input", { type: "checkbox", value: run.id, checked: picked.includes(run.id), "aria-label": `Pick ${run.run_id}`, onchange: (event) => pick(run.id, event.target.checked) })),
       h("td", outcomeBadge(run.outcome), run.outcome === "stopped" && h(".sub", run.stop_reason)),
       taskCell(run),
-      h("td", h(".clipped", run.model), h(".sub", run.agent)),
+      h("td", h(".clipped", run.model), h(".sub.clipped", run.agent)),
       columns.map(([key, , format]) => h("td.right", format(run[key]))));
     return h("table.runs",
       h("thead", h("tr", h("th", { "aria-label": "Pick" }), heading("outcome", "Outcome"), heading("task", "Task"), heading("model", "Model"), columns.map(([key, label]) => heading(key, label, true)))),

@@ -30,7 +30,7 @@ export async function diffPage(view, diff) {
     diff.config.map(differenceRow),
     diff.prompt.map(differenceRow),
     onlyA.length + onlyB.length > 0 && pairRow("tools that the other lacks", h("pre", onlyA.join(", ") || "–"), h("pre", onlyB.join(", ") || "–"), "setting"),
-    changed.map((item) => differenceRow({ ...item, key: `tool ${item.key}` })),
+    toolChanges(changed).map(differenceRow),
     reordered && pairRow("order of tools", h("pre", diff.a.tools.join(", ")), h("pre", diff.b.tools.join(", ")), "setting"),
   ].flat().filter(Boolean);
   const parting = diff.divergence;
@@ -52,9 +52,22 @@ function summaryRow([key, { a, b }]) {
   return pairRow(SUMMARY_LABELS[key] ?? key.replaceAll("_", " "), cell(a), [cell(b), change], a === b ? "equal" : "");
 }
 
+/** The same change to several tools is told once. */
+function toolChanges(changed) {
+  const groups = Map.groupBy(changed, ({ key, a, b }) => JSON.stringify([key.slice(key.indexOf(".")), a, b]));
+  return [...groups.values()].map(([item, ...others]) => {
+    const names = [item, ...others].map(({ key }) => key.split(".")[0]).join(", ");
+    return { ...item, key: `${item.key.slice(item.key.indexOf(".") + 1)} of ${names}` };
+  });
+}
+
+function settingText(value) {
+  return inlineText(value) ?? (Array.isArray(value) ? value.map((item) => JSON.stringify(item)).join("\n") : asText(value));
+}
+
 function differenceRow(item) {
   if (item.lines) return h(".pair.setting", h(".label", item.key), h(".both", diffBlock(item.lines, 8)));
-  const cell = (side) => (side in item ? textBlock(inlineText(item[side]) ?? asText(item[side]), { lines: 4 }) : h("span.muted", "not set"));
+  const cell = (side) => (side in item ? textBlock(settingText(item[side]), { lines: 4 }) : h("span.muted", "not set"));
   return pairRow(item.key, cell("a"), cell("b"), "setting");
 }
 

@@ -2,7 +2,7 @@
 
 import { address, runAddress } from "./data.js";
 import { fill, h, pager, section, setPlace, svg } from "./dom.js";
-import { asText, compact, count, isPresent, money, percent, plural } from "./format.js";
+import { compact, count, isPresent, money, percent, plural } from "./format.js";
 
 const points = (n) => `${n < 0 ? "−" : "+"}${Math.abs(100 * n).toFixed(1)}`;
 
@@ -60,7 +60,8 @@ function comparisonTable(comparisons) {
   const widest = Math.max(...comparisons.flatMap((c) => [c.difference, ...(c.ci95 ?? [])].map(Math.abs)));
   const reach = [0.1, 0.2, 0.4, 0.6, 0.8].find((n) => n >= widest) ?? 1;
   const ticks = [-reach, -reach / 2, 0, reach / 2, reach];
-  const setting = ([key, { a, b }]) => h("div", h("code", key), ` ${asText(a ?? "not set").slice(0, 80)} → ${asText(b ?? "not set").slice(0, 80)}`);
+  const brief = (value) => (JSON.stringify(value) ?? "not set").replace(/^(.{60}).+/, "$1…");
+  const setting = ([key, { a, b }]) => h(".fields", h("span.field", h("span.key", key), `${brief(a)} to ${brief(b)}`));
   return h("table.figures",
     h("thead", h("tr", h("th", "Arm"), axis(ticks, (n) => (n ? points(n).slice(0, -2) : "0")), h("th", "Points"), h("th.right", "Adjusted p"), h("th.right", "Tasks up, down"))),
     comparisons.map((c) => h("tbody",
@@ -70,7 +71,7 @@ function comparisonTable(comparisons) {
         h("td", h("b", points(c.difference)), c.ci95 && h("span.muted", ` ${c.ci95.map(points).join(" to ")}`)),
         h("td.right", isPresent(c.p_adjusted) && (c.p_adjusted < 0.001 ? "<0.001" : c.p_adjusted.toFixed(3))),
         h("td.right", `${c.gained}, ${c.flipped - c.gained}`)),
-      h("tr", h("td"), h("td.verdict", { colspan: 4 }, h("div", [c.verdict, ...c.notes].join(" ")), Object.entries(c.config_diff ?? {}).map(setting))))));
+      h("tr", h("td"), h("td.verdict", { colspan: 4 }, h("div", c.verdict, " ", h("span.muted", c.notes.join(" "))), Object.entries(c.config_diff ?? {}).map(setting))))));
 }
 
 function taskGrid({ arms, tasks, baseline }) {

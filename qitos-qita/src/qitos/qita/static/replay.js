@@ -57,7 +57,7 @@ export async function replayPage(view, run) {
   setPlace(`Replay of ${run.run_id}`, h("a", { href: runAddress(run.id) }, run.run_id), h("span", "Replay"));
   fill(view, h(".run",
     h(".main", heading, h(".player", play, scrubber, position, speed), stage),
-    h("aside", chartBox, runDetails(run), keyHints(["space", "play"], ["← →", "step"], ["r", "request"]))));
+    h("aside", chartBox, runDetails(run), keyHints(["space", "play"], ["j k", "step"], ["r", "request"]))));
   showHeading();
   onKeys({ " ": toggle, j: next, k: previous, ArrowRight: next, ArrowLeft: previous, ...panelKeys(() => stage.lastElementChild) });
   addEventListener("hashchange", () => show(linkedStep() ?? 0));

@@ -3,9 +3,12 @@
 import { runAddress } from "./data.js";
 import { h } from "./dom.js";
 import { asText, compact, duration, isPresent, money, outcomeBadge } from "./format.js";
-import { diffBlock, fields, imageView, isRecord, prose, textBlock, valueView } from "./values.js";
+import { diffBlock, fields, imageView, inlineText, isRecord, prose, textBlock, valueView } from "./values.js";
 
 const OUTPUTS = ["content", "stdout", "stderr"];
+
+const hasRemark = (critic) => critic.action !== "continue" || critic.reason;
+const verdictOf = ({ action, score }) => asText(action) + (typeof score === "number" ? `, score ${Number(score.toFixed(2))}` : "");
 
 export function stepBody(step, source, isLive = false) {
   const asked = step.model_calls.findLast((call) => call.phase === "decide");
@@ -25,7 +28,7 @@ export function stepBody(step, source, isLive = false) {
     step.mode === "final" && answerView(step),
     step.mode === "wait" && !step.parser_error && !step.thought && h("p.muted", "Waited."),
     shots(step.images),
-    step.critics.map(criticView),
+    step.critics.filter(hasRemark).map(criticView),
     notes(false),
     !step.finished && h("p.muted.unfinished", isLive ? "In progress…" : "The run ended during this step."));
 }
@@ -37,11 +40,12 @@ export function stepFacts(step) {
     step.model_calls.length > 1 && `${step.model_calls.length} model calls`,
     duration(step.seconds),
     costs.length > 0 && money(costs.reduce((a, b) => a + b)),
+    ...step.critics.filter((critic) => !hasRemark(critic)).map((critic) => `${critic.critic_name}: ${verdictOf(critic)}`),
   ].filter(Boolean).join(" · ");
 }
 
 export function stepTone(step) {
-  const isBad = step.parser_error || step.calls.some((call) => call.error) || step.notes.some((n) => n.tone === "bad");
+  const isBad = step.parser_error || step.calls.some((call) => call.error || call.result?.returncode) || step.notes.some((n) => n.tone === "bad");
   if (isBad) return "bad";
   if (step.critics.some((critic) => critic.action !== "continue")) return "warn";
   return step.mode === "final" ? "good" : "";
@@ -64,12 +68,13 @@ function unreadableView(problem, reply) {
 function callView(call, isLive) {
   const isNotInEdit = (key) => !call.edit?.arguments.includes(key);
   const args = fields(isRecord(call.args) ? call.args : { args: call.args }, isNotInEdit);
-  const result = call.finished ? [resultView(call)].flat(Infinity).filter(Boolean) : [];
+  const isBrief = call.finished && !call.error && !isRecord(call.result) && inlineText(call.result)?.length <= 40;
+  const result = call.finished && !isBrief ? [resultView(call)].flat(Infinity).filter(Boolean) : [];
   const code = isRecord(call.result) && call.result.returncode;
   return h(`.call.${call.error ? "failed" : ""}`,
     h(".head",
       h("b", call.name),
-      h(".fields", args.short),
+      h(".fields", args.short, isBrief && h("span.field.returned", h("span.key", "returned"), inlineText(call.result) || '""')),
       Boolean(code) && h("span.exit", `exit ${asText(code)}`),
       call.seconds >= 0.05 && h("span.took", duration(call.seconds)),
       !call.finished && h("span.took", isLive ? "running…" : "outcome unknown")),
@@ -85,7 +90,7 @@ function resultView({ result, args, edit, error }) {
   const isNews = (key, value) =>
     !(key === "status" && ["success", "error"].includes(value)) &&
     !(key === "error" || key === "returncode" || (edit && key === "snippet")) &&
-    !(value === "" || value === null || value?.type === "image_url" || (key === "truncated" && !value)) &&
+    !(value === "" || value === null || value?.type === "image_url" || (["truncated", "has_more"].includes(key) && !value)) &&
     !(isRecord(args) && JSON.stringify(args[key]) === JSON.stringify(value));
   return valueView(result, isNews, (key) => OUTPUTS.includes(key));
 }
@@ -99,10 +104,9 @@ function answerView(step) {
 
 function criticView(critic) {
   const { critic_name: name, action, reason, score, ...patches } = critic;
-  const verdict = [asText(action), typeof score === "number" && `score ${Number(score.toFixed(2))}`].filter(Boolean);
   return noteView({
     label: asText(name ?? "Critic"),
-    text: verdict.join(", ") + (reason ? ` — ${asText(reason)}` : ""),
+    text: verdictOf(critic) + (reason ? `: ${asText(reason)}` : ""),
     tone: action === "continue" ? "calm" : action === "stop" ? "bad" : "warn",
     detail: Object.keys(patches).length > 0 ? patches : null,
   });
@@ -111,5 +115,5 @@ function criticView(critic) {
 function childView(child) {
   return h(child.id ? "a.child" : ".child", { href: child.id && runAddress(child.id) },
     h(".who", h("b", asText(child.agent)), h("span", asText(child.task)), child.outcome && outcomeBadge(child.outcome)),
-    isPresent(child.final_result) && h(".said", asText(child.final_result)));
+    isPresent(child.error ?? child.final_result) && h(".said", asText(child.error ?? child.final_result)));
 }

@@ -4,7 +4,7 @@ import { fill, h } from "./dom.js";
 import { asText, count } from "./format.js";
 
 const INLINE_CHARS = 90;
-const CHARS_PER_LINE = 160;
+const CHARS_PER_LINE = 100;
 
 export const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 
