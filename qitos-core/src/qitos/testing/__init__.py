@@ -1,10 +1,19 @@
-"""For testing agents and plugins: a scripted model, and a conformance suite for each kind."""
+"""For testing agents and plugins: a scripted model, and conformance suites, which need pytest."""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qitos.core.scripted import ScriptedModel as ScriptedModel
+    from qitos.testing.basic_envs import BasicEnvConformance as BasicEnvConformance
+    from qitos.testing.checkpoints import CheckpointStoreConformance as CheckpointStoreConformance
+    from qitos.testing.critics import CriticConformance as CriticConformance
     from qitos.testing.envs import EnvConformance as EnvConformance
+    from qitos.testing.families import FamilyConformance as FamilyConformance
+    from qitos.testing.histories import HistoryConformance as HistoryConformance
+    from qitos.testing.models import ModelConformance as ModelConformance
+    from qitos.testing.parsers import ParserConformance as ParserConformance
+    from qitos.testing.processors import TraceProcessorConformance as TraceProcessorConformance
+    from qitos.testing.toolsets import ToolsetConformance as ToolsetConformance
 else:
     from qitos._lazy import lazy_exports
 

@@ -1,0 +1,1 @@
+"""Components for QitOS. Keep this file free of imports: it loads whenever QitOS starts."""
