@@ -6,17 +6,18 @@ with its system prompt and tool schemas, by the run's own counter. The data has 
 tool has a bare one. A request's uncached tokens are those behind the whole messages that it shares
 with the start of the request before it. Summaries are extractive, except in the rows that say
 "model": there a stand-in writes the longest summary allowed, and its requests count as sent and
-uncached. The plain window is the baseline that is common elsewhere: the system prompt and as many of
-the latest messages as fit. A broken request has lost its task, or holds a result without its call.
+uncached. The plain window is the baseline that is common elsewhere: the system prompt and the
+latest messages that fit. A broken request has lost its task, or holds a result without its call.
 
 steps: One traced run of 10,000 steps for each history, with a model and a tool that answer at once.
 
-search: Every tenth solvable Game of 24 puzzle on the numbers 1 to 13, in 100 steps at most, with the
-agent and the rule of thumb of examples/tree_of_thought.py.
+search: Every tenth solvable Game of 24 puzzle on the numbers 1 to 13, in 100 steps at most, with
+the agent and the rule of thumb of examples/tree_of_thought.py.
 """
 
 import itertools
 import json
+import operator
 import os
 import runpy
 import statistics
@@ -53,7 +54,7 @@ class Playback(Model):
         schemas = counter.count(dumps(options)) if options else 0
         if self.edit:
             messages = self.edit(messages, BUDGET - schemas)
-        shared = os.path.commonprefix([[m.encoded for m in ms] for ms in (self.previous, messages)])
+        shared = list(itertools.takewhile(bool, map(operator.eq, self.previous, messages)))
         sent = schemas + counter.count_messages(messages)
         cached = schemas + counter.count_messages(messages[: len(shared)]) if shared else 0
         is_broken = len(messages) < 2 or messages[1]["role"] == "tool"

@@ -1,5 +1,7 @@
 """Models and agents for long runs."""
 
+from itertools import pairwise
+
 from qitos import ModelResponse, tool
 from qitos.core.data import dumps
 from qitos.core.model import Model, ModelProfile
@@ -51,4 +53,4 @@ def events(result, event_type):
 
 
 def prefix_breaks(requests):
-    return sum(new[: len(old)] != old for old, new in zip(requests, requests[1:], strict=False))
+    return sum(new[: len(old)] != old for old, new in pairwise(requests))

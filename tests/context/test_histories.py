@@ -76,6 +76,19 @@ def test_the_lessons_settings_keep_the_summary_through_the_policy():
     assert len(sent) == 16 and sent[1]["content"].endswith("Pages were read.")
 
 
+def test_a_long_task_stays_whole_and_is_whole_again_after_a_large_round():
+    class OneLongPage(Reader):
+        def reply(self, page):
+            self.size = 3000 if page == 5 else 100
+            return super().reply(page)
+
+    llm, task = OneLongPage(), "Read on. " * 260
+    ReActAgent(llm=llm, toolset=[read], history=CompactHistory(max_tokens=1000)).run(task, 30)
+    is_whole = [any(m["content"] == task for m in request) for request in llm.requests]
+    assert is_whole == [step != 5 for step in range(30)]
+    assert max(count(m for m in r if m["role"] != "system") for r in llm.requests) <= 1000
+
+
 def test_the_last_messages_stay_as_they_are():
     llm = Reader(size=100)
     result = run(llm, {"use": "token-budget-summary", "max_tokens": 1000, "keep_last": 6})

@@ -165,7 +165,11 @@ def test_the_first_format_opens_however_it_was_saved(save):
 
 @pytest.mark.parametrize(
     ("data", "problem"),
-    [(b"<!-- qitos-memory 2 -->\n", "version 2"), ("## Step".encode("utf-16"), "not UTF-8")],
+    [
+        (b"<!-- qitos-memory 2 -->\n", "version 2"),
+        (b"# Notes\r\rMore", "with CR"),
+        ("## Step".encode("utf-16"), "not UTF-8"),
+    ],
 )
 def test_a_file_that_cannot_be_read_is_refused_and_left_alone(data, problem):
     Path("memory.md").write_bytes(data)

@@ -10,6 +10,7 @@ from typing import Any
 from qitos.core.effects import emit, token_counter
 from qitos.core.errors import ConfigError
 from qitos.core.fitting import (
+    Messages,
     changed,
     message_text,
     previewed,
@@ -26,10 +27,10 @@ from qitos.kit.history.summary import HEADING, write_summary
 from qitos.plugins import create
 
 _BUDGET_IF_UNKNOWN = 16_000
-# Shares of the budget. What they leave free is what lets many requests in a row begin alike.
+# Shares of what the task leaves of the budget. The rest lets many requests in a row begin alike.
 _RECENT_SHARE = 0.4
 _SUMMARY_SHARE = 0.2
-_AFTER_MICRO_SHARE = 0.7
+_FREED_BY_MICRO = 0.3
 _CHARS_PER_TOKEN = 3
 
 
@@ -107,21 +108,27 @@ class CompactHistory(History):
         if tokens >= self.config.warning_ratio * budget and not self._has_warned:
             self._has_warned = True
             emit("compaction_warning", reason="threshold", tokens=tokens, budget=budget)
-        if tokens > budget and self.config.auto_compact:
-            self.compact(budget)
-        return list(self.messages)
+        if tokens <= budget or not self.config.auto_compact:
+            return list(self.messages)
+        self.compact(budget)
+        # For this request alone, so that one large round does not cost the task its text for good.
+        return list(
+            self._report("shorten", squeeze(self.messages, budget, token_counter()), budget)
+        )
 
     def compact(self, max_tokens: int | None = None) -> None:
         """Go through the stages now, until the history is well within ``max_tokens``."""
         budget, counter = max_tokens or self._budget({}), token_counter()
         originals = self.messages
-        self._replace("shorten", shorten_oversized(self.messages, budget, counter), budget)
+        self.messages = self._report(
+            "shorten", shorten_oversized(originals, budget, counter), budget
+        )
         if self.messages is originals or self._tokens() > budget:
-            cut = self._start_of_recent(budget)
-            self._replace("micro", self._with_previews(cut), budget)
-            if self._tokens() > _AFTER_MICRO_SHARE * budget:
+            spare = self._spare(budget)
+            cut = self._start_of_recent(spare)
+            self.messages = self._report("micro", self._with_previews(cut), budget)
+            if budget - self._tokens() < _FREED_BY_MICRO * spare:
                 self._summarise(Transcript(counter, originals), cut, budget)
-            self._replace("shorten", squeeze(self.messages, budget, counter), budget)
         self._has_warned = self._tokens() >= self.config.warning_ratio * budget
 
     def summarize(self, max_items: int = 5) -> str:
@@ -142,12 +149,19 @@ class CompactHistory(History):
         limits = (own and max(int(own / query.get("token_scale", 1)), 1), query.get("max_tokens"))
         return min(filter(None, limits), default=_BUDGET_IF_UNKNOWN)
 
-    def _start_of_recent(self, budget: int) -> int:
+    def _spare(self, budget: int) -> int:
+        """What the task leaves of the budget."""
+        transcript = Transcript(token_counter(), self.messages)
+        head = (self.messages[index] for index in transcript.head(len(self.messages)))
+        fixed = [message for message in head if not message.metadata.get("summary")]
+        return max(budget - total_tokens(fixed, token_counter()), budget // 4)
+
+    def _start_of_recent(self, spare: int) -> int:
         transcript, config = Transcript(token_counter(), self.messages), self.config
         rounds = self.grouper.group(self.messages)[::-1][: config.keep_last_rounds]
         count = max(sum(map(len, rounds)), config.keep_last_messages)
         affordable = transcript.first_cut(
-            lambda cut: transcript.tail_tokens(cut) <= _RECENT_SHARE * budget
+            lambda cut: transcript.tail_tokens(cut) <= _RECENT_SHARE * spare
         )
         return max(transcript.round_at(len(self.messages) - count), affordable)
 
@@ -161,18 +175,21 @@ class CompactHistory(History):
                 messages[index] = message if preview == message else preview
         return messages
 
-    def _replace(self, stage: str, messages: list[HistoryMessage], budget: int) -> None:
-        if lost := changed(self.messages, messages):
-            before = self._tokens()
-            emit("compaction_start", stage=stage, tokens_before=before, budget=budget)
-            self.messages = messages
-            report_compaction(stage, lost, before, self._tokens(), budget=budget)
+    def _report(self, stage: str, smaller: Messages, budget: int) -> Messages:
+        """Emit how ``smaller`` differs from the messages, and return whichever is smaller."""
+        if not (lost := changed(self.messages, smaller)):
+            return self.messages
+        before, after = self._tokens(), total_tokens(smaller, token_counter())
+        emit("compaction_start", stage=stage, tokens_before=before, budget=budget)
+        report_compaction(stage, lost, before, after, budget=budget)
+        return smaller
 
     def _summarise(self, originals: Transcript, cut: int, budget: int) -> None:
         """The summary is written from the messages as they were before this compaction."""
         if not (lost := originals.dropped(cut)):
             return
-        counter, before, limit = token_counter(), self._tokens(), int(_SUMMARY_SHARE * budget)
+        counter, before = token_counter(), self._tokens()
+        limit = int(_SUMMARY_SHARE * self._spare(budget))
         emit("compaction_start", stage="summary", tokens_before=before, budget=budget)
         head = [self.messages[index] for index in originals.head(cut)]
         earlier = [message for message in head if message.metadata.get("summary")]

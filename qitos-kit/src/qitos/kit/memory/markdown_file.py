@@ -98,10 +98,8 @@ class MarkdownFileMemory(Memory):
     def _read(self, file: BinaryIO) -> None:
         self._unfinished_line = b""
         for line in file:
-            if not self._offset and (b"\0" in line or line.startswith(codecs.BOM_UTF16)):
-                raise ConfigError(
-                    f"{self.path.name} is not UTF-8 text, so it is not a memory file."
-                )
+            if not self._offset:
+                self._check_first_line(line)
             text = line.decode("utf-8" if self._offset else "utf-8-sig", "replace")
             if not line.endswith(b"\n") and text != self._reader.open_fence:
                 self._unfinished_line = line  # another writer may be in the middle of it
@@ -111,6 +109,12 @@ class MarkdownFileMemory(Memory):
                 self._records.append(record)
             self._offset += len(line)
             self._landmark = (self._landmark + line)[-_LANDMARK_BYTES:]
+
+    def _check_first_line(self, line: bytes) -> None:
+        if b"\0" in line or line.startswith(codecs.BOM_UTF16):
+            raise ConfigError(f"{self.path.name} is not UTF-8 text. Save it as UTF-8.")
+        if b"\r" in line.rstrip():
+            raise ConfigError(f"{self.path.name} ends its lines with CR. Save it with LF or CRLF.")
 
     def _mend(self) -> str:
         """What closes a record that a crash cut off, so that it does not swallow the next."""
