@@ -1,10 +1,10 @@
 """Are the intervals and the verdicts of `qitos bench` as sure as they say?
 
 Method: 4,000 seeded experiments of each size. Every experiment draws new tasks, each with its own
-chance of success from Beta(0.5, 0.5), so most are easy or hard and a task's trials are alike. An arm
-is compared with an equal one, and with one whose chances are a fifth lower. The table has how often
-an interval holds the true rate (0.5) or difference (-0.1), and how often the equal arms are called
-different. Each figure has a standard error of about 0.35 points.
+chance of success from Beta(0.5, 0.5), so most are easy or hard and a task's trials are alike. An
+arm is compared with an equal one, and with one whose chances are a fifth lower. The table has how
+often an interval holds the true rate (0.5) or difference (-0.1), and how often the equal arms are
+called different. Each figure has a standard error of about 0.35 points.
 
     python benchmarks/experiment_calibration.py
 """

@@ -41,7 +41,7 @@ def rows():
 
 @pytest.fixture
 def server():
-    """A model that doubles a number with the add tool. A true ``intercept(request)`` is sent instead."""
+    """A model that doubles a number with the add tool, unless ``intercept`` gives a reply."""
 
     def answer(request):
         if reply := server.intercept(request):

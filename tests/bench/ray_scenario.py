@@ -3,7 +3,6 @@
 import json
 import socket
 import sys
-import threading
 from pathlib import Path
 
 from qitos.bench import run_experiment
@@ -20,16 +19,15 @@ try:
     node = cluster.add_node(**HEAD)
     cluster.wait_for_nodes()
     facts = {}
-    killer = threading.Thread(target=cluster.remove_node, args=(node, False))
 
     def kill_the_node_midway(tally):
         if tally.done == 6:
             actors = ray._private.state.actors().values()
             facts["nodes_used"] = len({actor["Address"]["NodeID"] for actor in actors} - {""})
-            killer.start()
-            killer.join()
+            cluster.remove_node(node, allow_graceful=False)
 
     executor = {"use": "ray", "address": cluster.address}
+    facts["first_retries"] = run_experiment("e.json", "cluster", executor=executor, limit=4).retries
     tally = run_experiment("e.json", "cluster", executor=executor, on_progress=kill_the_node_midway)
     Path("facts.json").write_text(json.dumps(facts | vars(tally)))
 finally:

@@ -39,7 +39,9 @@ def test_the_reference_solutions_pass_through_the_whole_pipeline(bench):
     Path("e.yaml").write_text("config: {model: 'reference_solver:solve'}\nbenchmark: humaneval\n")
     arm = json.loads(bench("run", "e.yaml", "-o", "out", "--json").stdout)["arms"]["default"]
     assert (arm["trials"], arm["success_rate"]) == (164, 1)
-    assert not any(b"assert candidate" in path.read_bytes() for path in Path("out").rglob("*.json*"))
+    assert not any(
+        b"assert candidate" in path.read_bytes() for path in Path("out").rglob("*.json*")
+    )
 
 
 def test_empty_solutions_all_fail():

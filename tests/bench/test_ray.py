@@ -30,7 +30,8 @@ def double(messages):
     if last == "Observation: 2" and outage.exists():
         outage.unlink()
         raise ModelError("down")
-    return f"Final Answer: {number}" if "Observation" in last else f"Action: add(a={number}, b={number})"
+    call = f"Action: add(a={number}, b={number})"
+    return f"Final Answer: {number}" if "Observation" in last else call
 """
 
 
@@ -70,7 +71,7 @@ def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_rows_of_threads(
     run_isolated(HERE / "ray_scenario.py")
 
     facts = json.loads(Path("facts.json").read_text())
-    assert (facts["passed"], facts["nodes_used"]) == (16, 2) and facts["retries"] >= 2
+    assert (facts["passed"], facts["nodes_used"], facts["first_retries"]) == (16, 2, 2)
     assert not Path("kill-3").exists() and not Path("outage").exists()
     assert Path("calls").read_text().splitlines().count("Double 1") == 1  # its journal travelled
     timeless = [[row | {"latency_seconds": 0} for row in rows(f)] for f in ("cluster", "threads")]

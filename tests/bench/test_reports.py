@@ -125,6 +125,12 @@ def test_compare_needs_a_shared_task(bench):
     assert "no scored task in common" in bench("compare", "a.jsonl", "b.jsonl", status=2).stderr
 
 
+def test_compare_warns_of_different_benchmarks(bench):
+    for name in "ab":
+        write(f"{name}.jsonl", [{"task_id": 1, "benchmark": name, "success": True}])
+    assert "different benchmarks (a, b)" in bench("compare", "a.jsonl", "b.jsonl").stdout
+
+
 def test_several_arms_are_corrected_for_even_when_one_is_picked(bench):
     arms = {"base": "00000000", "m:7b": "11111000", "c": "10000000", "d": "00000000"}
     write("r.jsonl", [row for arm, text in arms.items() for row in outcomes(text, arm=arm)])

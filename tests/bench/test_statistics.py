@@ -103,7 +103,7 @@ def test_holm_keeps_the_order_of_the_p_values():
 
 @pytest.mark.parametrize(("tasks", "epochs"), [(100, 1), (30, 4)])
 def test_intervals_cover_and_equal_arms_differ_as_often_as_stated(tasks, epochs):
-    rng, repeats = random.Random(1), 600
+    rng, repeats = random.Random(1), 1200
     covered = difference_covered = false_alarms = 0
     for _ in range(repeats):
         chances = [rng.random() for _ in range(tasks)]

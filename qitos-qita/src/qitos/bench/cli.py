@@ -54,8 +54,9 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     """
     from qitos.bench.progress import showing_progress
     from qitos.bench.runner import run_experiment
+    from qitos.bench.trial import is_worth_showing
 
-    logging.getLogger("qitos").addFilter(_is_not_about_one_run)
+    logging.getLogger("qitos").addFilter(is_worth_showing)
     try:
         with showing_progress() as show:
             tally = run_experiment(experiment, output, on_progress=show, **settings)
@@ -63,7 +64,7 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
         _notice("Interrupted. Run the same command to go on.")
         raise
     finally:
-        logging.getLogger("qitos").removeFilter(_is_not_about_one_run)
+        logging.getLogger("qitos").removeFilter(is_worth_showing)
     _print_report(output, "json" if as_json else "markdown")
     if tally.stopped and tally.done < tally.total:
         _notice(f"Stopped with {count(tally.total - tally.done, 'trial')} to go: {tally.stopped}.")
@@ -76,18 +77,11 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 @click.argument("results")
 @_json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["markdown", "csv", "json"]),
-    default="markdown",
-    help="Default: markdown.",
-)
-def report(results: str, as_json: bool, as_csv: bool, form: str) -> None:
-    """Report each arm of RESULTS, a results file or an experiment's folder."""
+def report(results: str, as_json: bool, as_csv: bool) -> None:
+    """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown."""
     if as_json and as_csv:
         raise click.UsageError("Choose --json or --csv.")
-    _print_report(results, "json" if as_json else "csv" if as_csv else form)
+    _print_report(results, "json" if as_json else "csv" if as_csv else "markdown")
 
 
 @bench.command()
@@ -164,11 +158,6 @@ def replay(
     from qitos.qita.server import serve_run
 
     serve_run(trial.run_dir, port=port)
-
-
-def _is_not_about_one_run(record: logging.LogRecord) -> bool:
-    """The engine's notice of a failed run names no trial. The runner's does, and the row has it."""
-    return not str(record.msg).startswith("The run stopped")
 
 
 def _print_report(path: str, form: str) -> None:

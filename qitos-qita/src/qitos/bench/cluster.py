@@ -14,7 +14,7 @@ from typing import Any
 
 from qitos.bench.contracts import Executor, Worker, WorkerLost
 from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker, remove_files
+from qitos.bench.trial import Job, LocalWorker, is_worth_showing, remove_files
 from qitos.core.errors import ConfigError, EnvError
 
 
@@ -23,7 +23,7 @@ class RayExecutor(Executor):
 
     Args:
         address: The cluster's address. By default, RAY_ADDRESS or the one on this machine.
-        num_cpus: What each worker reserves. Waiting for a model needs none.
+        num_cpus: What each worker reserves. Ray spreads only workers that reserve some.
         pass_env: Names of variables to send to the workers, such as a model's key.
         runtime_env: Ray's runtime environment, such as working_dir for your own modules.
     """
@@ -31,12 +31,14 @@ class RayExecutor(Executor):
     def __init__(
         self,
         address: str = "auto",
-        num_cpus: float = 0,
+        num_cpus: float = 0.05,
         pass_env: Sequence[str] = (),
         runtime_env: Mapping[str, Any] | None = None,
     ) -> None:
         if address.strip() in ("", "local"):
             raise ValueError("address must be that of a running cluster. Start one with: ray start")
+        if not num_cpus > 0:
+            raise ValueError(f"num_cpus must be positive, not {num_cpus}.")
         if unset := [name for name in pass_env if name not in os.environ]:
             raise ValueError(f"pass_env names {unset[0]}, which is not set.")
         self.address, self.num_cpus, self.pass_env = address, num_cpus, tuple(pass_env)
@@ -102,7 +104,7 @@ class _RayWorker(Worker):
 class _TrialActor:
     def __init__(self, variables: Mapping[str, str]) -> None:
         os.environ.update(variables)
-        logging.getLogger("qitos").setLevel(logging.CRITICAL)  # the caller reports failures
+        logging.getLogger("qitos").addFilter(is_worth_showing)
         self._worker = LocalWorker()
 
     def run(self, job: Job, files: bytes) -> tuple[Row | None, bytes]:

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 
 from qitos.bench.contracts import Executor, Worker, WorkerLost
 from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker
+from qitos.bench.trial import Job, LocalWorker, is_worth_showing
 
 _GRACE_SECONDS = 3.0
 # The parent's module path comes first, so that the worker imports what the parent does.
@@ -79,7 +79,7 @@ class _ProcessWorker(Worker):
 
 def serve() -> None:
     """A worker process. It stops its trial and ends when the parent hangs up or dies."""
-    logging.getLogger("qitos").addHandler(logging.NullHandler())  # the parent reports failures
+    logging.getLogger("qitos").addFilter(is_worth_showing)
     os.set_inheritable(descriptor := int(sys.argv[1]), False)
     connection, worker = Connection(descriptor), LocalWorker()
     jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import functools
 import hashlib
 import json
 import os
@@ -40,6 +41,8 @@ def locked(folder: Path) -> Iterator[None]:
         except BlockingIOError:
             raise TraceError(f"{folder} is in use by another qitos bench command.") from None
         yield
+    except OSError as error:
+        raise TraceError(f"{folder}: {error}. Finished trials are kept.") from error
     finally:
         os.close(descriptor)
 
@@ -173,8 +176,12 @@ def _used(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _digest(values: Iterable[Any]) -> str:
+    @functools.cache  # many tasks may share a large file
+    def of_bytes(content: bytes) -> str:
+        return hashlib.sha256(content).hexdigest()
+
     def plain(value: Any) -> Any:
-        return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else to_data(value)
+        return of_bytes(value) if isinstance(value, bytes) else to_data(value)
 
     digest = hashlib.sha256()
     for value in values:

@@ -82,7 +82,7 @@ def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
 
 
 def _details(c: Comparison) -> list[str]:
-    parts = [_escape(sentence) for sentence in (c.verdict, *c.notes)]
+    parts = [_text(sentence) for sentence in (c.verdict, *c.notes)]
     a, b = _text(c.a), _text(c.b)
     if c.config_diff:
         changes = (
@@ -155,13 +155,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def _escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
-
-
 def _text(text: str) -> str:
     """Somebody's own words as a Markdown cell, which may be pasted into a spreadsheet."""
-    return _FORMULA.sub(r"\1'", _escape(text))
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return _FORMULA.sub(r"\1'", escaped)
 
 
 def _csv_cell(value: Any) -> Any:
@@ -170,7 +167,9 @@ def _csv_cell(value: Any) -> Any:
 
 
 def _setting(value: Any) -> str:
-    return "unset" if value is None else _text(_brief(as_text(value), 60))
+    if value is None or isinstance(value, int | float):
+        return "unset" if value is None else as_text(value)
+    return _text(_brief(as_text(value), 60))
 
 
 def _brief(text: str, limit: int) -> str:

@@ -50,7 +50,7 @@ class Tally:
         self.errors += is_error(row)
 
     def spend(self, row: Row) -> None:
-        for cost in (row.get("cost"), row["metadata"].get("scoring_cost")):
+        for cost in (row.get("cost"), *map(row["metadata"].get, ("known_cost", "scoring_cost"))):
             if cost is not None:
                 self.cost = (self.cost or 0.0) + cost
 

@@ -35,7 +35,15 @@ def compare_sources(sources: Sequence[str]) -> list[Comparison]:
         for a, b in _pairs(choices[0], other)
     ]
     # A pair picked out of a sweep, after seeing its results, is one of many possible claims.
-    return compare(pairs, among=max(len(results.arms) - is_within_one for _, results, _ in choices))
+    among = max(len(results.arms) - is_within_one for _, results, _ in choices)
+    comparisons = compare(pairs, among=among)
+    names = {r.benchmark.partition("/")[0] for _, r, _ in choices if r.benchmark}
+    for comparison in comparisons if len(names) > 1 else ():
+        comparison.notes.append(
+            f"These are different benchmarks ({', '.join(sorted(names))}), "
+            "so tasks with the same id may not be the same task."
+        )
+    return comparisons
 
 
 def find_trial(results: Results, task_id: str | None, arm_name: str | None, epoch: int) -> Trial:

@@ -16,13 +16,14 @@ Outcome = tuple[int, int]
 """A task's successes and trials."""
 
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_DIGITS = 14  # hides the noise of floating point
 _MAX_EXACT_WORK = 500_000
 
 
 def pass_at_k(outcomes: Sequence[Outcome]) -> dict[int, float]:
     """For each k, the chance that at least one of k trials of a task succeeds."""
     all_fail = pass_hat_k([(trials - passed, trials) for passed, trials in outcomes])
-    return {k: 1 - chance for k, chance in all_fail.items()}
+    return {k: round(1 - chance, _DIGITS) for k, chance in all_fail.items()}
 
 
 def pass_hat_k(outcomes: Sequence[Outcome]) -> dict[int, float]:
@@ -33,7 +34,7 @@ def pass_hat_k(outcomes: Sequence[Outcome]) -> dict[int, float]:
         for drawn in range(trials):
             chance *= max(passed - drawn, 0) / (trials - drawn)
             totals[drawn + 1] += chance * tasks
-    return {k: totals[k] / tasks for k, tasks in tasks_at_k(outcomes).items()}
+    return {k: round(totals[k] / tasks, _DIGITS) for k, tasks in tasks_at_k(outcomes).items()}
 
 
 def tasks_at_k(outcomes: Sequence[Outcome]) -> dict[int, int]:

@@ -7,6 +7,7 @@ import logging
 import re
 import shutil
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from qitos.bench.results import RUNS, WORKSPACES, Row
 from qitos.config import Config
 from qitos.config.replay import resume
 from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
-from qitos.core.errors import TraceError, describe_error
+from qitos.core.errors import QitosRuntimeError, TraceError, describe_error
 from qitos.core.spec import BenchmarkRunResult, ExperimentSpec, RunSpec
 from qitos.core.state import StopReason
 from qitos.engine.divergence import DivergenceError
@@ -31,6 +32,7 @@ from qitos.tracing.trace import has_begun
 from qitos.tracing.writer import TraceWriter
 
 _MAX_NOTE_CHARS = 4000
+_ORPHAN_SECONDS = 5.0
 _SCORE_KEYS = ("status", "error", "stage", "attempts", "explanation", "scoring_cost")
 
 log = logging.getLogger("qitos")
@@ -81,8 +83,15 @@ class Job:
             row.latency_seconds, row.token_usage = result.runtime_seconds, result.total_tokens
             row.cost = result.cost
             metadata |= {"run_error": result.error} if result.error else {}
+            if result.cost is None and result.usage.get("cost"):  # only some calls had a price
+                metadata["known_cost"] = result.usage["cost"]
         row.metadata = metadata
         return row.to_dict()
+
+
+def is_worth_showing(record: logging.LogRecord) -> bool:
+    """A log filter. The engine's notice of a failed run names no trial, and the row has it."""
+    return not str(record.msg).startswith("The run stopped")
 
 
 def failed(row: Row, stage: str, error: str) -> Row:
@@ -183,8 +192,11 @@ class LocalWorker(Worker):
 def _can_resume(run_dir: Path) -> bool:
     if not (run_dir / EVENTS).exists():
         return False
-    if is_alive(run_dir):
-        raise TraceError(f"The run {run_dir} is still running.")
+    deadline = time.monotonic() + _ORPHAN_SECONDS
+    while is_alive(run_dir):  # the worker of a killed command takes a moment to notice
+        if time.monotonic() > deadline:
+            raise QitosRuntimeError(f"Another process is running {run_dir}.")
+        time.sleep(0.1)
     if not has_begun(list(read_events(run_dir, assets=False))):
         return False
     # What a run made of a child's outage is in its record, so only a new run can do better.
