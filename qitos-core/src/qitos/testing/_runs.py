@@ -10,11 +10,12 @@ from qitos.config.replay import rerun
 from qitos.core.action import Action
 from qitos.core.decision import Decision
 from qitos.core.errors import ToolError
-from qitos.core.model import Messages
+from qitos.core.model import Messages, Model, ModelResponse
 from qitos.core.protocol import BaseParser, PromptProtocol
-from qitos.core.scripted import ScriptedModel
 from qitos.core.state import StateSchema
 from qitos.core.tool import tool
+from qitos.engine.prompt import as_tool_call
+from qitos.engine.run import current_run
 from qitos.engine.states import EngineResult
 
 Call = tuple[str, Mapping[str, Any]]
@@ -57,14 +58,27 @@ class _NativeCalls(PromptProtocol):
         return str(decision.final_answer)
 
 
+class _Caller(Model):
+    """A request without tools is a component's own, and does not use a call up."""
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self._calls = [as_tool_call(Action(name, dict(args))) for name, args in calls]
+
+    def generate(self, messages: Messages, **options: Any) -> ModelResponse:
+        run = current_run()
+        if run is None or "tools" not in options:
+            return ModelResponse(side_model(messages))
+        call = self._calls[run.step_id : run.step_id + 1]
+        return ModelResponse(tool_calls=call) if call else ModelResponse(ANSWER)
+
+
 class ProbeAgent(AgentModule[StateSchema, Any, Action]):
     """Makes ``calls``, one a step, and then answers until it is allowed to stop."""
 
     def __init__(self, calls: Sequence[Call] = CALLS, **parts: Any) -> None:
-        replies = [{"tool_calls": [{"name": name, "args": args}]} for name, args in calls]
         self.max_steps = len(calls) + 3
-        defaults = {"llm": ScriptedModel([*replies, *[ANSWER] * 3]), "toolset": [add, fail]}
-        super().__init__(model_protocol=_NativeCalls(), **(defaults | parts))
+        parts = {"llm": _Caller(calls), "toolset": [add, fail], **parts}
+        super().__init__(model_protocol=_NativeCalls(), **parts)
 
     def init_state(self, task: str, **kwargs: Any) -> StateSchema:
         return StateSchema(task=task, max_steps=self.max_steps)
@@ -76,7 +90,7 @@ class ProbeAgent(AgentModule[StateSchema, Any, Action]):
 
 
 def run_cleanly(agent: ProbeAgent, **arguments: Any) -> EngineResult[StateSchema]:
-    result = agent.run(TASK, return_state=True, **arguments)
+    result: EngineResult[StateSchema] = agent.run(TASK, return_state=True, **arguments)
     assert not result.error, f"The run failed: {result.error}"
     return result
 

@@ -39,7 +39,8 @@ class Conformance:
         """Marks a test that may call a server, which ``plugins check`` runs only on request."""
 
     def test_the_constructor_starts_and_writes_nothing(self) -> None:
-        if is_spec(spec := getattr(self, "spec", None)):
+        spec: Any = getattr(self, "spec", None)
+        if is_spec(spec):
             find(self.kind, split_spec(self.kind, spec)[0]).load()  # an import may start programs
         before = set(Path().rglob("*"))
         with refusing_connections() as addresses, watching_programs() as commands:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import pytest
 
 from qitos.core.action import Action
 from qitos.core.decision import Decision
+from qitos.core.errors import ConfigError
 from qitos.core.observation import error_result
 from qitos.core.state import StateSchema
 from qitos.engine.critic import CriticResult
@@ -39,7 +44,8 @@ class CriticConformance(StatefulConformance):
         decision, results = copy.deepcopy(_STEPS[step])
         state = self.make_state()
         state.current_step, state.final_result = step, decision.final_answer
-        verdict = component.evaluate(state, decision, results)
+        with _unless_refused():
+            verdict = component.evaluate(state, decision, results)
         assert (decision, results) == _STEPS[step], "It changed the decision or the results."
         return CriticResult.of(verdict)
 
@@ -52,7 +58,9 @@ class CriticConformance(StatefulConformance):
             assert_is_data([verdict.state_patch, verdict.details], "A verdict")
 
     def test_a_run_with_it_can_be_rerun(self) -> None:
-        result = run_cleanly(self._agent(), critics=[self.make()])
+        critic = self.make()
+        with _unless_refused():
+            result = run_cleanly(self._agent(), critics=[critic])
         assert_reruns(result, self._agent(), critics=[self.make()])
 
     def _agent(self) -> ProbeAgent:
@@ -65,3 +73,14 @@ class CriticConformance(StatefulConformance):
                 return state
 
         return WithState()
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A critic may say that it needs another agent. A wrong verdict is a ConfigError too."""
+    try:
+        yield
+    except ConfigError as error:
+        if str(error).startswith("A critic's action"):
+            raise
+        pytest.skip(f"It refuses the suite's agent, so a test must override make_state: {error}")

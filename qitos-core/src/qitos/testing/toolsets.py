@@ -39,10 +39,11 @@ class ToolsetConformance(Conformance):
     def test_a_model_can_understand_each_tool(self) -> None:
         with self._set_up(Path.cwd()) as specs:
             assert specs, "It has no tools."
+        own = self._tools(None).list_tools()  # a dynamic toolset's words are its server's
         for spec in specs:
             name, schema = spec.name, spec.parameters
             assert _TOOL_NAME.fullmatch(name), f'Servers refuse a tool named "{name}".'
-            assert spec.description.strip(), f"{name} has no description. Give it a docstring."
+            assert spec.description or name not in own, f"{name} needs a docstring."
             assert_is_data(schema, f"The schema of {name}")
             assert schema.get("type") == "object", f"The schema of {name} is not of type object."
             unknown = set(schema.get("required", ())) - set(schema.get("properties", ()))

@@ -1,0 +1,126 @@
+"""Each component that we ship, against the suite of its kind. A new one is picked up by itself."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from qitos import testing
+from qitos.core.action import Action
+from qitos.plugins import catalog
+from qitos.plugins.first_party import FIRST_PARTY
+from qitos.recipes._tree import Node
+from support.http import Reply, completion, serve
+from support.programs import require_program
+
+MCP_SERVER = Path(__file__).parents[1] / "mcp_bridge" / "plain_server.py"
+USAGE = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
+CALLS = {
+    "math": [("add", {"a": 1, "b": 2})],
+    "editor": [("create", {"path": "a.txt", "content": "a"}), ("view", {"path": "a.txt"})],
+    "shell": [("run_command", {"command": "ls; touch made"})],
+    "thinking": [
+        ("sequential_thinking", {"thought": "So.", "thought_number": 1, "total_thoughts": 1})
+    ],
+    "task": [("task_create", {"subject": "First."})],
+    "mcp": [("echo", {"n": 1})],
+}
+PROGRAMS = {"sandbox": ["bwrap"], "tmux": ["tmux"], "desktop": ["Xvfb", "xdotool", "openbox"]}
+
+
+def each(kind, but=()):
+    ours = [c.name for c in catalog()[kind] if c.distribution in FIRST_PARTY]
+    return pytest.mark.parametrize("name", [name for name in ours if name not in but])
+
+
+class ByName:
+    @pytest.fixture(autouse=True)
+    def _spec(self, name, options):
+        self.spec = {"use": name, **options}
+
+    @pytest.fixture
+    def options(self):
+        return {}
+
+
+@each("parser")
+class TestParsers(ByName, testing.ParserConformance):
+    pass
+
+
+@each("toolset")
+class TestToolsets(ByName, testing.ToolsetConformance):
+    @pytest.fixture
+    def options(self, name):
+        self.calls = CALLS.get(name, ())
+        return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
+
+
+@each("env", but=["container"])  # tests/envs has its image
+class TestEnvs(ByName, testing.BasicEnvConformance):
+    actions = (Action("wait", {"duration": 0}), Action("no_such_action"))
+
+    @pytest.fixture
+    def options(self, name, tmp_path_factory):
+        require_program(*PROGRAMS.get(name, ()))
+        image = tmp_path_factory.mktemp("images") / "screen.png"
+        image.write_bytes(b"\x89PNG\r\n\x1a\n")
+        return {
+            "screenshot": {"screenshot_path": str(image)},
+            "desktop": {"provider": "xvfb", "screen_size": (64, 64), "settle": 0},
+        }.get(name, {})
+
+
+@each("model")
+class TestModels(ByName, testing.ModelConformance):
+    @pytest.fixture
+    def options(self, name, monkeypatch):
+        with serve(lambda request: completion("3", usage=USAGE)) as server:
+            url, key = f"{server.url}/v1", "the-key-of-this-test"
+            monkeypatch.setenv("OPENAI_BASE_URL", url)
+            monkeypatch.setenv("QITOS_MODEL", "m")
+            yield {
+                "auto": {},
+                "scripted": {"replies": ["3"]},
+                "azure": {"deployment": "m", "endpoint": server.url, "api_key": key},
+            }.get(name, {"model": "m", "base_url": url, "api_key": key})
+
+
+@each("family")
+class TestFamilies(ByName, testing.FamilyConformance):
+    pass
+
+
+@each("critic")
+class TestCritics(ByName, testing.CriticConformance):
+    def make_state(self):
+        if self.spec["use"] in ("lats", "moa", "progress"):  # each needs its own agent's
+            tree = {"nodes": [Node()]} if self.spec["use"] == "lats" else {}
+            return self.make().state_type(task="Add 1 and 2.", **tree)
+        return super().make_state()
+
+
+@each("history")
+class TestHistories(ByName, testing.HistoryConformance):
+    pass
+
+
+@each("trace_processor")
+class TestTraceProcessors(ByName, testing.TraceProcessorConformance):
+    @pytest.fixture
+    def options(self, name, tmp_path, monkeypatch, caplog):
+        monkeypatch.setenv("WANDB_DIR", str(tmp_path))  # tests/conftest.py keeps W&B offline
+        with serve(lambda request: Reply()) as collector:
+            yield {
+                "mlflow": {"tracking_uri": f"sqlite:///{tmp_path}/mlflow.db", "flush_timeout": 120},
+                "wandb": {"flush_timeout": 120},
+                "otel": {"endpoint": f"{collector.url}/v1/traces"},
+            }[name]
+        # Our trackers work in the background, where a failure is only logged.
+        logged = [record for record in caplog.get_records("call") if record.name == "qitos"]
+        assert [r.getMessage() for r in logged if r.levelname == "WARNING"] == []
+
+
+@each("checkpoint_store")
+class TestCheckpointStores(ByName, testing.CheckpointStoreConformance):
+    pass
