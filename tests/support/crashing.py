@@ -103,15 +103,17 @@ class Job:
 
         calls, unknown = Counter(self.log.read_text().splitlines()), 0
         for key, effect in self._effects().items():
-            was_cut_off = key in before and before[key].result is None
+            was_cut_off = key in before and (before[key].result or {}).get("value") != "ok"
             if effect.intent["name"] in ("pay", "together"):
                 is_unknown = effect.result["value"] != "ok"
                 assert is_unknown == was_cut_off, f"{key} was misreported"
                 made = calls.pop(effect.intent["request"]["name"], 0)
                 assert made == 1 or (made == 0 and is_unknown), f"{key} ran {made} times"
                 unknown += is_unknown
-        cut_off = sum(e.intent["kind"] == "model" and e.result is None for e in before.values())
-        assert sum(calls.values()) - len(calls) <= cut_off, "a finished model call was made again"
+        journals = "".join(path.read_text() for path in self.run_dir.rglob("events.jsonl"))
+        answered = journals.count('"value":{"text"')
+        assert answered == len(calls), "a finished model call was made again"
+        assert sum(calls.values()) <= journals.count('"kind":"model"'), "a call is unrecorded"
         assert qitos.rerun(self.run_dir, self.agent, critics=[self.critic()]).matched
         return unknown
 

@@ -30,6 +30,14 @@ def install_command(distribution: str, extra: str | None = None) -> str:
     return f'pip install "./{distribution}{suffix}" (in a clone of QitOS)'
 
 
+def where_to_get(module: str) -> str:
+    """Sentences, with a leading space, on the missing distribution that has ``module``."""
+    if _is_installed(module):
+        return ""
+    distribution = _DISTRIBUTIONS[module.split(".")[1]]
+    return f" It comes with {distribution}. Install that with: {install_command(distribution)}"
+
+
 def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return the ``__getattr__`` and ``__dir__`` of ``package``."""
 
@@ -40,11 +48,7 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         if source is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         if not _is_installed(source):
-            distribution = _DISTRIBUTIONS[source.split(".")[1]]
-            raise ImportError(
-                f"{package}.{name} is part of {distribution}, which is not installed. "
-                f"Install it with: {install_command(distribution)}"
-            )
+            raise ImportError(f"{package}.{name} is not installed.{where_to_get(source)}")
         value = getattr(importlib.import_module(source), name)
         setattr(sys.modules[package], name, value)
         return value

@@ -92,6 +92,10 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
     def should_stop(self, state: StateT) -> bool:
         return False
 
+    def best_so_far(self, state: StateT) -> Any:
+        """The answer of a run that stops without one, as when a budget ends it."""
+        return None
+
     def build_critics(self) -> list[Any]:
         """The agent's own critics. One of the same class that is passed to a run replaces it."""
         return []

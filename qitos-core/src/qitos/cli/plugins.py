@@ -94,8 +94,19 @@ def new(name: str, kinds: tuple[str, ...]) -> None:
 
 @plugins.command()
 @click.argument("distribution")
-def check(distribution: str) -> None:
+@click.option(
+    "--live", is_flag=True, help="Let components call real servers, which may cost money."
+)
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KIND.NAME.OPTION=VALUE",
+    help="Give a component an option.",
+)
+def check(distribution: str, live: bool, assignments: tuple[str, ...]) -> None:
     """Run the conformance suites on every component of DISTRIBUTION."""
     from qitos.testing.runner import check_distribution
 
-    sys.exit(0 if check_distribution(distribution, click.echo) else 1)
+    passed = check_distribution(distribution, click.echo, live=live, assignments=assignments)
+    sys.exit(0 if passed else 1)

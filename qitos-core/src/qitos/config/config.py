@@ -20,7 +20,7 @@ from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.history import HistoryPolicy
 from qitos.core.model import Model, RecordedModel
 from qitos.core.signature import Parameters
-from qitos.core.task import Task
+from qitos.core.task import Task, TaskBudget
 from qitos.core.tool_registry import ToolRegistry
 from qitos.engine.approval import Permissions
 from qitos.engine.prompt import choose_dialect
@@ -118,6 +118,10 @@ class Config:
             takes_llm = accepts("agent", name, "llm")
         model, no_model = self._model_if_any(takes_llm and "llm" not in options)
         parts: dict[str, Any] = {"llm": model, "toolset": self._toolsets(model)}
+        if "team" in self.data:
+            from qitos.config.team import team_tools  # which builds its members from configs
+
+            parts["toolset"] += team_tools(self)
         if self.offline and not takes_llm:
             del parts["llm"]
         for key in ("history", "memory"):
@@ -264,7 +268,9 @@ class Config:
             raise ConfigError(
                 f"{self.source}: max_cost: the model has no prices. Add them, or use max_tokens."
             )
-        return {"budget": budget, "max_steps": limits.get("max_steps")} if limits else {}
+        return (
+            {"budget": TaskBudget(**limits), "max_steps": limits.get("max_steps")} if limits else {}
+        )
 
     def _engine_kwargs(self) -> dict[str, Any]:
         self.value("agent"), self.value("model")  # registers their secrets before they are recorded

@@ -104,7 +104,7 @@ def fork(
         )
     files = start.files = writer.create()
     try:
-        _copy_children(parent, step, files.run_dir)
+        _copy_folders(parent, step, files.run_dir)
         start.workspace = _rewind_files(
             parent, snapshot, files.run_dir, run_kwargs.get("workspace")
         )
@@ -127,7 +127,10 @@ def answer_pending(trace: Trace, answer: bool, afterwards: Approver | None = Non
     return approve
 
 
-def _copy_children(parent: Trace, step: int, run_dir: Path) -> None:
+def _copy_folders(parent: Trace, step: int, run_dir: Path) -> None:
+    """The children and the saved files that the kept steps refer to."""
+    if (store := parent.run_dir / FILE_STORE).exists():
+        shutil.copytree(store, run_dir / FILE_STORE, ignore=shutil.ignore_patterns("index"))
     for event in parent.events_before(step):
         if event["type"] == "intent" and event["kind"] == "agent":
             folder = child_folder(event["path"])
@@ -152,9 +155,6 @@ def _rewind_files(
     target = Path(wanted or run_dir / "workspace").absolute()
     if target.exists() and any(target.iterdir()):
         raise ConfigError(f"{target} is not empty. A fork's files go to a new or empty folder.")
-    shutil.copytree(
-        parent.run_dir / FILE_STORE, run_dir / FILE_STORE, ignore=shutil.ignore_patterns("index")
-    )
     FileStore(run_dir / FILE_STORE).restore(version, target)
     return str(target)
 

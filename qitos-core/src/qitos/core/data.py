@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import json
 import math
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from qitos.core.secrets import redact
@@ -20,6 +21,7 @@ IMAGE_URL_PREFIX = "data:image/"
 
 _ITEM_COST = 4  # so that a huge list of tiny values is bounded too
 _SHORT_TEXT = 200  # never cut: a status or a path stays whole beside a huge value
+_FEW_KEYS = 20  # always kept, for the same reason
 _MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -29,6 +31,18 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=
 def dumps(data: Any) -> str:
     """Compact JSON text for JSON data."""
     return _encode(data)
+
+
+def encode(data: Any) -> bytes:
+    """``dumps`` as UTF-8, several times faster. ``data`` must have come from ``to_data``."""
+    return _fast_encoder()(data)
+
+
+@functools.cache
+def _fast_encoder() -> Callable[[Any], bytes]:
+    from pydantic_core import to_json
+
+    return to_json
 
 
 def as_text(data: Any) -> str:
@@ -94,6 +108,8 @@ class _Converter:
             return value if bits <= _MAX_INT_BITS else f"<integer of {bits} bits>"
         if kind is float:
             return value if math.isfinite(value) else str(value)
+        if (kind is dict or kind is list) and not value:
+            return kind()
         if id(value) in self.parents:
             return "<cycle>"
         if len(self.parents) >= MAX_DEPTH:
@@ -109,22 +125,26 @@ class _Converter:
             self.parents.discard(id(value))
 
     def text(self, value: str) -> str:
+        if len(value) <= _SHORT_TEXT and value.isascii():
+            self.room -= len(value)
+            return redact(value)
         if value.startswith(IMAGE_URL_PREFIX) and len(value) <= MAX_IMAGE_CHARS and value.isascii():
             return value
         value = clean_text(value)  # before the cut, which could leave half a secret
-        if len(value) > _SHORT_TEXT and len(value) > self.room:
+        if len(value) > self.room:
             value = shorten(value, max(int(self.room * 0.9), _SHORT_TEXT))
         self.room -= len(value)
         return value
 
     def mapping(self, items: Iterable[tuple[Any, Any]], size: int) -> dict[str, Any]:
         result: dict[str, Any] = {}
-        for index, (key, item) in enumerate(items):
-            if self.room <= 0 and index >= 20:
-                result["..."] = f"{size - index} more entries omitted"
+        for key, item in items:
+            if self.room <= 0 and len(result) >= _FEW_KEYS:
+                result["..."] = f"{size - len(result)} more entries omitted"
                 break
             self.room -= _ITEM_COST
-            result[as_text(self.convert(key))] = self.convert(item)
+            name = self.text(key) if type(key) is str else as_text(self.convert(key))
+            result[name] = self.convert(item)
         return result
 
     def sequence(self, items: Any) -> list[Any]:

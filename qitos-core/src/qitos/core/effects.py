@@ -9,8 +9,7 @@ from __future__ import annotations
 import contextvars
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -54,7 +53,7 @@ class ActiveRun(Protocol):
     ) -> ModelResponse: ...
     def call_tool(self, registry: Any, name: str, args: dict[str, Any]) -> Any: ...
     def write_memory(self, effect: Effect, durable: bool) -> Any: ...
-    def calls_answered(self, model: Model) -> int: ...
+    def take_turn(self, model: Model) -> int: ...
     def emit(self, event_type: str, data: Mapping[str, Any]) -> None: ...
     def stream(self, text: str, channel: str) -> None: ...
     def wants_stream(self) -> bool: ...
@@ -89,13 +88,17 @@ _scope: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("qitos.sco
 current_scope = _scope.get
 
 
-@contextmanager
-def entered(scope: Scope | None) -> Iterator[None]:
-    token = _scope.set(scope)
-    try:
-        yield
-    finally:
-        _scope.reset(token)
+class entered:
+    """Work in ``scope``, or outside any run. A class, since a step enters many."""
+
+    def __init__(self, scope: Scope | None) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> None:
+        self._token = _scope.set(self._scope)
+
+    def __exit__(self, *exception: object) -> None:
+        _scope.reset(self._token)
 
 
 def effect(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from qitos.core.data import IMAGE_URL_PREFIX, dumps, to_data
+from qitos.core.data import IMAGE_URL_PREFIX, encode, to_data
 
 
 class Message(dict[str, Any]):
@@ -23,7 +23,7 @@ class Message(dict[str, Any]):
     @cached_property
     def encoded(self) -> bytes:
         """The message as UTF-8 JSON."""
-        return dumps(self).encode()
+        return encode(self)
 
     @cached_property
     def memo(self) -> dict[Any, Any]:

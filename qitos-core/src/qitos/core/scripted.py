@@ -40,7 +40,7 @@ class ScriptedModel(Model):
 
     def generate(self, messages: Messages, **options: Any) -> ModelResponse:
         scope = current_scope()
-        index = scope.run.calls_answered(self) if scope else next(self._outside_runs)
+        index = scope.run.take_turn(self) if scope else next(self._outside_runs)
         if index >= len(self.replies):
             raise ModelError(f"The scripted model has used all {len(self.replies)} of its replies.")
         return self.replies[index]

@@ -41,6 +41,9 @@ class Briefing:
     def message_count(self) -> int:
         return len(self.messages) + bool(self.notes)
 
+    def added_to(self, task: str) -> str:
+        return f"{task}\n\n{self.notes}" if self.notes else task
+
 
 def brief(run: Run, strategy: ContextStrategy, receiver: Any, task: str) -> Briefing:
     """What ``receiver``, about to be given ``task``, learns of ``run``. No model is called."""

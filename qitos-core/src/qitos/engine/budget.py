@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from qitos.core.state import StateSchema
-from qitos.core.task import Task
+from qitos.core.task import Task, TaskBudget
 from qitos.engine.start import Start
 from qitos.engine.states import RuntimeBudget
 
 
 def first_budget(
-    given: RuntimeBudget | None,
+    given: RuntimeBudget | TaskBudget | None,
     task: Task,
     state: StateSchema,
     state_kwargs: Mapping[str, Any],
@@ -30,15 +29,22 @@ def first_budget(
                 apply_limits(budget, state, resume["limits"])
         apply_limits(budget, state, start.limits if start.mode == "fork" else {})
         return budget
-    budget = dataclasses.replace(given) if given else RuntimeBudget(state.max_steps)
+    budget = RuntimeBudget(**{"max_steps": state.max_steps, **limits_of(given)})
     if state.max_steps == StateSchema.max_steps:  # the agent has not chosen a limit of its own
         state.max_steps = budget.max_steps
     # A limit that is not positive is left for the task's validation to report.
-    limits = {name: limit for name, limit in vars(task.budget).items() if limit and limit > 0}
+    limits = {name: limit for name, limit in limits_of(task.budget).items() if limit > 0}
     if state_kwargs.get("max_steps") is not None:
         limits["max_steps"] = RuntimeBudget(state_kwargs["max_steps"]).max_steps
     apply_limits(budget, state, limits)
     return budget
+
+
+def limits_of(budget: RuntimeBudget | TaskBudget | None) -> dict[str, Any]:
+    """The limits that are set."""
+    return {
+        name: limit for name, limit in vars(budget or TaskBudget()).items() if limit is not None
+    }
 
 
 def apply_limits(budget: RuntimeBudget, state: StateSchema, limits: Mapping[str, Any]) -> None:

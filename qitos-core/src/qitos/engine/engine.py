@@ -15,8 +15,9 @@ from qitos.core.errors import ConfigError, TraceError
 from qitos.core.history import HistoryPolicy
 from qitos.core.secrets import register_environment_secrets
 from qitos.core.spec import ExperimentSpec, RunSpec
-from qitos.core.task import Task
+from qitos.core.task import Task, TaskBudget
 from qitos.engine.approval import Approver, Permissions
+from qitos.engine.budget import limits_of
 from qitos.engine.children import run_as_child
 from qitos.engine.divergence import Diverged, DivergenceError
 from qitos.engine.lifecycle import execute
@@ -46,7 +47,7 @@ class Engine:
     def __init__(
         self,
         agent: Any,
-        budget: RuntimeBudget | None = None,
+        budget: RuntimeBudget | TaskBudget | None = None,
         validation_gate: StateValidationGate | None = None,
         recovery_handler: RecoveryHandler | None = None,
         recovery_policy: RecoveryPolicy | None = None,
@@ -131,7 +132,7 @@ class Engine:
         self.hooks = []
 
     def export_config(self) -> EngineConfig:
-        budget, model = self.budget or RuntimeBudget(), self.agent._model
+        budget, model = RuntimeBudget(**limits_of(self.budget)), self.agent._model
         profile = model.profile if model else None
         dialect = choose_dialect(self.protocol, self.parser, self.agent, profile) if model else None
         return EngineConfig(
@@ -202,7 +203,7 @@ class Engine:
         is_head = head is not None and head.checkpoint.id == checkpoint.id
         if is_head and run_dir and os.path.exists(os.path.join(run_dir, EVENTS)):
             start = Start.resume(run_dir)  # the journal knows what happened after the checkpoint
-            start.limits = dict(vars(self.budget)) if self.budget else {}
+            start.limits = limits_of(self.budget)
         else:
             parent = {"relation": "fork", "run_id": config.thread_id, "run_dir": run_dir}
             start = Start(writer=self.trace_writer, parent={**parent, "step": checkpoint.step})

@@ -160,7 +160,7 @@ class Gate:
         if "usage" in result:
             self._run.meter.add(result["usage"])
         if "env" in result:
-            self._run.world.saved_env = result["env"]
+            self._run.world.keep_env(result["env"])
         if effect.kind == "model" and "error" not in result:
             self._run.meter.count_answer(name)
         return result

@@ -41,6 +41,8 @@ def run_steps(run: Run) -> Stop:
         run.take_resumes()
         stop = _check_stop(run)
         run.notify("on_after_step", stop_reason=stop and stop.reason)
+    if run.state.final_result is None:
+        run.state.final_result = run.agent.best_so_far(run.state)
     return stop
 
 

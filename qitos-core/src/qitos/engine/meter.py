@@ -50,6 +50,7 @@ class Meter:
         self.elapsed = 0.0  # as of the last step, which is all that a replay can know
         self.parent_exhausted: str | None = None
         self._parent = parent
+        self._turns: dict[str, int] = parent._turns if parent else {}
         self._lock: threading.Lock = parent._lock if parent else threading.Lock()
         self._clock_origin: float | None = None
 
@@ -71,6 +72,13 @@ class Meter:
     def count_answer(self, model_name: str) -> None:
         with self._lock:
             self.answered[model_name] = self.answered.get(model_name, 0) + 1
+
+    def take_turn(self, model_name: str) -> int:
+        """The number of the call now starting, among those to this model in the conversation."""
+        with self._lock:
+            turn = max(self._turns.get(model_name, 0), self.answered.get(model_name, 0))
+            self._turns[model_name] = turn + 1
+            return turn
 
     def start_clock(self) -> None:
         if self._clock_origin is None:

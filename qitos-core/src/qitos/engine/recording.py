@@ -42,7 +42,7 @@ class Recording:
             self._open_new()
 
     def begin(self) -> None:
-        """With the first state made: restore any snapshot over it, and record the starting point."""
+        """Restore any snapshot over the first state, and record the starting point."""
         run, start = self._run, self._run.start
         snapshot = start.snapshot
         if snapshot is None and start.record and start.record.start["restored"]:

@@ -219,8 +219,8 @@ class Run:
             self._memory_writes.append(effect.perform)
         return value
 
-    def calls_answered(self, model: Model) -> int:
-        return self.meter.answered.get(model.profile.name, 0)
+    def take_turn(self, model: Model) -> int:
+        return self.meter.take_turn(model.profile.name)
 
     def emit(self, event_type: str, data: Mapping[str, Any]) -> None:
         if event_type in _RESERVED_EVENTS:
@@ -279,9 +279,8 @@ class Run:
         self.selector = own_copy(engine.branch_selector)
         self.stop_criteria = [own_copy(criteria) for criteria in engine.stop_criteria]
         self.critics = [build("critic", critic) for critic in engine.critics]
-        taken = {type(critic) for critic in self.critics}
         own = [build("critic", critic) for critic in agent.build_critics()]
-        self.critics[:0] = [critic for critic in own if type(critic) not in taken]
+        self.critics[:0] = [c for c in own if not any(isinstance(g, type(c)) for g in self.critics)]
 
     def settings(self) -> dict[str, Any]:
         """What a replay must know of how the run was set up."""

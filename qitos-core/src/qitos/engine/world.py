@@ -45,9 +45,12 @@ class World:
         self._borrowed = bool(parent and env is None)
         self.env: Env | None = parent.env if parent and self._borrowed else env
         roots = [e.workspace_root for e in run.agent.tool_registry if e.spec.required_ops]
-        root = workspace or getattr(self.env, "workspace_root", None)
+        lender = parent if self._borrowed else None
+        root = (
+            workspace or (lender and lender.workspace) or getattr(self.env, "workspace_root", None)
+        )
         root = root or (None if self.env else next(filter(None, roots), None))
-        self.workspace: str | None = root and os.path.realpath(root)
+        self.workspace: str | None = os.path.realpath(str(root)) if root else None
         self.former_workspaces: list[str] = [*parent.former_workspaces] if parent else []
         self._declared: ToolRegistry = run.agent._tools_in(self.workspace if self.env else None)
         self.tools = ToolRegistry().include(self._declared)
@@ -134,6 +137,11 @@ class World:
             return {}
         snapshot = to_data(self.env.snapshot())
         return {} if snapshot == self.saved_env else {"env": snapshot}
+
+    def keep_env(self, snapshot: Any) -> None:
+        self.saved_env = snapshot
+        if self._parent and self._borrowed:
+            self._parent.keep_env(snapshot)
 
     def save_files(self) -> dict[str, str]:
         """Live only: save the workspace, if the run keeps snapshots."""

@@ -15,13 +15,14 @@ NAMES: dict[str, dict[str, str]] = {
         "toolset": """advanced-coding codebase coding computer-use editor epub math mcp
             notebook report security-audit shell submit-answer task terminal
             text-browser thinking web""",
-        "critic": "judge loop-guard pass-through react-self-reflection self-reflection",
+        "critic": """judge lats loop-guard moa pass-through progress react-self-reflection
+            reflexion self-refine self-reflection""",
         "history": "compact token-budget-summary window",
         "memory": "markdown-file summary vector window",
         "search": "dynamic-tree greedy",
         "hook": "claude-style",
         "embedder": "fastembed lexical",
-        "agent": "react terminus",
+        "agent": "lats magentic-one moa react reflexion self-refine terminus",
         "command": "demo",
     },
     "qitos-models": {

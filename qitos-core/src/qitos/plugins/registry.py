@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from qitos._lazy import install_command
+from qitos._lazy import install_command, where_to_get
 from qitos.core.errors import ConfigError, describe_error, did_you_mean
 from qitos.plugins.first_party import FIRST_PARTY, provider_of
 
@@ -26,7 +26,8 @@ def import_target(target: str) -> Any:
         for attribute in filter(None, attributes.split(".")):
             value = getattr(value, attribute)
     except (Exception, SystemExit) as error:  # importing runs somebody else's code
-        raise ConfigError(f'cannot load "{target}": {describe_error(error)}') from error
+        hint = where_to_get(error.name or "") if isinstance(error, ImportError) else ""
+        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.{hint}') from error
     return value
 
 

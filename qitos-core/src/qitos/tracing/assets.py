@@ -30,8 +30,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     os.replace(partial, path)
 
 
-def may_hold_assets(line: str) -> bool:
-    return len(line) > LONG_TEXT or '"data:image/' in line
+def may_hold_assets(line: bytes) -> bool:
+    return len(line) > LONG_TEXT or b'"data:image/' in line
 
 
 def lift_assets(row: dict[str, Any], run_dir: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from qitos.core.data import to_data
+from qitos.core.data import clean_text, to_data
 from qitos.core.history import HistoryMessage
 from qitos.core.memory import MemoryRecord
 from qitos.core.message import Message
@@ -15,17 +15,19 @@ _MESSAGE, _RECORD, _LITERAL = _TAGS = "$message", "$record", "$literal"
 
 def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
     """``refer`` gives what stands for a message: itself, or its place in a pool."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, list):
+        return [pack(item, refer) for item in value]
+    if isinstance(value, dict):
+        packed = {clean_text(str(key)): pack(item, refer) for key, item in value.items()}
+        looks_tagged = len(packed) == 1 and next(iter(packed)) in _TAGS
+        return {_LITERAL: [*next(iter(packed.items()))]} if looks_tagged else packed
     if isinstance(value, HistoryMessage):
         return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata)]}
     if isinstance(value, MemoryRecord):
         return {_RECORD: to_data(value)}
-    if isinstance(value, list):
-        return [pack(item, refer) for item in value]
-    if isinstance(value, dict):
-        packed = {str(key): pack(item, refer) for key, item in value.items()}
-        looks_tagged = len(packed) == 1 and next(iter(packed)) in _TAGS
-        return {_LITERAL: [*next(iter(packed.items()))]} if looks_tagged else packed
-    return to_data(value)
+    return value if value is None or isinstance(value, bool) else to_data(value)
 
 
 def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import itertools
-import json
 import os
 import re
 import time
@@ -14,10 +13,13 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
-from qitos.core.data import dumps
+from qitos.core.data import encode
 from qitos.core.errors import ConfigError, TraceError
 from qitos.tracing.assets import lift_assets, may_hold_assets, write_atomically
 from qitos.tracing.files import EVENTS, MANIFEST, STEPS, PathLike
+
+# JSON may hold these as they are, but str.splitlines() would break a line at them.
+_LINE_SEPARATORS = {c.encode(): f"\\u{ord(c):04x}".encode() for c in "\x85\u2028\u2029"}
 
 
 def new_run_id(prefix: str) -> str:
@@ -64,7 +66,7 @@ class RunFiles:
     def __init__(self, run_dir: Path, mode: str, fsync: bool = False) -> None:
         self.run_dir = run_dir
         self._fsync = fsync
-        self._pending: list[str] = []
+        self._pending: list[bytes] = []
         self._steps: FileIO | None = None
         self._events = FileIO(run_dir / EVENTS, mode)
         self._lock()
@@ -86,15 +88,15 @@ class RunFiles:
         whole = self._events.readall().rfind(b"\n") + 1
         self._events.truncate(whole)
         self._events.seek(whole)
-        write_atomically(self.run_dir / STEPS, "".join(map(self._line, steps)).encode())
+        write_atomically(self.run_dir / STEPS, b"".join(map(self._line, steps)))
 
     def add_event(self, event: Mapping[str, Any]) -> None:
         self._pending.append(self._line(event))
 
     def flush(self) -> None:
         if self._pending:
-            text, self._pending = "".join(self._pending), []
-            _write_all(self._events, text)
+            lines, self._pending = b"".join(self._pending), []
+            _write_all(self._events, lines)
             if self._fsync:
                 os.fsync(self._events.fileno())
 
@@ -103,8 +105,7 @@ class RunFiles:
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         self._open_steps()
-        text = json.dumps(manifest, ensure_ascii=False)
-        write_atomically(self.run_dir / MANIFEST, f"{text}\n".encode())
+        write_atomically(self.run_dir / MANIFEST, encode(manifest) + b"\n")
 
     def close(self) -> None:
         self._events.close()
@@ -116,14 +117,14 @@ class RunFiles:
             self._steps = FileIO(self.run_dir / STEPS, "ab")
         return self._steps
 
-    def _line(self, row: Any) -> str:
-        line = dumps(row)
+    def _line(self, row: Any) -> bytes:
+        line = encode(row)
         if may_hold_assets(line):
-            line = dumps(lift_assets(row, self.run_dir))
+            line = encode(lift_assets(row, self.run_dir))
         if not line.isascii():
-            for separator in "\x85\u2028\u2029":  # str.splitlines() would break the line at these
-                line = line.replace(separator, f"\\u{ord(separator):04x}")
-        return f"{line}\n"
+            for separator, escape in _LINE_SEPARATORS.items():
+                line = line.replace(separator, escape)
+        return line + b"\n"
 
     def _lock(self) -> None:
         for _ in range(20):  # a viewer holds the lock for an instant, to see if the run is alive
@@ -135,7 +136,6 @@ class RunFiles:
         raise TraceError(f"The run {self.run_dir} is still running. Stop it first, or fork it.")
 
 
-def _write_all(stream: FileIO, text: str) -> None:
-    data = text.encode()
+def _write_all(stream: FileIO, data: bytes) -> None:
     while data:
         data = data[stream.write(data) :]
