@@ -31,7 +31,7 @@ from qitos.qita.index import Index
 from qitos.qita.pages import STATIC
 from qitos.tracing import TraceWriter
 
-REPEATS = 5
+REPEATS = 3
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -60,7 +60,7 @@ def multiply(run_dir, logdir, count):
         manifest["run_id"], manifest["task"]["objective"] = copy.name, f"Solve problem {number}."
         manifest["started_at"] = f"2026-01-01T00:{number * 7 % 60:02}:{number * 13 % 60:02}+00:00"
         (copy / "manifest.json").write_text(json.dumps(manifest))
-        shutil.copyfile(run_dir / "events.jsonl", copy / "events.jsonl")
+        os.link(run_dir / "events.jsonl", copy / "events.jsonl")
 
 
 @contextmanager
@@ -135,9 +135,9 @@ def main():
         rows = measure_board(scratch, "2 tools", ["math"], count)
         rows += measure_board(scratch, "32 tools", ["math", "coding"], count)
         rows += measure_opening(scratch)
-    print("| qita | Measured | Compared |\n|---|--:|---|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
+        print("| qita | Measured | Compared |\n|---|--:|---|")
+        for row in rows:  # before the files are removed, which takes a while
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

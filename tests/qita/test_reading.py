@@ -9,12 +9,13 @@ import pytest
 from click.testing import CliRunner
 from qita import scenes
 
-from qitos import function_tool
+from qitos import AgentRegistry, AgentSpec, function_tool
 from qitos.core.errors import TraceError
 from qitos.kit import ReActAgent
 from qitos.qita import diff_runs, read_runs, read_steps
 from qitos.qita.cli import main
 from qitos.qita.run import RunDir, messages_of
+from qitos.qita.views import RunViews
 from qitos.tracing import Trace
 
 
@@ -74,6 +75,28 @@ def test_long_results_come_back_from_their_assets(tmp_path):
     shutil.rmtree(run_dir / "assets")
     with pytest.raises(TraceError, match=r"events.jsonl:\d+: the asset .* is missing"):
         read_steps(run_dir)
+
+
+def test_a_team_is_told_by_its_members_names_and_its_handoff(tmp_path):
+    team = AgentRegistry()
+    team.register(AgentSpec("writer", "Writes.", ReActAgent(llm=lambda _: "Final Answer: Text.")))
+    lead = ReActAgent(
+        llm=lambda _: "Action: transfer_to_writer()", toolset=team.get_handoff_tools()
+    )
+    run = RunDir(scenes.run(tmp_path, "team", lead, "Write.", agent_registry=team))
+    views = RunViews(run.path)
+    assert [node["agent"] for node in views.header(run)["tree"]] == ["react", "writer"]
+    (step,) = views.steps(run, 0, None)
+    assert step["notes"][0]["text"].startswith("from react to writer")
+    assert step["children"][0]["final_result"] == "Text."
+
+
+def test_a_call_that_waits_for_approval_has_not_started(tmp_path):
+    remove = function_tool(name="remove", needs_approval=True)(lambda: "gone")
+    agent = ReActAgent(llm=scenes.scripted("Action: remove()"), toolset=[remove])
+    run = RunDir(scenes.run(tmp_path, "asks", agent, "Remove it."))
+    (step,) = run.source.steps()
+    assert (run.row["outcome"], step.calls[0].started) == ("stopped", False)
 
 
 def test_rows_for_pandas(logdir):

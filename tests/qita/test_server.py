@@ -130,7 +130,7 @@ def test_a_resumed_run_changes_on_the_board_and_tells_of_the_resume(tmp_path):
         ("manifest.json", lambda _: b"[" * 100_000, "manifest.json is damaged"),
         ("manifest.json", lambda _: b'{"format_version": 1}', "it lacks 'status'"),
         ("manifest.json", lambda _: b'{"format_version": 99}', "Upgrade QitOS"),
-        ("manifest.json", lambda t: t.replace(b'"summary": {', b'"summary": 7, "x": {'), "damaged"),
+        ("manifest.json", lambda text: text.rstrip()[:-1] + b', "summary": 7}', "damaged"),
         ("manifest.json", None, "manifest.json: No such file"),
         ("events.jsonl", None, "events.jsonl: No such file"),
         ("events.jsonl", lambda text: text[: len(text) // 2], "cut short"),

@@ -22,11 +22,10 @@ from qitos.qita.diff import diff_runs
 from qitos.qita.experiment import experiment_view
 from qitos.qita.index import SORT_KEYS, Index
 from qitos.qita.pages import SERVED_POLICY, STATIC, served_page, to_json
-from qitos.qita.reading import Json, is_inside
+from qitos.qita.reading import IMAGE_ASSET, Json, is_inside
 from qitos.qita.views import PAGE_STEPS, NotFound, RunViews
 from qitos.tracing.assets import ASSETS
 
-_IMAGE = re.compile(r"[0-9a-f]{64}\.(png|jpeg|gif|webp)")
 _HEADERS = {
     "Content-Security-Policy": SERVED_POLICY,
     "X-Content-Type-Options": "nosniff",
@@ -141,7 +140,7 @@ class _Site:
             path = f"{self._views.folder(request.query_params.get('id', '.'))}/{ASSETS}/{name}"
         except NotFound as error:
             return Response(str(error), 404, media_type="text/plain")
-        match = _IMAGE.fullmatch(name)
+        match = IMAGE_ASSET.fullmatch(name)
         if match and is_inside(path, self._index.root) and os.path.isfile(path):
             return FileResponse(path, media_type=f"image/{match[1]}")
         return Response("There is no such image.", 404, media_type="text/plain")

@@ -115,9 +115,8 @@ class Index:
         started, has_changed = time.monotonic(), False
         folders = walk(self.root)
         runs = {self.id_of(folder): folder for folder, is_run in folders if is_run}
-        self.experiments = [
-            self.id_of(f) for f, is_run in folders if not is_run and is_experiment(f)
-        ]
+        others = (f for f, is_run in folders if not is_run and os.access(f, os.X_OK))
+        self.experiments = [self.id_of(folder) for folder in others if is_experiment(folder)]
         for run_id in self.rows.keys() - runs.keys():
             del self.rows[run_id], self._signatures[run_id]
         for done, (run_id, folder) in enumerate(runs.items()):

@@ -62,7 +62,7 @@ class Journal:
         return next((event for event in events if event["type"] != DAMAGE), None)
 
     def step_count(self) -> int:
-        """The number of steps that began."""
+        """One more than the last step that has an event."""
         return next((int(head[3]) + 1 for head in self._heads_from_the_end() if head[3]), 0)
 
     def _heads_from_the_end(self) -> Iterator[re.Match[bytes]]:

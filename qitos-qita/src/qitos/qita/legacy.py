@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 
 from qitos.core.data import as_text, dumps
-from qitos.qita.reading import Json, number, parse_object
+from qitos.qita.reading import Json, damage_named, number, parse_object
 from qitos.qita.source import Point, Pool
 from qitos.qita.step import ModelCall, Step
 from qitos.tracing.files import EVENTS
@@ -21,7 +21,8 @@ def legacy_task(run_dir: str) -> str | None:
     with open(f"{run_dir}/{EVENTS}", "rb") as stream:
         for line in itertools.islice(stream, _OPENING_EVENTS):
             if b'"INIT"' in line and line.endswith(b"\n"):
-                return as_text(parse_object(line)["payload"].get("task"))
+                with damage_named(EVENTS):
+                    return as_text(parse_object(line)["payload"].get("task"))
     return None
 
 
@@ -125,7 +126,7 @@ def _add_parsing(step: Step, payload: Json) -> None:
 
 def _add_results(step: Step, results: list[Json]) -> None:
     for call, result in zip(step.calls, results, strict=False):
-        call.finished, call.result = True, result.get("output")
+        call.started, call.finished, call.result = True, True, result.get("output")
         call.error = as_text(result["error"]) if result.get("error") else None
         milliseconds = number((result.get("metadata") or {}).get("latency_ms"))
         call.seconds = milliseconds and milliseconds / 1000

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,8 @@ Json = dict[str, Any]
 
 # What code raises when it is given valid JSON of the wrong shape.
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+
+IMAGE_ASSET = re.compile(r"[0-9a-f]{64}\.(png|jpeg|gif|webp)")
 
 _decode = json.JSONDecoder(parse_constant=str).decode
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from qitos.core.errors import TraceError
 from qitos.qita.legacy import LegacySource
-from qitos.qita.reading import damage_named
+from qitos.qita.reading import IMAGE_ASSET, damage_named
 from qitos.qita.source import JournalSource, Pool, Source
 from qitos.qita.step import ModelCall, Step
 from qitos.qita.summary import is_legacy, summarise
@@ -83,7 +83,7 @@ class RunDir:
 
     def image_url(self, image: str) -> str:
         """An image that a step or message names, as a URL that needs no other file."""
-        if "/" in image:
+        if not IMAGE_ASSET.fullmatch(image):
             return image
         holder = {"image": image, ASSETS: [["image"]]}
         return str(restore_assets(holder, Path(self.path), self.path)["image"])

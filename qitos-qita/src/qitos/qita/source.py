@@ -52,7 +52,9 @@ class JournalSource:
         self._journal = Journal(run_dir)
 
     def step_count(self) -> int:
-        return self._journal.step_count()
+        count = self._journal.step_count()
+        # The last check of the stop criteria is recorded under a step that never begins.
+        return count - 1 if count and not any(self.steps(count - 1)) else count
 
     def steps(self, first: int = 0, end: int | None = None) -> Iterator[Step]:
         # A step's time and images depend on the one before; its notes may come from the next.

@@ -27,6 +27,7 @@ class ToolCall:
 
     name: str
     args: Any
+    started: bool = False
     finished: bool = False
     result: Any = None
     error: str | None = None
@@ -54,7 +55,7 @@ class ModelCall:
 
 @dataclass
 class Note:
-    """``early`` notes come before the decision. ``tone`` is ``info``, ``warn`` or ``bad``."""
+    """``early`` notes come before the decision. ``tone``: ``calm``, ``info``, ``warn``, ``bad``."""
 
     label: str
     text: str = ""

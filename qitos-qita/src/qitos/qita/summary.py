@@ -47,6 +47,8 @@ def summarise(run_dir: str) -> tuple[Json, Json]:
         elif not journal.has_ended():
             raise TraceError(f"{EVENTS} is cut short or damaged: it lacks the end of the run.")
     except (TraceError, OSError, *MISSHAPEN) as error:
+        if isinstance(error, FileNotFoundError) and is_alive(run_dir):
+            return row | {"outcome": "running"}, {}  # the journal comes just before the manifest
         row |= {"outcome": "damaged", "problem": _describe(error)}
     return row, manifest
 

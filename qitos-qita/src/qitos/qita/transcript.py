@@ -99,6 +99,8 @@ class _StepBuilder:
             phase, options = path.split("/")[1], intent["request"]["options"]
             self._model_calls[path] = ModelCall(phase, intent["name"], spans, options)
             self.step.model_calls = list(self._model_calls.values())
+        elif action := _ACTION.fullmatch(path):
+            self.step.calls[int(action[1])].started = True
         elif intent["kind"] == "agent":
             folder = f"{CHILDREN}/{path.replace('/', '_')}"
             self._children[path] = {"agent": intent["name"], "folder": folder, **(request or {})}
@@ -123,7 +125,7 @@ class _StepBuilder:
             return
         elif intent.get("kind") in ("env", "approval") and value not in (None, {}):
             label = "Environment" if intent["kind"] == "env" else "Approval"
-            step.note(label, as_text(intent["name"]), detail=value)
+            step.note(label, as_text(intent["name"]), "calm", value)
         if error:
             step.note(f"{intent.get('kind', 'effect').capitalize()} error", error, "bad")
 
@@ -137,6 +139,11 @@ class _StepBuilder:
 def _describe(kind: str, data: Json) -> tuple[str, str, str, Any]:
     """The label, text, tone and detail of a note."""
     label = kind.replace("_", " ").capitalize()
+    if kind == "compaction_warning" and data.get("reason") == "threshold":
+        return "Context", f"{data['tokens']:,} of {data['budget']:,} tokens", "warn", None
+    if kind == "handoff":
+        text = f"from {data['from_agent']} to {data['to_agent']}"
+        return label, f"{text}, with {data['context_strategy']} context", "info", None
     if kind == "compaction" and "tokens_before" in data:
         text = f"{data['tokens_before']:,} → {data['tokens_after']:,} tokens"
         text += f", {data['dropped']} messages dropped" if data.get("dropped") else ""

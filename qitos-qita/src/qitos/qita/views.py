@@ -125,19 +125,30 @@ class RunViews:
             top = above
         nodes: list[Json] = []
 
-        def add(member: RunDir, depth: int) -> None:
-            nodes.append(brief(member.row) | {"id": self.id_of(member.path), "depth": depth})
+        def add(member: RunDir, name: str | None, depth: int) -> None:
+            place = {"id": self.id_of(member.path), "agent": name, "depth": depth}
+            nodes.append(brief(member.row) | place)
             for child in self.children(member):
                 if len(nodes) == _MAX_TREE:
                     break
-                add(child, depth + 1)
+                add(child, _name_given(member, child), depth + 1)
 
-        add(top, 0)
+        add(top, top.row["agent"], 0)
         return nodes if len(nodes) > 1 else []
 
 
 class NotFound(TraceError):
     pass
+
+
+def _name_given(parent: RunDir, child: RunDir) -> str:
+    """What the parent called it, such as "researcher". The child knows only its kind of agent."""
+    step = child.manifest["parent"].get("step") if child.row["parent"] else None
+    for found in parent.source.steps(step, step + 1) if isinstance(step, int) else ():
+        for started in found.children:
+            if child.path == f"{parent.path}/{started['folder']}":
+                return str(started["agent"])
+    return str(child.row["agent"] or child.row["run_id"])
 
 
 def _in_step_order(name: str) -> list[str]:

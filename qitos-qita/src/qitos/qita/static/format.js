@@ -30,6 +30,7 @@ export const duration = ifKnown((s) => {
 
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "");
+export const firstLine = (text) => asText(text ?? "").trim().split("\n")[0];
 export const isPresent = (value) => value !== null && value !== undefined;
 
 export function moment(iso) {

@@ -2,7 +2,7 @@
 
 import { fill, h, toast } from "./dom.js";
 import { asText, compact, duration, plural } from "./format.js";
-import { imageView, textBlock } from "./values.js";
+import { imageView, textBlock, valueView } from "./values.js";
 
 const OPEN_MESSAGES = 2;
 const LISTED_MESSAGES = 200;
@@ -54,7 +54,7 @@ function messageView({ role, content, ...rest }, isOpen, source) {
     parts.map((part) => part.type === "image_url"
       ? imageView(asText(part.image_url?.url), source)
       : textBlock(asText(part.type === "text" ? part.text : part), { lines: 40 })),
-    Object.entries(rest).map(([key, value]) => h(".named", h(".key", key), textBlock(asText(value), { lines: 40 }))),
+    valueView(rest),
   ];
   const holder = h(".content", isOpen && body());
   const reveal = () => holder.hasChildNodes() || fill(holder, body());

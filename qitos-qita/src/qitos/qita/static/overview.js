@@ -2,9 +2,10 @@
 
 import { address, isExported, runAddress } from "./data.js";
 import { h, section, svg } from "./dom.js";
-import { asText, compact, count, duration, isPresent, moment, money, outcomeBadge, plural, whyItEnded } from "./format.js";
+import { asText, compact, count, duration, firstLine, isPresent, moment, money, outcomeBadge, plural, whyItEnded } from "./format.js";
 import { prose, textBlock } from "./values.js";
 
+const TITLE_CHARS = 180;
 const RELATIONS = { fork: "Fork of", turn: "Next turn of", child: "Started by" };
 const MARKS = { error: "an error", retry: "a critic objected", compaction: "compacted" };
 
@@ -18,8 +19,12 @@ export function runHeading(run, ...actions) {
   ];
   const reason = whyItEnded(run);
   const last = run.step_count - 1;
+  const [title, ...rest] = (run.task || run.run_id).trim().split("\n");
+  const isLong = title.length > TITLE_CHARS;
+  const more = (isLong ? [title, ...rest] : rest).join("\n").trim();
   return h("header.heading",
-    h("h1", prose(run.task || run.run_id, 3)),
+    h("h1", isLong ? `${title.slice(0, TITLE_CHARS)}…` : title),
+    more && h(".brief", prose(more, 3)),
     h(".facts", outcomeBadge(run.outcome), facts.filter(Boolean).map((fact) => h("span", fact)), lineage(run), h(".actions", actions)),
     reason && h(`.reason.${run.outcome}`,
       run.stop_reason && h("code", run.stop_reason), prose(reason, 4),
@@ -82,7 +87,7 @@ export function runDetails(run) {
     ["Format", run.is_legacy && "QitOS 0.6"],
   ].filter(([, value]) => value);
   return [
-    section("Agents", run.tree.map((node) => member(node, node.agent, node.task))),
+    section("Agents", run.tree.map((node) => member(node, node.agent, firstLine(node.task)))),
     section("Continued in", (run.descendants ?? []).map((node) => member(node, node.relation, node.run_id))),
     section("Setup",
       setup.length > 0 && h("dl", setup.map(([name, value]) => [h("dt", name), h("dd", asText(value))])),

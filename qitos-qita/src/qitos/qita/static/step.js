@@ -2,7 +2,7 @@
 
 import { runAddress } from "./data.js";
 import { h } from "./dom.js";
-import { asText, compact, duration, isPresent, money, outcomeBadge } from "./format.js";
+import { asText, compact, duration, firstLine, isPresent, money, outcomeBadge } from "./format.js";
 import { diffBlock, fields, imageView, inlineText, isRecord, prose, textBlock, valueView } from "./values.js";
 
 const OUTPUTS = ["content", "stdout", "stderr"];
@@ -77,7 +77,7 @@ function callView(call, isLive) {
       h(".fields", args.short, isBrief && h("span.field.returned", h("span.key", "returned"), inlineText(call.result) || '""')),
       Boolean(code) && h("span.exit", `exit ${asText(code)}`),
       call.seconds >= 0.05 && h("span.took", duration(call.seconds)),
-      !call.finished && h("span.took", isLive ? "running…" : "outcome unknown")),
+      !call.finished && h("span.took", !call.started ? "not run" : isLive ? "running…" : "outcome unknown")),
     args.blocks.length > 0 && h(".arguments", args.blocks),
     call.edit && diffBlock(call.edit.lines),
     result.length > 0 && h(".result", result),
@@ -114,6 +114,6 @@ function criticView(critic) {
 
 function childView(child) {
   return h(child.id ? "a.child" : ".child", { href: child.id && runAddress(child.id) },
-    h(".who", h("b", asText(child.agent)), h("span", asText(child.task)), child.outcome && outcomeBadge(child.outcome)),
+    h(".who", h("b", asText(child.agent)), h("span", firstLine(child.task)), child.outcome && outcomeBadge(child.outcome)),
     isPresent(child.error ?? child.final_result) && h(".said", asText(child.error ?? child.final_result)));
 }
