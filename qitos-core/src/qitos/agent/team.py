@@ -12,12 +12,14 @@ from qitos.core.effects import parallel
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
 from qitos.core.history import check_counts
 from qitos.core.observation import error_result, is_error
+from qitos.core.task import Task
 from qitos.core.tool import BaseTool, FunctionTool
 from qitos.engine.briefing import Briefing, brief
 from qitos.engine.briefing import ContextStrategy as ContextStrategy
 from qitos.engine.children import MAX_DEPTH, lineage, report_of, run_agent, spent_budget
 from qitos.engine.handoff import HandoffTool
 from qitos.engine.run import current_run
+from qitos.engine.states import EngineResult
 from qitos.plugins import create
 
 MAX_FANOUT_TASKS = 64
@@ -140,19 +142,18 @@ class AgentRegistry:
     def delegate(self, name: str, task: str) -> dict[str, Any]:
         """Run a member on ``task``, as a child of the run in progress. A failure is a result."""
         try:
-            member = self.resolve(name)
-            briefing = self._admit(member, task)
-            result = run_agent(
-                member.agent,
-                "\n\n".join(filter(None, [task, briefing.notes])),
-                name=member.name,
-                max_steps=member.max_steps_override,
-                messages=briefing.messages,
-                **{"agent_registry": self, **member.engine_kwargs},
-            )
+            briefing = self._admit(self.resolve(name), task)
+            result = self.run_member(name, briefing.added_to(task), messages=briefing.messages)
         except (ConfigError, ToolError) as error:
             return error_result(str(error), agent=name)
         return report_of(name, result)
+
+    def run_member(self, name: str, task: str | Task, **options: Any) -> EngineResult[Any]:
+        """Run a member on just ``task``. ``options`` are those of ``children.run_agent``."""
+        member = self.resolve(name)
+        settings = {"agent_registry": self, **member.engine_kwargs, **options}
+        max_steps = member.max_steps_override
+        return run_agent(member.agent, task, name=name, max_steps=max_steps, **settings)
 
     def _admit(self, member: AgentSpec, task: str) -> Briefing:
         if not task.strip():

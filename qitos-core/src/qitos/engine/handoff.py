@@ -12,7 +12,7 @@ from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget
 from qitos.core.tool import FunctionTool
 from qitos.engine.briefing import brief, is_handoff_request
-from qitos.engine.children import report_of, run_agent, spent_budget
+from qitos.engine.children import report_of, spent_budget
 from qitos.engine.run import Run
 from qitos.engine.states import EngineResult, HandoffTrace, StepRecord
 
@@ -64,16 +64,9 @@ def hand_off(run: Run, record: StepRecord) -> None:
     )
     run.handoff_traces.append(trace)
     run.emit("handoff", {key: value for key, value in vars(trace).items() if key != "step_id"})
-    task.objective = "\n\n".join(filter(None, [task.objective, briefing.notes]))
-    result = run_agent(
-        member.agent,
-        task if run.checks_task else task.objective,
-        name=member.name,
-        max_steps=member.max_steps_override,
-        messages=briefing.messages,
-        watched=True,
-        **{"agent_registry": request.team, **member.engine_kwargs},
-    )
+    task.objective = briefing.added_to(task.objective)
+    given = task if run.checks_task else task.objective
+    result = request.team.run_member(member.name, given, messages=briefing.messages, watched=True)
     run.handoff_traces += result.handoff_traces
     _take_outcome(run, record, member.name, result)
 

@@ -1,1 +1,31 @@
-"""Registers this area's components by name."""
+"""Registers the method templates and their critics by name."""
+
+from qitos.plugins import Register, hookimpl
+
+
+@hookimpl
+def qitos_register_agents(register: Register) -> None:
+    for name, target, summary in (
+        ("self-refine", "self_refine:SelfRefineAgent", "Drafts, reads a critique, and refines."),
+        ("reflexion", "reflexion:ReflexionAgent", "Tries again, with reflections on its failures."),
+        ("lats", "lats:LATSAgent", "Monte Carlo tree search over its actions."),
+        ("moa", "moa:MoAOrchestrator", "Layers of proposers, then an aggregator."),
+        (
+            "magentic-one",
+            "magentic_one:MagenticOneOrchestrator",
+            "Keeps ledgers, directs specialists, and plans again when stuck.",
+        ),
+    ):
+        register(name, f"qitos.recipes.{target}", summary)
+
+
+@hookimpl
+def qitos_register_critics(register: Register) -> None:
+    for name, target, summary in (
+        ("self-refine", "self_refine:SelfRefineCritic", "Sends drafts back, and keeps the best."),
+        ("reflexion", "reflexion:ReflexionCritic", "Judges a trial, and reflects on a failure."),
+        ("lats", "lats:LATSCritic", "For lats: backs rewards up, and selects by UCB1."),
+        ("moa", "moa:MoACritic", "For moa: asks for another layer, or for the synthesis."),
+        ("progress", "magentic_one:ProgressCritic", "For magentic-one: re-plans after stalls."),
+    ):
+        register(name, f"qitos.recipes.{target}", summary)
