@@ -57,6 +57,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_reference_is_up_to_date():
-    code = f"import runpy; print(runpy.run_path({str(ROOT / 'docs/generate.py')!r})['reference'](), end='')"
-    generated = subprocess.check_output([sys.executable, "-c", code], text=True)
+    code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['reference'](), end='')"
+    command = [sys.executable, "-c", code, ROOT / "docs/generate.py"]
+    generated = subprocess.check_output(command, text=True)
     assert generated == (ROOT / "docs/reference.md").read_text(), "run docs/generate.py"

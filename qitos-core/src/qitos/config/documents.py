@@ -23,6 +23,15 @@ _LONG_DOTTED_KEY = re.compile(
     r"""(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""",
     re.MULTILINE,
 )
+_CAUSES = {
+    r"(?m)^```": "Remove the Markdown fence.",
+    "\u00a0": "There is a no-break space here; retype it as a plain one.",
+    r"(?m)^ *\t[^\n]*\w: ": "Indent with spaces, not tabs.",
+}
+_JSON_CAUSES = {
+    r"(?m)^\s*(//|#)": "JSON has no comments; YAML and TOML do.",
+    r",\s*[\]}]": "JSON allows no comma before a closing bracket.",
+}
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -63,11 +72,23 @@ def read_document(path: PathLike) -> Any:
             raise ValueError(_TOO_DEEP)
     except RecursionError:
         raise ConfigError(f"{path}: {_TOO_DEEP}.") from None
-    except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}:{error.lineno}: {error.msg}.") from None
     except ValueError as error:
-        raise ConfigError(f"{path}:{'' if str(error)[:1].isdigit() else ' '}{error}.") from None
+        raise ConfigError(f"{path}:{_explain(error, text)}") from None
     return data
+
+
+def _explain(error: ValueError, text: str) -> str:
+    """The line number if there is one, the parser's complaint, and its likely cause."""
+    is_json = isinstance(error, json.JSONDecodeError)
+    problem = (
+        f"{error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else str(error)
+    )
+    found = re.search(r"^(\d+): |at line (\d+)", problem)
+    number = int(found[1] or found[2]) if found else 0
+    nearby = "\n".join(text.split("\n")[max(number - 2, 0) : number])
+    causes = {**_CAUSES, **_JSON_CAUSES} if is_json else _CAUSES
+    cause = next((f" {why}" for sign, why in causes.items() if re.search(sign, nearby)), "")
+    return f"{'' if found and found[1] else ' '}{problem}.{cause}"
 
 
 def parse_yaml(text: str) -> Any:
