@@ -7,7 +7,8 @@ includes saving one. Both find the files in the system's cache. The first page i
 over HTTP from a real `qita board`; its size includes every script and the style sheet.
 
 A run "opens" when Chromium has its first step on the page. The chart is drawn after that, and is
-timed too. Each time is the least of its repeats, which alternate between the two things compared.
+timed too, as is the server alone, sending the page and its first steps. Each time is the least of
+its repeats, which alternate between the two things compared.
 
     python benchmarks/qita_speed.py [RUNS]
 """
@@ -33,6 +34,8 @@ from qitos.tracing import TraceWriter
 
 REPEATS = 3
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+get = build_opener(ProxyHandler({})).open
 
 
 def least_times(*jobs):
@@ -74,7 +77,7 @@ def board(logdir):
 
 
 def measure_board(scratch, label, toolsets, count):
-    logdir, get = scratch / label, build_opener(ProxyHandler({})).open
+    logdir = scratch / label
     multiply(record(scratch / "models", label, 3, toolsets), logdir, count)
 
     def read_manifests():
@@ -119,9 +122,17 @@ def measure_opening(scratch):
 
             return load
 
+        def fetching(steps):
+            paths = (f"{url}/run?id={steps}", f"{url}/api/steps?id={steps}")
+            return lambda: [get(path).read() for path in paths]
+
         rows = []
-        for what, selector in (("transcript", ".step"), ("chart too", ".chart")):
-            short, long = least_times(opening(50, selector), opening(5000, selector))
+        for what, job in (
+            ("the server alone", fetching),
+            ("transcript", lambda steps: opening(steps, ".step")),
+            ("chart too", lambda steps: opening(steps, ".chart")),
+        ):
+            short, long = least_times(job(50), job(5000))
             versus = f"{long / short:.2f}x a run of 50 steps"
             rows.append((f"Opening 5,000 steps: {what}", f"{long * 1000:.0f} ms", versus))
     return rows

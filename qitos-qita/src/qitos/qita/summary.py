@@ -73,7 +73,7 @@ def _describe(error: Exception) -> str:
 
 
 def _text(value: Any) -> str | None:
-    return None if value is None else as_text(value)
+    return value if value is None or type(value) is str else as_text(value)
 
 
 def _row(manifest: Json) -> Json:
