@@ -144,6 +144,7 @@ def test_a_long_run_loads_only_what_is_read(page, site):
     page.goto(f"{site.url}/run?id=long#step-70")
     expect(step(page, 70)).to_be_in_viewport()
     expect(step(page, 0)).to_have_count(0)
+    expect(page.locator(".heading .answer")).to_have_text("Resultdone")
     page.get_by_role("button", name="Show earlier steps").click()
     expect(step(page, 40)).to_be_attached()
     step(page, 94).scroll_into_view_if_needed()

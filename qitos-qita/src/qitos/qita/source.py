@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from qitos.qita.step import Step
 from qitos.qita.transcript import build_steps, is_routine
 from qitos.tracing.delta import Change, patch, under
 from qitos.tracing.items import unpack
+
+_DECIDING_CALL = re.compile(r"\d+/decide/(.*/)?model\.\d+")
 
 
 @dataclass
@@ -79,7 +82,7 @@ class JournalSource:
                 point.mark = point.mark or "retry"
             elif _went_wrong(event):
                 point.mark = "error"
-            elif kind == "result" and "/decide/model." in event["path"]:
+            elif kind == "result" and _DECIDING_CALL.fullmatch(event["path"]):
                 point.tokens = event.get("usage", {}).get("prompt_tokens")
         return [p for p in points.values() if p != Point(p.step)]
 

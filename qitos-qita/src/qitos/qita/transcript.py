@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from qitos.core.data import as_text
+from qitos.core.data import as_text, shorten
 from qitos.core.observation import is_error
 from qitos.qita.journal import DAMAGE
 from qitos.qita.reading import MISSHAPEN, Json
@@ -123,6 +123,9 @@ class _StepBuilder:
             call.finished, call.result, call.seconds = True, value, result.get("seconds")
             call.error = error or (as_text(result["value"]["error"]) if is_error(value) else None)
             return
+        elif intent.get("kind") == "tool":  # made by the agent's own code, such as a tree search
+            text = f"{intent['name']} {shorten(as_text(intent['request']), _BRIEF_CHARS)}"
+            step.note("Tool", text, "bad" if is_error(value) else "calm", value)
         elif intent.get("kind") in ("env", "approval") and value not in (None, {}):
             label = "Environment" if intent["kind"] == "env" else "Approval"
             step.note(label, as_text(intent["name"]), "calm", value)

@@ -52,7 +52,8 @@ class RunViews:
             parent = manifest.get("parent") if run.row["parent"] else None
             return run.row | {
                 "id": self.id_of(run.path),
-                "step_count": run.source.step_count(),
+                "step_count": (count := run.source.step_count()),
+                "ends_with_answer": any(s.mode == "final" for s in run.source.steps(count - 1)),
                 "first_step": start.get("first_step", 0),
                 "parent_step": parent and parent.get("step"),
                 "protocol": spec.get("prompt_protocol"),

@@ -6,6 +6,7 @@ import { asText, compact, count, duration, firstLine, isPresent, moment, money, 
 import { prose, textBlock } from "./values.js";
 
 const TITLE_CHARS = 180;
+const SHORT_RUN = 6;
 const RELATIONS = { fork: "Fork of", turn: "Next turn of", child: "Started by" };
 const MARKS = { error: "an error", retry: "a critic objected", compaction: "compacted" };
 
@@ -19,6 +20,7 @@ export function runHeading(run, ...actions) {
   ];
   const reason = whyItEnded(run);
   const last = run.step_count - 1;
+  const isAnswerInSight = run.ends_with_answer && run.step_count <= SHORT_RUN;
   const [title, ...rest] = (run.task || run.run_id).trim().split("\n");
   const isLong = title.length > TITLE_CHARS;
   const more = (isLong ? [title, ...rest] : rest).join("\n").trim();
@@ -28,7 +30,8 @@ export function runHeading(run, ...actions) {
     h(".facts", outcomeBadge(run.outcome), facts.filter(Boolean).map((fact) => h("span", fact)), lineage(run), h(".actions", actions)),
     reason && h(`.reason.${run.outcome}`,
       run.stop_reason && h("code", run.stop_reason), prose(reason, 4),
-      last > 0 && h("a", { href: `#step-${last}` }, "Last step")));
+      last > 0 && h("a", { href: `#step-${last}` }, "Last step")),
+    run.final_result && !isAnswerInSight && h(".reason.answer", h("span.label", "Result"), prose(run.final_result, 3)));
 }
 
 function lineage(run) {
