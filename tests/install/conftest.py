@@ -4,6 +4,7 @@ Our names are not on the registry, where a stranger could take them. So the regi
 for the third-party requirements in our pyproject.toml files, and every other install has no index.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -19,11 +20,24 @@ ROOT = Path(__file__).parents[2]
 MEMBERS = ("qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-qita")
 UV = (sys.executable, "-m", "uv", "--quiet")
 LEAKS = ("PYTHONPATH", "MYPYPATH", "VIRTUAL_ENV", "PYTEST_ADDOPTS", "QITOS_DISABLE_PLUGINS")
+AGENT = """
+from qitos.kit import ReActAgent
+
+def model(messages):
+    return "Final Answer: 5" if "5" in messages[-1]["content"] else "Action: add(a=2, b=3)"
+
+print(ReActAgent(llm=model, toolset=["math"]).run("Add two and three."))
+"""
+LOAD_ALL = """
+import json, qitos.plugins
+ready = [c for c in qitos.plugins.catalog() if c.status()[0] != "needs-extra"]
+print(json.dumps([qitos.__path__, sorted({c.distribution for c in ready if c.load()})]))
+"""
 
 
 def run(*command, cwd=None, check=True, **variables):
     env = {name: value for name, value in os.environ.items() if name not in LEAKS}
-    env |= {"UV_PYTHON_DOWNLOADS": "never", **variables}
+    env |= {"UV_PYTHON_DOWNLOADS": "never", "PYTHONDONTWRITEBYTECODE": "", **variables}
     done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True)
     assert not (check and done.returncode), f"{command}\n{done.stdout}\n{done.stderr}"
     return done
@@ -51,6 +65,14 @@ class Venv:
 
     def run(self, program, *arguments, **options):
         return run(self.python.with_name(program), *arguments, **options)
+
+    def assert_works(self, members=MEMBERS):
+        """Exactly ``members`` are installed here, all their components load, and an agent runs."""
+        folders, distributions = json.loads(self.run("python", "-c", LOAD_ALL).stdout)
+        assert distributions == sorted(members)
+        assert all(Path(folder).is_relative_to(self.python.parents[1]) for folder in folders)
+        if "qitos-kit" in members:
+            assert self.run("python", "-c", AGENT).stdout == "5\n"
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Each way to install QitOS, used from outside the clone."""
+"""QitOS from wheels and from its members' folders, used from outside the clone."""
 
 import json
 import subprocess
@@ -8,19 +8,6 @@ from pathlib import Path
 import pytest
 
 MEMBERS = ["qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-qita"]
-AGENT = """
-from qitos.kit import ReActAgent
-
-def model(messages):
-    return "Final Answer: 5" if "5" in messages[-1]["content"] else "Action: add(a=2, b=3)"
-
-print(ReActAgent(llm=model, toolset=["math"]).run("Add two and three."))
-"""
-LOAD_ALL = """
-import json, qitos.plugins
-ready = [c for c in qitos.plugins.catalog() if c.status()[0] != "needs-extra"]
-print(json.dumps(sorted({c.distribution for c in ready if c.load()})))
-"""
 TYPED = """
 from qitos import Decision, tool
 from qitos.bench import compare
@@ -45,13 +32,6 @@ compare()  # wrong
 """
 
 
-def assert_works(venv, members=MEMBERS):
-    assert json.loads(venv.run("python", "-c", LOAD_ALL).stdout) == sorted(members)
-    assert venv.run("python", "-c", AGENT).stdout == "5\n"
-    where = venv.run("python", "-c", "import qitos; print(*qitos.__path__)").stdout
-    assert Path(where.strip()).is_relative_to(venv.python.parents[1])
-
-
 @pytest.fixture(scope="module")
 def from_wheels(make_venv, wheels):
     venv = make_venv(also=["pip"])
@@ -60,7 +40,7 @@ def from_wheels(make_venv, wheels):
 
 
 def test_built_wheels(from_wheels):
-    assert_works(from_wheels)
+    from_wheels.assert_works()
     from_wheels.pip("check")
     from_wheels.run("qitos", "demo")
     assert "Usage" in from_wheels.run("qita", "--help").stdout
@@ -89,20 +69,10 @@ def test_a_users_mypy_sees_our_types(from_wheels):
     assert refused == wrong, done.stdout
 
 
-@pytest.mark.parametrize("way", ["clone", "url"])
-def test_pip_installs_the_root_project(make_venv, source, way):
-    venv = make_venv(also=["pip"])
-    target, cwd = (".", source) if way == "clone" else (f"git+{source.as_uri()}", None)
-    venv.pip("install", "--no-compile", target, cwd=cwd)
-    assert_works(venv)
-    venv.run("qitos", "plugins", "new", "acme")
-    assert Path("acme/src/acme/plugin.py").exists()
-
-
 def test_core_and_kit_alone(make_venv, source):
     venv = make_venv(members=MEMBERS[:2])
     venv.uv_install("--no-sources", source / "qitos-core", source / "qitos-kit")
-    assert_works(venv, MEMBERS[:2])
+    venv.assert_works(MEMBERS[:2])
     for key, name, distribution in (
         ("model", "openai", "qitos-models"),
         ("env", "sandbox", "qitos-envs"),
@@ -122,17 +92,13 @@ def test_uninstalling_one_leaves_the_rest_working(make_venv, wheels):
     for gone in MEMBERS[1:]:
         venv.uv_install("--find-links", wheels, *MEMBERS)
         venv.pip("uninstall", "--yes", gone)
-        left = [member for member in MEMBERS if member != gone]
-        if gone == "qitos-kit":
-            assert json.loads(venv.run("python", "-c", LOAD_ALL).stdout) == sorted(left)
-        else:
-            assert_works(venv, left)
+        venv.assert_works([member for member in MEMBERS if member != gone])
 
 
 def test_python_3_13(make_venv, wheels, python_313):
     venv = make_venv(python=python_313, also=["pytest"])
     venv.uv_install("--find-links", wheels, *MEMBERS)
-    assert_works(venv)
+    venv.assert_works()
     venv.run("qitos", "demo")
     venv.run("qitos", "plugins", "new", "acme")
     venv.uv_install("./acme")

@@ -26,7 +26,7 @@ class CsvTools(ToolSet):
     # file_ops comes from the run's env, so the tool works in a sandbox and stays in the workspace.
     @tool(read_only=True)
     def count_values(self, path: str, column: str, file_ops: FileOps) -> dict[str, Any]:
-        """Count the rows of a CSV file, and the ten most common values in one column.
+        """Count the rows of a CSV file, and one column's ten most common values, as written.
 
         Args:
             path: The file, whose first row names the columns.

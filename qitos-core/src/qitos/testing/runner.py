@@ -11,10 +11,10 @@ from typing import Any
 import importlib_metadata
 
 from qitos.config.keys import parse_override, with_value
-from qitos.config.variables import expand
+from qitos.config.variables import expand, load_dotenv
 from qitos.core.data import printable
 from qitos.core.errors import ConfigError, did_you_mean
-from qitos.core.secrets import redact, register_environment_secrets
+from qitos.core.secrets import redact
 from qitos.plugins import Component, catalog
 from qitos.plugins.loader import DISABLE_VARIABLE, ENTRY_POINT_GROUP
 from qitos.plugins.registry import normalize
@@ -33,6 +33,7 @@ def check_distribution(
 
     Each of ``assignments`` is ``KIND.NAME.OPTION=VALUE``. Only with ``live`` is a server called.
     """
+    load_dotenv(".")
     components = _components_of(distribution)
     options = _options_by_component(components, assignments)
     if importlib.util.find_spec("pytest") is None:
@@ -41,7 +42,6 @@ def check_distribution(
         raise ConfigError("The conformance suites need pytest. Install it with: pip install pytest")
     from qitos.testing._check import FAILED, check_component
 
-    register_environment_secrets()
     tally: Counter[str] = Counter()
     for component in components:
         verdict = check_component(component, options.get(_key(component), {}), live)
