@@ -1,4 +1,4 @@
-"""On real llama.cpp. The model is tiny and cut short, so this tests the plumbing and not its wits."""
+"""On real llama.cpp. The model is tiny and cut short, so its answers are not judged."""
 
 import json
 import subprocess
@@ -15,7 +15,7 @@ NEVER = "teams.standins:never_satisfied"
 AGENTS = [
     {"use": "self-refine", "max_refinements": 1, "evaluator": NEVER},
     {"use": "reflexion", "max_reflections": 1, "trial_steps": 1, "evaluator": NEVER},
-    {"use": "lats", "max_simulations": 2, "samples": 2, "max_depth": 1, "evaluator": NEVER},
+    {"use": "lats", "max_simulations": 2, "samples": 2, "evaluator": NEVER},
     {"use": "moa", "proposer_count": 2},
     {"use": "magentic-one", "max_rounds": 1},
 ]
@@ -34,12 +34,12 @@ def test_it_is_killed_resumes_to_an_end_and_reruns_offline(agent, llama_url, mon
             return json.load(reply)
 
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    toolsets = ["math"] if agent["use"] in ("reflexion", "lats") else []
+    toolsets = ["math"] if agent["use"] == "reflexion" else []
     with serve(forward) as proxy:
         model = {
             "model": "smol",
             "base_url": proxy.url,
-            "max_tokens": 24,
+            "max_tokens": 12,
             "seed": 1,
             "timeout": 200,
         }

@@ -73,3 +73,11 @@ def test_mistakes_are_named():
         MoAOrchestrator(aggregator, [scripted(), "gpt"])
     with pytest.raises(ConfigError, match='only with the agent "moa"'):
         run(react("Final Answer: 1"), critics=["moa"])
+
+
+def test_a_resume_does_not_revive_a_proposer_that_the_layer_went_on_without():
+    flaky = Recorder(ModelError("Down."), "Final Answer: z")
+    agent = MoAOrchestrator(aggregator, [Recorder("Final Answer: a"), flaky], toolset=["math"])
+    stopped = run(agent, max_steps=1)
+    assert qitos.resume(stopped.run_dir, agent, max_steps=2).final_result == "a"
+    assert len(flaky.requests) == 1

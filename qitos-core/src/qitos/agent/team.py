@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from qitos.agent.module import AgentModule
 from qitos.core.effects import parallel
-from qitos.core.errors import ConfigError, ToolError, did_you_mean
+from qitos.core.errors import ConfigError, ToolError, describe_error, did_you_mean
 from qitos.core.history import check_counts
 from qitos.core.observation import error_result, is_error
 from qitos.core.task import Task
@@ -144,8 +144,8 @@ class AgentRegistry:
         try:
             briefing = self._admit(self.resolve(name), task)
             result = self.run_member(name, briefing.added_to(task), messages=briefing.messages)
-        except (ConfigError, ToolError) as error:
-            return error_result(str(error), agent=name)
+        except Exception as error:  # it could not start, which must not cost its siblings' results
+            return error_result(describe_error(error), agent=name)
         return report_of(name, result)
 
     def run_member(self, name: str, task: str | Task, **options: Any) -> EngineResult[Any]:

@@ -147,7 +147,8 @@ def _start_of_child(parent: Run, path: str, recorded: RecordedEffect | None, fre
     if recorded and recorded.result:  # the parent has used this outcome, so it must not change
         return Start.rerun(run_dir)
     if recorded and (run_dir / EVENTS).exists() and has_begun(list(read_events(run_dir))):
-        return Start.rerun(run_dir) if parent.is_rerun else Start.resume(run_dir)
+        is_settled = parent.is_rerun or parent.is_catching_up  # the parent went on without it
+        return Start.rerun(run_dir) if is_settled else Start.resume(run_dir)
     if parent.is_rerun:
         raise EndOfRecord
     if run_dir.exists():  # a crash left it before the child had done anything
