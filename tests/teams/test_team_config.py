@@ -38,7 +38,7 @@ def test_a_team_runs_and_reruns_from_the_command_line():
     ],
 )
 def test_the_main_agent_gets_its_tools(keys, tools):
-    team = {"members": {"a": None, "b": {}}, **keys}
+    team = {"members": {"a": None, "b": {"description": None, "model": None}}, **keys}
     agent = Config({"model": scripted(), "team": team}).check()
     assert agent.tool_registry.list_tools() == tools
 

@@ -93,7 +93,7 @@ def _read(
             if key not in known:
                 hint = did_you_mean(str(key), known) or f" The keys are: {', '.join(known)}."
                 raise ConfigError(f'there is no key named "{key}".{hint}')
-        own = {key: value for key, value in keys.items() if key not in others}
+        own = {k: v for k, v in keys.items() if k not in others and v is not None}
         for key in ("delegate_to", "handoff_to"):
             own |= {key: [own[key]]} if isinstance(own.get(key), str) else {}
         try:
@@ -105,7 +105,7 @@ def _read(
 def _build_member(config: Config, name: str, member: _Member) -> AgentSpec:
     place = f"team.members.{name}"
     written = {str(key): keys for key, keys in config.data["team"]["members"].items()}[name] or {}
-    own = {key: written[key] for key in _OF_A_CONFIG if key in written}
+    own = {key: written[key] for key in _OF_A_CONFIG if written.get(key) is not None}
     inherited = () if "model" in own else _OF_THE_MODEL
     data = {key: config.data[key] for key in inherited if key in config.data} | own
     part = Config(data, f"{config.source}: {place}", config.base_dir)

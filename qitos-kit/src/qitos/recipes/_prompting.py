@@ -30,6 +30,9 @@ class Prompt(str):
         prompt.sections = kept
         return prompt
 
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.sections,)  # for copying
+
 
 def sections_of(prompt: str) -> dict[str, str]:
     return prompt.sections if isinstance(prompt, Prompt) else {"": prompt}
