@@ -247,6 +247,20 @@ def test_an_outage_in_a_sub_agent_is_no_wrong_answer(experiment, server):
     assert (tally.passed, tally.errors, tally.retries) == (1, 0, 1)
 
 
+def test_an_outage_in_a_team_member_is_no_wrong_answer(experiment, server):
+    failures = [DOWN]
+    server.intercept = lambda request: failures and failures.pop()
+    replies = ['Action: delegate_to_adder(task="Double 1")', "Final Answer: 2"]
+    model = {"use": "openai-compatible", "base_url": server.url, "max_retries": 0}
+    member = {"model": model, "protocol": "react_text_v1", "toolsets": ["math"]}
+    config = {
+        "model": {"use": "scripted", "replies": replies},
+        "team": {"members": {"adder": member}},
+    }
+    tally = run_experiment(experiment(tasks=1, config=config), "out")
+    assert (tally.passed, tally.errors, tally.retries, len(server.requests)) == (1, 0, 1, 3)
+
+
 def test_the_cost_cap_holds_over_concurrent_trials_and_over_runs(bench, experiment, rows):
     path = experiment(tasks=8, model=PRICED, concurrency=8, max_total_cost=3.5)
     for _ in range(2):

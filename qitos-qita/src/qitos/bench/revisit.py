@@ -17,7 +17,7 @@ from qitos.bench.results import RESULTS, Results, Row, Trial, read_record
 from qitos.bench.trial import is_error, scored
 from qitos.config import Config
 from qitos.config.replay import rerun
-from qitos.core.errors import ConfigError, QitosRuntimeError, TraceError
+from qitos.core.errors import ConfigError, TraceError, describe_error
 from qitos.tracing.files import PathLike
 
 PREVIOUS_RESULTS = "results.previous.jsonl"
@@ -97,6 +97,6 @@ def _mismatch(trial: Trial) -> str | None:
         return "There is no trace."
     try:
         report = rerun(trial.run_dir)
-    except QitosRuntimeError as error:
-        return str(error)
+    except Exception as error:  # today's code may raise anything, and the other trials still count
+        return describe_error(error)
     return None if report.matched else str(report.divergence)

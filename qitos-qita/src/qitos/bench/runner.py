@@ -210,9 +210,8 @@ class _Crew:
             if is_last:
                 row["metadata"]["attempts"] = attempts
                 break
-            if self._cancelled.wait(
-                min(FIRST_RETRY_SECONDS * 2 ** (attempts - 1), MAX_RETRY_SECONDS)
-            ):
+            delay = min(FIRST_RETRY_SECONDS * 2 ** (attempts - 1), MAX_RETRY_SECONDS)
+            if self._cancelled.wait(delay):
                 return None
             with self._changed:
                 self._tally.retries += 1
