@@ -2,7 +2,9 @@ from pathlib import Path
 
 import qitos
 from qitos.config import Config
+from qitos.core.effects import stream_text
 from qitos.core.secrets import child_environment, redact, register_secret
+from qitos.kit import ReActAgent
 from support.agents import files_of, react, run
 from support.http import Reply, serve
 
@@ -47,3 +49,32 @@ def test_short_values_and_placeholders_are_left_alone():
     for value in ("abc", "dummy-key", "12345678"):
         register_secret(value)
         assert redact(f"x {value}") == f"x {value}"
+
+
+def test_a_key_split_across_streamed_pieces():
+    register_secret(secret := "sk-streamed-51c0ffee")
+    pieces = []
+
+    class Streams(qitos.Model):
+        def generate(self, messages, **options):
+            text = f"Final Answer: {secret} sk-s"
+            for start in range(0, len(text), 4):
+                stream_text(text[start : start + 4])
+            return text
+
+    class Listener:
+        def on_model_delta(self, text, channel, engine):
+            pieces.append(text)
+
+    ReActAgent(llm=Streams()).run("x", hooks=[Listener()])
+    assert "".join(pieces) == "Final Answer: [redacted] sk-s"
+
+
+def test_redaction_does_not_corrupt_files(monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    write = "Action: write_file(path='a', content='{}')".format
+    agent = react(
+        write("postgresql://h"), write("KEY=[redacted]"), "Final Answer: x", toolset=["codebase"]
+    )
+    run(agent)
+    assert Path("a").read_text() == "postgresql://h" and "Nothing was written" in agent.llm.said()

@@ -307,3 +307,20 @@ def test_a_tool_may_return_anything(make, expected):
         for line in Path(result.run_dir, name).read_text(encoding="utf-8").splitlines():
             json.loads(line, parse_constant=pytest.fail)
     assert qitos.rerun(result.run_dir, agent).matched
+
+
+def test_parallel_edits_of_one_list_both_hold_and_other_values_keep_their_types():
+    @tool("take", "Take an item.", 5, concurrency_safe=True)
+    def take(item: str, runtime_context):
+        runtime_context["state"].metadata["bag"]["queue"].remove(item)
+
+    class Takes(CallsInOrder):
+        def init_state(self, task, **kwargs):
+            bag = {"queue": ["a", "b", "c"], "tags": {1}, "box": Box(datetime.date.min)}
+            return qitos.StateSchema(max_steps=1, metadata={"bag": bag})
+
+        def decide(self, state, observation):
+            return Decision.act([Action("take", {"item": item}) for item in "ab"])
+
+    bag = run(Takes([], toolset=[take])).state.metadata["bag"]
+    assert bag == {"queue": ["c"], "tags": {1}, "box": Box(datetime.date.min)}

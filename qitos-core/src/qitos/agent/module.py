@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 from qitos.agent.toolsets import Toolsets
 from qitos.checkpoint.store import CheckpointConfig
 from qitos.core.decision import Decision
-from qitos.core.model import Model
+from qitos.core.model import Model, is_in_use
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
 from qitos.core.tool_registry import ToolRegistry
@@ -61,7 +61,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
             self.tool_registry = self._toolsets.added_to(self.tool_registry)
         self.model_parser = create("parser", model_parser)
         self.model_protocol = create("protocol", model_protocol)
-        self.memory = create("memory", memory, llm=self._model)
+        self.memory = memory
         self.history = history
         self.config = config
 
@@ -112,12 +112,21 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         """The model. In a run, a plain callable is behind the gate."""
         if run := self._own_run():
             return run.model
-        return self._model if current_run() else self._llm
+        return self._model if current_run() or is_in_use(self._model) else self._llm
 
     @llm.setter
     def llm(self, llm: Any) -> None:
         self._model: Model | None = create("model", llm)
         self._llm = self._model if is_spec(llm) else llm
+
+    @property
+    def memory(self) -> Any:
+        run = self._own_run()
+        return run.recall.memory if run else self._memory
+
+    @memory.setter
+    def memory(self, memory: Any) -> None:
+        self._memory = create("memory", memory, llm=self._model)
 
     @property
     def history(self) -> Any:

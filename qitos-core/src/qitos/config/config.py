@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 import sys
@@ -21,6 +22,7 @@ from qitos.core.history import HistoryPolicy
 from qitos.core.model import Model, RecordedModel
 from qitos.core.signature import Parameters
 from qitos.core.task import Task, TaskBudget
+from qitos.core.tokens import ESTIMATE
 from qitos.core.tool_registry import ToolRegistry
 from qitos.engine.approval import Permissions
 from qitos.engine.prompt import choose_dialect
@@ -150,7 +152,7 @@ class Config:
         if "family" in self.data and not {"protocol", "parser"} & self.data.keys():
             arguments |= self._family_protocol(agent)
         with self.at("permissions"):
-            Permissions.of(arguments.get("permissions"))
+            self._check_rules(Permissions.of(arguments.get("permissions")), agent.tool_registry)
         if "history_policy" in arguments:
             arguments["history_policy"] = self._history_policy(arguments["history_policy"])
         for key, name in (("workspace", "workspace"), ("logdir", "trace_logdir")):
@@ -224,6 +226,13 @@ class Config:
                 built.append(create(kind, spec, **offered))
         return built if KEYS[key].type == "array" else built[0]
 
+    def _check_rules(self, rules: Permissions, tools: ToolRegistry) -> None:
+        """A misspelt rule would leave its tool open. Others may be for a server's or a child's."""
+        names = [name for entry in tools for name in (entry.spec.name, entry.tool.name)]
+        for pattern in rules.unmatched(names):
+            if near := difflib.get_close_matches(pattern, names, n=1, cutoff=0.88):
+                raise ConfigError(f'no tool named "{pattern}". Did you mean "{near[0]}"?')
+
     def _history_policy(self, options: Mapping[str, Any]) -> HistoryPolicy:
         try:
             return HistoryPolicy(**Parameters(HistoryPolicy).validate(options, "option"))
@@ -242,7 +251,10 @@ class Config:
 
     def _model_if_any(self, is_wanted: bool) -> tuple[Model | None, ConfigError | None]:
         if self.offline:
-            return RecordedModel(), None
+            stand_in = RecordedModel()
+            if self._spec("model")["use"] != "auto":
+                vars(stand_in)["system_prompt"] = self._spec("model").get("system_prompt")
+            return stand_in, None
         if "model" in self.data:
             return self.build_model(), None
         self._family()
@@ -279,6 +291,13 @@ class Config:
             "config_dir": self.base_dir,
             "token_counter": self.value("token_counter"),
         }
+        if kwargs["token_counter"] not in (None, ESTIMATE):
+            from tiktoken import list_encoding_names
+
+            if kwargs["token_counter"] not in (known := [ESTIMATE, *list_encoding_names()]):
+                raise ConfigError(
+                    f"{self.source}: token_counter: choose one of {', '.join(known)}."
+                )
         if durability := self.value("checkpoint_durability"):
             if durability not in tuple(DurabilityMode):
                 raise ConfigError(

@@ -176,13 +176,15 @@ def _parse_toml(text: str) -> Any:
         raise ValueError(f'{line[1]}: the key "{key}" appears twice') from None
 
 
-def _parse_json(text: str) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found:
-                raise ValueError(f'the key "{key}" appears twice')
-            found[key] = value
-        return found
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` for ``json`` that refuses a repeated key."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'the key "{key}" appears twice')
+        found[key] = value
+    return found
 
-    return json.loads(text, object_pairs_hook=unique)
+
+def _parse_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=unique_keys)

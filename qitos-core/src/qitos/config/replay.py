@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.agent.module import split_run_arguments
+from qitos.agent.module import AgentModule, split_run_arguments
 from qitos.config.config import Config, load_config, merge_run_arguments
 from qitos.config.keys import LIMITS
 from qitos.config.variables import load_dotenv
@@ -21,7 +21,6 @@ from qitos.core.secrets import REDACTED
 from qitos.core.state import StopReason
 from qitos.core.task import Task
 from qitos.engine.approval import ApprovalRequest, Approver
-from qitos.engine.children import child_folder
 from qitos.engine.divergence import Divergence, DivergenceError
 from qitos.engine.engine import Engine
 from qitos.engine.start import Start
@@ -29,7 +28,8 @@ from qitos.engine.states import EngineResult, RuntimeBudget
 from qitos.plugins import create
 from qitos.plugins.factory import accepts
 from qitos.tracing.file_store import FileStore
-from qitos.tracing.files import FILE_STORE, PathLike
+from qitos.tracing.files import FILE_STORE, PathLike, child_folder
+from qitos.tracing.items import unpack
 from qitos.tracing.trace import Trace
 from qitos.tracing.writer import TraceWriter, new_run_id
 
@@ -93,7 +93,7 @@ def fork(
     settings = parent.start["settings"]
     start.former_workspaces = [
         *settings["former_workspaces"],
-        *filter(None, [settings["workspace"]]),
+        *filter(None, [parent.workspace]),
     ]
     plan = _Plan(start, agent, run_kwargs)
     writer = run_kwargs.get("trace")
@@ -119,10 +119,12 @@ def answer_pending(trace: Trace, answer: bool, afterwards: Approver | None = Non
     """An approver that gives ``answer`` for the call that the run stopped at, and for no other."""
     if not trace.end or trace.end["stop_reason"] != StopReason.APPROVAL_REQUIRED:
         raise ConfigError(f"{trace.run_dir} is not waiting for an approval.")
-    answers = [answer]
+    answers, pending = [answer], trace.end["error"]
 
     def approve(request: ApprovalRequest) -> bool | None:
-        return answers.pop() if answers else afterwards and afterwards(request)
+        if answers and request.describe() == pending:
+            return answers.pop()
+        return afterwards(request) if afterwards else None
 
     return approve
 
@@ -146,7 +148,7 @@ def _rewind_files(
         (e["files"] for e in parent.events if "files" in e), None
     )
     if version is None:
-        if workspace := wanted or parent.start["settings"]["workspace"]:
+        if workspace := wanted or parent.workspace:
             log.warning(
                 "Files are not rewound: the run kept no snapshots. The fork works in %s as it is.",
                 workspace,
@@ -172,13 +174,21 @@ class _Plan:
         self._task = Task.from_dict(task) if isinstance(task, dict) else task
         config = self._config(given.pop("config", None), given.pop("overrides", {}), agent)
         agent = self._agent(config, agent)
+        if not isinstance(agent, AgentModule):
+            raise ConfigError(f"The agent must be an AgentModule, not a {type(agent).__name__}.")
         start.limits = self._new_limits(config, given)
         arguments = merge_run_arguments(self._inherited(config, agent), given)
         arguments = {
             k: v for k, v in arguments.items() if k not in ("max_steps", *_ONLY_FOR_NEW_RUNS)
         }
         engine_kwargs, state_kwargs = split_run_arguments(arguments)
-        self._state_kwargs = {**self._trace.start["state_kwargs"], **state_kwargs}
+        self._state_kwargs = {**unpack(self._trace.start["state_kwargs"]), **state_kwargs}
+        if missing := set(self._trace.start.get("unrecorded_kwargs", ())) - state_kwargs.keys():
+            raise ConfigError(f"The run's {min(missing)}= was not JSON data. Pass it again.")
+        if start.snapshot:  # a fork's new arguments win over the recorded state
+            state = start.snapshot["progress"]["state"]
+            for name in [*state] if start.snapshot["step"] == 0 else state_kwargs:
+                state.pop(name, None)
         self.engine: Engine = agent.build_engine(**engine_kwargs)
         self._check_env()
 
@@ -245,7 +255,7 @@ class _Plan:
         recorded = {k: v for k, v in settings["arguments"].items() if k not in by_config}
         arguments = _without_redacted(recorded) | (config.run_arguments(agent) if config else {})
         if old.get("workspace") == new.get("workspace"):
-            arguments["workspace"] = settings["workspace"]
+            arguments["workspace"] = self._trace.workspace
         return dict(arguments)
 
     def _new_limits(self, config: Config | None, given: dict[str, Any]) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Effect:
     perform: Callable[[], Any]
     request: Any = None
     repeatable: bool = False  # whether it may run again after a crash left its outcome unknown
+    verdict: str | None = None  # why a tool call will not reach a tool; a replay compares it too
 
 
 class ActiveRun(Protocol):
@@ -68,6 +69,7 @@ class Leaf:
     kind: str
     usage: list[dict[str, Any]] = field(default_factory=list)
     abandoned: bool = False
+    unstreamed: dict[str, str] = field(default_factory=dict)  # text that may begin a secret
 
 
 @dataclass(slots=True)

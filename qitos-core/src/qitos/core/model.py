@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -89,6 +91,32 @@ class Model:
         return self.generate(messages, **options).text
 
 
+_runs_using: list[tuple[int, bool]] = []  # a model's id, and whether the run is a rerun
+
+
+@contextmanager
+def in_use(model: Model | None, is_rerun: bool) -> Iterator[None]:
+    _runs_using.append(entry := (id(model), is_rerun))
+    try:
+        yield
+    finally:
+        _runs_using.remove(entry)
+
+
+def is_in_use(model: Model | None) -> bool:
+    return (id(model), False) in _runs_using or (id(model), True) in _runs_using
+
+
+def _object_to_stray_call(model: Model) -> None:
+    problem = (
+        "The run's model was called from a thread that the run does not know, so the call is "
+        "not in its journal. Start threads with qitos.core.effects.parallel."
+    )
+    if (id(model), True) in _runs_using:
+        raise ModelError(problem)
+    warnings.warn(problem, RuntimeWarning, stacklevel=3)
+
+
 def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
     def respond(model: Model, messages: Messages, /, **options: Any) -> ModelResponse:
         reply = generate(model, messages, **options)
@@ -99,6 +127,8 @@ def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
     @functools.wraps(generate)
     def call(model: Model, /, messages: Messages, **options: Any) -> ModelResponse:
         scope = current_scope()
+        if scope is None and is_in_use(model):
+            _object_to_stray_call(model)
         if scope is None or (scope.leaf is not None and scope.leaf.kind == "model"):
             return respond(model, messages, **options)
         return scope.run.call_model(model, functools.partial(respond, model), messages, options)

@@ -19,6 +19,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 
+_WORD = re.compile(r"[a-z_]{1,15}")
+
 _lock = threading.Lock()
 _spellings: tuple[str, ...] = ()
 
@@ -46,7 +48,10 @@ def register_environment_secrets() -> None:
     """Register the value of each environment variable that is named like a secret."""
     for name in filter(is_secret_name, list(os.environ)):
         value = os.environ.get(name, "")
-        if not (value.startswith("/") and os.path.exists(value)):  # a key file's path is not one
+        is_path = value.startswith("/") and os.path.exists(value)
+        # Redacting POSTGRES_PASSWORD=postgres or SORT_KEY=created_at would corrupt ordinary text.
+        is_word = _WORD.fullmatch(value) and not re.search("API|TOKEN|SECRET", name.upper())
+        if not (is_path or is_word):
             register_secret(value)
 
 
@@ -55,6 +60,15 @@ def redact(text: str) -> str:
         if secret in text:
             text = text.replace(secret, REDACTED)
     return text
+
+
+def redact_stream(text: str) -> tuple[str, str]:
+    """What is safe to show now, and an end that must wait because a secret may begin there."""
+    text = redact(text)
+    for start in range(max(len(text) - len(_spellings[0]), 0), len(text)) if _spellings else ():
+        if any(secret.startswith(text[start:]) for secret in _spellings):
+            return text[:start], text[start:]
+    return text, ""
 
 
 def child_environment(pass_env: Iterable[str] = ()) -> dict[str, str]:

@@ -11,10 +11,10 @@ _SCALARS = (str, int, float, bool, type(None))
 class Snapshotting:
     """Each run works on its own copy of such a component, and checkpoints hold its snapshot.
 
-    A snapshot is a dict of JSON data, in which ``HistoryMessage`` and ``MemoryRecord`` items may
-    stand as they are. The default holds every attribute made of such data; override both methods
-    to keep anything else. It is taken after every step, so keep it cheap, and it must share no
-    list or dict that the component goes on changing.
+    A snapshot is a dict of JSON data, in which sets, tuples, ``HistoryMessage`` and
+    ``MemoryRecord`` items may stand as they are. The default holds every attribute made of such
+    data; override both methods to keep anything else. It is taken after every step, so keep it
+    cheap, and it must share no container that the component goes on changing.
     """
 
     def snapshot(self) -> dict[str, Any]:
@@ -30,16 +30,16 @@ class Item:
 
 def plain_attributes(component: object) -> dict[str, Any]:
     attributes = getattr(component, "__dict__", {})
-    return {name: clone(value) for name, value in attributes.items() if _is_plain(value)}
+    return {name: clone(value) for name, value in attributes.items() if is_plain(value)}
 
 
 def clone(value: Any) -> Any:
-    """Copy nested lists and dicts. Anything else is shared."""
+    """Copy nested lists, dicts and sets. Anything else is shared."""
     if type(value) is dict:
         return {key: clone(item) for key, item in value.items()}
     if type(value) is list:
         return list(value) if _holds_items(value) else [clone(item) for item in value]
-    return value
+    return set(value) if type(value) is set else value
 
 
 def _holds_items(values: list[Any]) -> bool:
@@ -47,9 +47,11 @@ def _holds_items(values: list[Any]) -> bool:
     return bool(values) and isinstance(values[0], Item) and isinstance(values[-1], Item)
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if type(value) is dict:
-        return all(type(key) is str and _is_plain(item) for key, item in value.items())
+        return all(type(key) is str and is_plain(item) for key, item in value.items())
     if type(value) is list:
-        return _holds_items(value) or all(map(_is_plain, value))
+        return _holds_items(value) or all(map(is_plain, value))
+    if type(value) in (set, tuple):
+        return all(type(item) in (*_SCALARS, tuple) and is_plain(item) for item in value)
     return type(value) in _SCALARS or isinstance(value, Item)

@@ -11,6 +11,7 @@ from typing import Any, Self
 from qitos.core.data import to_data
 from qitos.core.errors import StateError
 from qitos.core.revive import revive
+from qitos.core.snapshot import clone
 
 
 class StopReason(enum.StrEnum):
@@ -67,9 +68,16 @@ class StateSchema:
             raise StateError(f"state.stop_reason {self.stop_reason!r} is not a StopReason.")
 
     def to_dict(self) -> dict[str, Any]:
-        return {f.name: to_data(getattr(self, f.name)) for f in dataclasses.fields(self)}
+        return dict(to_data(attributes_of(self)))
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> Self:
         state: Self = revive(cls, dict(payload))
+        vars(state).update({k: clone(v) for k, v in payload.items() if not hasattr(state, k)})
         return state
+
+
+def attributes_of(state: StateSchema) -> dict[str, Any]:
+    """The state's fields, and any public attribute that has been added to it."""
+    added = {name: value for name, value in vars(state).items() if not name.startswith("_")}
+    return {f.name: getattr(state, f.name) for f in dataclasses.fields(state)} | added

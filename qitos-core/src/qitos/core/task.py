@@ -84,6 +84,10 @@ class Task:
         return not str(getattr(self, name) or "").strip()
 
 
+def objective_of(task: str | Task) -> str:
+    return task.objective if isinstance(task, Task) else task
+
+
 @dataclass
 class TaskResult:
     """``success`` says that the run ended with an answer, not that the answer is right."""

@@ -122,13 +122,16 @@ class ToolOptions(TypedDict, total=False):
 def tool(name: F, /) -> F: ...
 @overload
 def tool(
-    name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+    name: str | None = None,
+    description: str | None = None,
+    *in_order: Any,
+    **options: Unpack[ToolOptions],
 ) -> Callable[[F], F]: ...
-def tool(name: Any = None, description: str | None = None, **options: Any) -> Any:
+def tool(name: Any = None, description: str | None = None, *in_order: Any, **options: Any) -> Any:
     """Mark a function or method as a tool. Calling it directly works as before."""
     if callable(name):
         return tool()(name)
-    settings = _settings(name, description, options)
+    settings = _settings(name, description, _named(in_order) | options)
 
     def mark(function: F) -> F:
         setattr(function, _OPTIONS, settings)
@@ -139,6 +142,10 @@ def tool(name: Any = None, description: str | None = None, **options: Any) -> An
 
 def is_tool(item: Any) -> bool:
     return isinstance(item, BaseTool) or isinstance(getattr(item, _OPTIONS, None), dict)
+
+
+def _named(in_order: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(list(ToolOptions.__annotations__)[: len(in_order)], in_order, strict=True))
 
 
 def _settings(name: str | None, description: str | None, options: Any) -> dict[str, Any]:
@@ -269,10 +276,16 @@ class FunctionTool(BaseTool):
 def function_tool(function: Callable[..., Any], /) -> FunctionTool: ...
 @overload
 def function_tool(
-    name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+    name: str | None = None,
+    description: str | None = None,
+    *in_order: Any,
+    **options: Unpack[ToolOptions],
 ) -> Callable[[Callable[..., Any]], FunctionTool]: ...
-def function_tool(name: Any = None, description: str | None = None, **options: Any) -> Any:
+def function_tool(
+    name: Any = None, description: str | None = None, *in_order: Any, **options: Any
+) -> Any:
     """Turn a function into a ``FunctionTool``, its schema made from type hints and docstring."""
+    options = _named(in_order) | options
     if callable(name):
         return FunctionTool(name, None, description, **options)
     return lambda function: FunctionTool(function, name, description, **options)

@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from qitos.core.action import Action
-from qitos.core.data import shorten, to_data
+from qitos.core.data import as_text, shorten, to_data
 from qitos.core.effects import GRACE_SECONDS, Effect, Leaf, Scope, entered, parallel, sleep
 from qitos.core.errors import Cancelled, EnvError, ToolError, describe_error
 from qitos.core.observation import error_result
+from qitos.core.secrets import REDACTED
 from qitos.core.snapshot import clone
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
 from qitos.engine.approval import ApprovalRequest, ApprovalRequired
-from qitos.engine.divergence import describe_call
 from qitos.engine.gate import active_scope
-from qitos.engine.state_changes import apply_changes, private_copy, state_data
-from qitos.tracing.delta import Change, diff
+from qitos.engine.state_changes import StateDraft, apply_changes
+from qitos.tracing.delta import Change
 from qitos.tracing.trace import action_path
 
 if TYPE_CHECKING:
@@ -49,9 +49,24 @@ def carry_out(run: Run, actions: list[Action]) -> list[Any]:
             batch[0].execute()
         else:
             parallel(ToolCall.execute, batch, MAX_PARALLEL_CALLS)
-        for call in batch:
-            call.conclude()
+        _conclude(run, batch)
     return [call.result for call in calls]
+
+
+def carry_out_here(run: Run, action: Action, registry: ToolRegistry | None = None) -> Any:
+    """One call that an agent's own code makes, at its present place in the journal."""
+    call = ToolCall(run, action, active_scope(), registry)
+    call.admit()
+    call.execute()
+    _conclude(run, [call])
+    return call.result
+
+
+def _conclude(run: Run, batch: list[ToolCall]) -> None:
+    if any(call.changes for call in batch):
+        apply_changes(run.state, [call.changes for call in batch])
+    for call in batch:
+        call.announce_result()
 
 
 def _batches(calls: list[ToolCall]) -> Iterator[list[ToolCall]]:
@@ -73,7 +88,7 @@ class ToolCall:
         self._run, self._action, self._scope, self._registry = run, action, scope, registry
         self._entry = self._tools.resolve(action.name) if action.name in self._tools else None
         self._refusal: str | None = None
-        self._changes: list[Change] = []
+        self.changes: list[Change] = []
         self.result: Any = None
 
     @property
@@ -106,10 +121,11 @@ class ToolCall:
 
         def perform() -> Any:
             value = self._result_of(self._call)
-            extras.update({"state": self._changes} if self._changes else {})
+            extras.update({"state": self.changes} if self.changes else {})
             return value
 
         effect = Effect("tool", action.name, perform, action.args, is_harmless)
+        effect.verdict = "refused" if self._refusal else None if spec else "no such tool"
         if not (spec and spec.read_only):
             self._run.may_have_changed_files = True
         with entered(self._scope):
@@ -117,10 +133,9 @@ class ToolCall:
                 self.result = self._run.gate.enter(effect, lambda *_: perform())
             else:
                 outcome = self._run.gate.settle(effect, extras)
-                self.result, self._changes = clone(outcome["value"]), outcome.get("state", [])
+                self.result, self.changes = clone(outcome["value"]), outcome.get("state", [])
 
-    def conclude(self) -> None:
-        apply_changes(self._run.state, self._changes)
+    def announce_result(self) -> None:
         if not self._refusal:
             self._notify("on_after_tool_use")
 
@@ -137,11 +152,11 @@ class ToolCall:
         return {name: args[name] for name in declared if name in args} | args
 
     def _ask(self) -> bool:
-        name, args = self._action.name, to_data(self._action.args)
+        request = ApprovalRequest(self._action.name, to_data(self._action.args), self._run.step_id)
         approver = self._run.approver
-        answer = approver(ApprovalRequest(name, args, self._run.step_id)) if approver else None
+        answer = approver(request) if approver else None
         if answer is None:
-            raise ApprovalRequired(f"This call needs approval: {describe_call('tool', name, args)}")
+            raise ApprovalRequired(request.describe())
         return bool(answer)
 
     def _notify(self, hook: str) -> None:
@@ -169,16 +184,30 @@ class ToolCall:
             return run.world.step(action)
         entry = self._tools.resolve(action.name)  # again, since going live replaces stand-ins
         self._tools.check_guards(entry.spec, action.args, run.state)
+        self._question_redacted_text(entry)
         if entry.spec.composite:
-            value, self._changes = self._invoke(entry)
+            value, self.changes = self._invoke(entry)
             return value
         return self._call_with_retries(entry)
+
+    def _question_redacted_text(self, entry: RegisteredTool) -> None:
+        """The model never sees a secret, so writing back what it read would destroy one."""
+        rights = entry.spec.permissions
+        if not rights.filesystem_write or rights.command:
+            return
+        call = as_text(to_data([entry.spec.name, self._action.args]))
+        if REDACTED in str(self._action.args) and call not in self._run.questioned_calls:
+            self._run.questioned_calls.add(call)
+            raise ToolError(
+                f'Nothing was written: "{REDACTED}" may stand for a secret that was hidden from '
+                "you. Edit around it. If you do mean that very text, repeat this call."
+            )
 
     def _call_with_retries(self, entry: RegisteredTool) -> Any:
         spec, attempt = entry.spec, 0
         while True:
             try:
-                value, self._changes = self._invoke_in_time(entry)
+                value, self.changes = self._invoke_in_time(entry)
                 return value
             except Exception as error:
                 # A call that timed out may still be running, so a second could double its effect.
@@ -200,11 +229,10 @@ class ToolCall:
         return _with_timeout(lambda: self._invoke(entry), timeout)
 
     def _invoke(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
-        run, world, sees_state = self._run, self._run.world, entry.tool.sees_state
-        state = private_copy(run.state) if sees_state else None
-        before = state_data(state, run.progress.state) if sees_state else {}
+        run, world = self._run, self._run.world
+        draft = StateDraft(run.state) if entry.tool.sees_state else None
         context = {
-            "state": state,
+            "state": draft and draft.state,
             "env": world.env,
             "ops": world.ops_for(entry),
             "registry": self._tools,
@@ -213,7 +241,7 @@ class ToolCall:
             "workspace": world.workspace,
         }
         value = entry.tool.invoke(clone(self._action.args), context)
-        return value, diff(before, state_data(state, before)) if sees_state else []
+        return value, draft.changes() if draft else []
 
 
 def _with_timeout(call: Callable[[], T], timeout: float) -> T:

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from qitos.core.data import as_text, shorten
 from qitos.core.errors import ConfigError, RunHalt, did_you_mean
 
+_KINDS = ("allow", "deny", "ask")
 _RULE = re.compile(r"([^()]+)(?:\((.*)\))?", re.DOTALL)
 _SHELL_OPERATOR = re.compile(r"[;&|`$<>()\n]+")
 
@@ -19,6 +21,9 @@ class ApprovalRequest:
     tool_name: str
     args: dict[str, Any]
     step_id: int
+
+    def describe(self) -> str:
+        return f"This call needs approval: {self.tool_name} {shorten(as_text(self.args), 2000)}"
 
 
 Approver = Callable[[ApprovalRequest], bool | None]
@@ -45,7 +50,7 @@ class Permissions:
 
     def __post_init__(self) -> None:
         for name, rules in vars(self).items():
-            if isinstance(rules, str) or not all(
+            if not isinstance(rules, list | tuple) or not all(
                 isinstance(r, str) and _RULE.fullmatch(r) for r in rules
             ):
                 raise ConfigError(f'"{name}" must be a list of rules like "tool" or "tool(git *)".')
@@ -54,10 +59,22 @@ class Permissions:
     def of(cls, rules: Permissions | Mapping[str, Any] | None) -> Permissions:
         if isinstance(rules, Permissions):
             return rules
-        known = ("allow", "deny", "ask")
-        for key in set(rules or ()) - set(known):
-            raise ConfigError(f'there is no kind of rule named "{key}".{did_you_mean(key, known)}')
-        return cls(**rules or {})
+        for key in set(rules or ()) - set(_KINDS):
+            raise ConfigError(f'there is no kind of rule named "{key}".{did_you_mean(key, _KINDS)}')
+        return cls(**{kind: given for kind, given in (rules or {}).items() if given is not None})
+
+    @classmethod
+    def joined(cls, all_rules: Sequence[Permissions]) -> Permissions:
+        return cls(
+            *([rule for rules in all_rules for rule in getattr(rules, kind)] for kind in _KINDS)
+        )
+
+    def unmatched(self, tool_names: Sequence[str]) -> list[str]:
+        """The tool patterns that match none of ``tool_names``."""
+        patterns = [
+            rule.partition("(")[0].strip() for kind in _KINDS for rule in getattr(self, kind)
+        ]
+        return [p for p in patterns if not any(fnmatchcase(name, p) for name in tool_names)]
 
     def judge(
         self, names: Iterable[str], args: Mapping[str, Any], needs_approval: bool

@@ -13,6 +13,7 @@ from typing import Any
 from qitos.core.task import Task
 from qitos.engine.engine import Engine
 from qitos.engine.hooks import EngineHook
+from qitos.engine.origins import choose_start
 from qitos.engine.states import EngineResult
 
 
@@ -69,7 +70,7 @@ async def _run_in_worker(
     checkpoint_config: Any = None,
     **state_kwargs: Any,
 ) -> EngineResult[Any]:
-    start = engine._start(continue_from, checkpoint_config)
+    start = choose_start(engine, task, continue_from, checkpoint_config)
     outcome: Future[EngineResult[Any]] = Future()
 
     def work() -> None:

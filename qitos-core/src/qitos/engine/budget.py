@@ -27,7 +27,10 @@ def first_budget(
         for resume in trace.resumes:
             if start.mode == "fork" or resume["at"] < step:
                 apply_limits(budget, state, resume["limits"])
-        apply_limits(budget, state, start.limits if start.mode == "fork" else {})
+        if start.mode == "fork":
+            apply_limits(budget, state, start.limits)
+        elif start.mode == "rerun" and not trace.resumes:
+            vars(budget).update(start.limits)  # a new limit differs only if the run meets it
         return budget
     budget = RuntimeBudget(**{"max_steps": state.max_steps, **limits_of(given)})
     if state.max_steps == StateSchema.max_steps:  # the agent has not chosen a limit of its own

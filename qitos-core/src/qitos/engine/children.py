@@ -11,22 +11,18 @@ from qitos.core.effects import Effect, current_scope
 from qitos.core.errors import QitosRuntimeError
 from qitos.core.history import HistoryMessage
 from qitos.core.observation import error_result
-from qitos.core.task import Task
+from qitos.core.task import Task, objective_of
 from qitos.engine.replay import EndOfRecord
 from qitos.engine.run import Run, current_run
 from qitos.engine.start import Start
 from qitos.engine.states import EngineResult
-from qitos.tracing.files import CHILDREN, EVENTS, read_events
+from qitos.tracing.files import EVENTS, child_folder, read_events
 from qitos.tracing.trace import RecordedEffect, has_begun
 from qitos.tracing.writer import TraceWriter
 
 MAX_DEPTH = 16
 
 _RUN_BOUNDS = ("run_start", "snapshot", "run_resume", "run_end")
-
-
-def child_folder(path: str) -> str:
-    return f"{CHILDREN}/{path.replace('/', '_')}"
 
 
 def lineage(run: Run | None) -> Iterator[Run]:
@@ -94,13 +90,12 @@ def run_agent(
 
     if parent is None or scope is None or scope.leaf is not None:
         return engine._run(task, fresh, state_kwargs)  # type: ignore[no-any-return]
-    objective = task if isinstance(task, str) else task.objective
-    return run_as_child(parent, name or agent.name, objective, fresh, execute)
+    return run_as_child(parent, name or agent.name, objective_of(task), fresh, execute)
 
 
 def spent_budget(run: Run) -> str | None:
     """The shared budget that has run out by now. Siblings spend it too, so this is an effect."""
-    spent = run.perform(Effect("effect", "budget", run.meter._exhausted_now, repeatable=True))
+    spent = run.perform(Effect("effect", "budget", run.meter.exhausted_now, repeatable=True))
     return spent and str(spent)
 
 

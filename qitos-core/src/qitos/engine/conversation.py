@@ -126,7 +126,7 @@ class Conversation:
     def _request(self) -> ModelResponse:
         run = self._run
         for attempt in itertools.count():
-            examples, options = self._fixed_parts()
+            examples, options = self.fixed_parts()
             preamble = self._system_message() + examples
             messages = self.window.build(preamble, options, run.history, run.state, run.observation)
             try:
@@ -137,7 +137,7 @@ class Conversation:
             except ToolsRefusedError:
                 if "tools" not in options:
                     raise
-                self._fall_back_to_text()
+                self.fall_back_to_text()
             else:
                 self.window.note_usage(response.usage or {})
                 return response
@@ -153,7 +153,7 @@ class Conversation:
             self._system = (key, [Message.of({"role": "system", "content": text})] if text else [])
         return self._system[1]
 
-    def _fixed_parts(self) -> tuple[list[Message], dict[str, Any]]:
+    def fixed_parts(self) -> tuple[list[Message], dict[str, Any]]:
         dialect, specs = self.dialect, self._run.world.specs
         if self._fixed is None or self._fixed[0] is not dialect:
             options: dict[str, Any] = {}
@@ -165,20 +165,20 @@ class Conversation:
             self._fixed = (dialect, dialect.write_examples(self._run.agent.examples), options)
         return self._fixed[1], self._fixed[2]
 
-    def _fall_back_to_text(self) -> None:
+    def fall_back_to_text(self) -> None:
         refused = self.dialect.protocol.id
         candidates = (refused, *self._profile.fallback_protocols, REACT)
         chosen = next(name for name in candidates if not create("protocol", name).native)
         self.carried.text_protocol = chosen
         self._run.emit("protocol_fallback", {"from": refused, "to": chosen})
 
-    def _fallback_parsers(self) -> Iterator[tuple[str, BaseParser[Any]]]:
+    def fallback_parsers(self) -> Iterator[tuple[str, BaseParser[Any]]]:
         for name in [*(n for n in self._profile.fallback_protocols if n != NATIVE), NATIVE]:
             if name != self.dialect.protocol.id:
                 yield name, create("protocol", name).parser()
 
     @cached_property
-    def _parser_context(self) -> dict[str, Any]:
+    def parser_context(self) -> dict[str, Any]:
         tools = {spec.name: spec for spec in self._run.world.specs}
         return {"tools": tools, "family": self._profile.family}
 
@@ -190,11 +190,9 @@ class Conversation:
         elif response.tool_calls:
             decision, calls = read_calls(response)
         else:
-            parser, fallbacks = self.dialect.parser, self._fallback_parsers()
+            parser, fallbacks = self.dialect.parser, self.fallback_parsers()
             has_native_tools = self.dialect.tools_in_request
-            decision = read_text(
-                response, parser, fallbacks, self._parser_context, has_native_tools
-            )
+            decision = read_text(response, parser, fallbacks, self.parser_context, has_native_tools)
             written_as_text = decision.meta.pop("content", None)
             if decision.actions and written_as_text is not None and has_native_tools:
                 text, calls = written_as_text, [as_tool_call(a) for a in decision.actions]

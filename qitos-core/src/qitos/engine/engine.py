@@ -6,22 +6,23 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from qitos.checkpoint.saver import DurabilityMode, snapshot_of
+from qitos.checkpoint.saver import DurabilityMode
 from qitos.checkpoint.store import CheckpointConfig, CheckpointStore
 from qitos.core.data import to_data
 from qitos.core.effects import current_scope, entered
 from qitos.core.env import Env
-from qitos.core.errors import ConfigError, TraceError
+from qitos.core.errors import ConfigError
 from qitos.core.history import HistoryPolicy
 from qitos.core.secrets import register_environment_secrets
 from qitos.core.spec import ExperimentSpec, RunSpec
-from qitos.core.task import Task, TaskBudget
-from qitos.engine.approval import Approver, Permissions
+from qitos.core.state import StopReason
+from qitos.core.task import Task, TaskBudget, objective_of
+from qitos.engine.approval import ApprovalRequired, Approver, Permissions
 from qitos.engine.budget import limits_of
 from qitos.engine.children import run_as_child
 from qitos.engine.divergence import Diverged, DivergenceError
 from qitos.engine.lifecycle import execute
-from qitos.engine.progress import next_turn
+from qitos.engine.origins import choose_start
 from qitos.engine.prompt import choose_dialect
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
 from qitos.engine.run import Run, current_run
@@ -32,8 +33,8 @@ from qitos.engine.stop_criteria import FinalResultCriteria, StopCriteria
 from qitos.engine.validation import StateValidationGate
 from qitos.plugins import create
 from qitos.plugins.factory import is_spec, split_spec
-from qitos.tracing.files import EVENTS, PathLike
-from qitos.tracing.trace import Trace
+from qitos.tracing.files import PathLike
+from qitos.tracing.items import unpack
 from qitos.tracing.writer import TraceWriter
 
 
@@ -114,8 +115,10 @@ class Engine:
 
         ``continue_from``, a result or a run directory, makes this the next turn of that
         conversation. ``checkpoint_config`` goes on from a checkpoint, or names a new thread.
+        After an answer, another task on the same thread is its next turn.
         """
-        return self._run(task, self._start(continue_from, checkpoint_config), state_kwargs)
+        start = choose_start(self, task, continue_from, checkpoint_config)
+        return self._run(task, start, state_kwargs)
 
     def cancel(self) -> None:
         """End this engine's runs at their next effect, from any thread."""
@@ -170,66 +173,30 @@ class Engine:
         plain = {"history_policy": self.history_policy, "permissions": self.permissions}
         return dict(to_data(recordable | plain | {"snapshots": self.snapshots}))
 
-    def _start(self, previous: Any, checkpoint_config: CheckpointConfig | None) -> Start:
-        if checkpoint_config is not None:
-            start = self._start_from_checkpoint(checkpoint_config)
-            if start.snapshot is not None:
-                return start
-        else:
-            start = Start(writer=self.trace_writer)
-        if isinstance(previous, EngineResult):
-            snapshot, run_id, run_dir = previous._snapshot, previous.run_id, previous.run_dir
-        elif previous is not None:
-            trace = Trace(previous)
-            snapshot = trace.latest
-            run_id, run_dir = trace.start["run_id"], str(trace.run_dir)
-        else:
-            return start
-        start.snapshot = snapshot and next_turn(snapshot)
-        start.parent = {"relation": "turn", "run_id": run_id, "run_dir": run_dir}
-        return start
-
-    def _start_from_checkpoint(self, config: CheckpointConfig) -> Start:
-        store = self.checkpoint_store
-        if store is None:
-            raise ConfigError("checkpoint_config needs an engine with a checkpoint_store.")
-        found = store.get_tuple(config)
-        if found is None:
-            if config.checkpoint_id:
-                raise TraceError(f"There is no checkpoint for {config}.")
-            return Start(writer=self.trace_writer, thread_id=config.thread_id)
-        checkpoint, run_dir = found.checkpoint, found.checkpoint.run_dir
-        head = store.get_tuple(CheckpointConfig(config.thread_id))
-        is_head = head is not None and head.checkpoint.id == checkpoint.id
-        if is_head and run_dir and os.path.exists(os.path.join(run_dir, EVENTS)):
-            start = Start.resume(run_dir)  # the journal knows what happened after the checkpoint
-            start.limits = limits_of(self.budget)
-        else:
-            parent = {"relation": "fork", "run_id": config.thread_id, "run_dir": run_dir}
-            start = Start(writer=self.trace_writer, parent={**parent, "step": checkpoint.step})
-        start.snapshot, start.checkpoint = snapshot_of(checkpoint), checkpoint
-        start.thread_id = config.thread_id
-        return start
-
     def _run(
         self, task: str | Task, start: Start, state_kwargs: dict[str, Any]
     ) -> EngineResult[Any]:
         if not isinstance(task, str | Task):
             raise ConfigError(f"A task is a string or a Task, not {type(task).__name__}.")
+        if start.thread_id and start.record:
+            start.limits = limits_of(self.budget) | limits_of(getattr(task, "budget", None))
+            start.limits |= limits_of(TaskBudget(state_kwargs.get("max_steps")))
+            state_kwargs = {**unpack(start.record.start["state_kwargs"]), **state_kwargs}
         scope, parent = current_scope(), current_run()
         if scope is None or parent is None:
             return self._run_alone(task, start, state_kwargs)
         if scope.leaf is None:
-            objective = task if isinstance(task, str) else task.objective
 
             def run_child(child: Start) -> EngineResult[Any]:
                 return self._execute(task, child, state_kwargs, parent)
 
-            return run_as_child(parent, self.agent.name, objective, start, run_child)
+            return run_as_child(parent, self.agent.name, objective_of(task), start, run_child)
         with entered(None):  # inside an ordinary tool, which is replayed whole
-            start.cancelled = parent.start.cancelled
+            start.cancelled, start.caller = parent.start.cancelled, parent
             result = self._run_alone(task, start, state_kwargs)
         scope.leaf.usage.append(result.usage)
+        if result.stop_reason == StopReason.APPROVAL_REQUIRED:
+            raise ApprovalRequired(result.error)
         return result
 
     def _run_alone(

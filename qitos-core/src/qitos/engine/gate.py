@@ -84,6 +84,7 @@ class Gate:
 
         def perform() -> dict[str, Any]:
             response = generate(wire, **options)
+            self._run.end_stream()
             leaf = active_scope().leaf
             assert leaf is not None
             leaf.usage.append(usage_of_call(self._usage(response, wire, options)))
@@ -104,6 +105,8 @@ class Gate:
         run = self._run
         if run.is_cancelled():
             raise Cancelled
+        if effect.kind in ("effect", "agent"):
+            run.may_have_changed_files = True
         if effect.kind != "model":
             effect.request = to_data(effect.request)
         path = active_scope().next_path(effect.kind)
@@ -124,6 +127,9 @@ class Gate:
             fields |= {"usage": sum_usage(leaf.usage)} if leaf.usage else {}
             return self._account(effect, effect.name, run.journal.write("result", fields, True))
 
+        if inherited := self._parents_result(effect, path):
+            leaf.usage += filter(None, [inherited.get("usage")])
+            return record({"value": inherited["value"]})
         try:
             with entered(Scope(run, path, leaf)):
                 value = effect.perform()
@@ -131,11 +137,23 @@ class Gate:
         except Exception as error:
             # A call whose env died under it has no known outcome, so it gets no result.
             if effect.repeatable or not isinstance(error, EnvError):
-                record({"error": record_error(error)})
+                record({"error": record_error(error), "repeatable": effect.repeatable})
             raise
         with uninterrupted:
             limit = _LIMITS.get(effect.kind, _OTHER_LIMIT)
             return record({"value": to_data(value, limit), **extras, **env})
+
+    def _parents_result(self, effect: Effect, path: str) -> Event | None:
+        """A fork runs ``init_state`` again, but repeats no call that its parent made there."""
+        start = self._run.start
+        if self._run.phase != "init" or start.mode != "fork" or not (start.snapshot or {})["step"]:
+            return None
+        assert start.trace is not None
+        made = start.trace.effects.get(path)
+        if made and made.result and "value" in made.result:
+            is_same = start.trace.request(made.intent) == to_data(effect.request)
+            return made.result if is_same else None
+        return None
 
     def _give_up(self, effect: Effect, path: str) -> Event:
         self._run.world.go_live()
@@ -153,6 +171,7 @@ class Gate:
             options = {key: value for key, value in request.items() if key != "messages"}
             request = journal.refer_to_request(request["messages"], options)
         intent = {"path": path, "kind": effect.kind, "name": effect.name, "request": request}
+        intent |= {"verdict": effect.verdict} if effect.verdict else {}
         journal.write("intent", intent, flush=True)
 
     def _account(self, effect: Effect, name: str, result: Event) -> Event:

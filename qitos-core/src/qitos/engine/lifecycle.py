@@ -9,6 +9,7 @@ from typing import Any
 from qitos.checkpoint.saver import CheckpointSaver
 from qitos.core.effects import Scope, entered
 from qitos.core.errors import ConfigError, RunHalt, TraceError, describe_error
+from qitos.core.model import in_use
 from qitos.core.secrets import redact
 from qitos.core.state import StateSchema, StopReason
 from qitos.core.task import TaskResult
@@ -32,7 +33,7 @@ _FINE_WITH_AN_ANSWER = (StopReason.AGENT_CONDITION, StopReason.ENV_TERMINAL)
 
 def execute(run: Run) -> EngineResult[Any]:
     recording = Recording(run)
-    with signals_caught(run.start.cancelled.set) as signals:
+    with signals_caught(run.start.cancelled.set) as signals, in_use(run.model, run.is_rerun):
         try:
             stop, error = _run_to_a_stop(run, recording)
             with uninterrupted:
@@ -64,7 +65,10 @@ def _run_to_a_stop(run: Run, recording: Recording) -> tuple[Stop, BaseException 
     except BaseException as error:
         if has_begun:
             log.debug("The run %s was cut short.", run.run_id, exc_info=True)
-            return stop_for(run, error), error
+            stop = stop_for(run, error)
+            if stop.reason is StopReason.BUDGET_TIME and run.state.final_result is None:
+                run.state.final_result = run.agent.best_so_far(run.state)
+            return stop, error
         run.world.close()
         recording.discard()
         if isinstance(error, JournalFailed):
@@ -78,6 +82,8 @@ def _make_first_state(run: Run) -> None:
     if not isinstance(state, StateSchema):
         raise ConfigError(f"init_state must return a StateSchema, not {type(state).__name__}.")
     run.state = state
+    if run.replay:
+        run.replay.check_model(run.model)
     run.meter.budget = first_budget(run.engine.budget, run.task, state, run.state_kwargs, run.start)
     run.progress.start_from_state()
     has_cost_limit = run.start.limits.get("max_cost") or run.meter.budget.max_cost

@@ -11,7 +11,6 @@ from qitos.core.data import to_data
 from qitos.core.decision import Decision
 from qitos.core.effects import Scope, entered, sleep
 from qitos.core.errors import Cancelled, ConfigError, describe_error
-from qitos.core.memory import MemoryRecord
 from qitos.core.snapshot import clone
 from qitos.engine.actions import carry_out
 from qitos.engine.handoff import hand_off, wants_handoff
@@ -144,24 +143,11 @@ def _reduce(run: Run, record: StepRecord) -> None:
     run.state = run.state if reduced is None else reduced
 
 
-def _remember(run: Run, record: StepRecord) -> None:
-    memory, step = run.agent.memory, run.step_id
-    if step == 0:
-        memory.append(MemoryRecord("task", to_data(run.task.objective), step))
-    for action, result in zip(run.decision_data["actions"], run.results, strict=True):
-        call = {"tool": action["name"], "args": action["args"], "result": result}
-        memory.append(MemoryRecord("observation", clone(call), step))
-    if run.has_answered:
-        memory.append(MemoryRecord("answer", to_data(run.state.final_result), step))
-    memory.evict()
-
-
 def _end_step(run: Run, record: StepRecord) -> None:
     """Record the step, or check it against its record."""
     step, state = run.step_id, run.state
     with entered(Scope(run, f"{step}/end")):
-        if run.agent.memory is not None:
-            _remember(run, record)
+        run.recall.remember_step()
         run.history.evict()
     if state.current_step <= step:  # else reduce() has advanced it
         state.advance_step()

@@ -116,11 +116,11 @@ class Meter:
         """The budget that had run out at the last reading."""
         return self._over(self.elapsed) or self.parent_exhausted
 
-    def _exhausted_now(self) -> str | None:
+    def exhausted_now(self) -> str | None:
         return self._over(self.now()) or self._inherited_limit()
 
     def _inherited_limit(self) -> str | None:
-        return self._parent._exhausted_now() if self._parent else None
+        return self._parent.exhausted_now() if self._parent else None
 
     def _over(self, elapsed: float) -> str | None:
         budget = self.budget

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 import time
 from pathlib import Path
 from typing import Any
 
 from qitos.core.data import to_data
+from qitos.core.snapshot import is_plain
 from qitos.engine.manifest import closing_manifest, opening_manifest, with_tools
 from qitos.engine.replay import Replay
 from qitos.engine.run import Run
 from qitos.engine.states import EngineResult, StepRecord
 from qitos.tracing.files import FORMAT_VERSION, Event
+from qitos.tracing.items import pack
 from qitos.tracing.processor import SpanStream, TraceInfo
 from qitos.tracing.trace import Trace
 from qitos.tracing.writer import new_run_id
@@ -57,7 +60,7 @@ class Recording:
             return
         if start.trace:
             run.progress.written = start.trace.snapshot_at(run.step_id)["progress"]
-            run.conversation.carried.notes += filter(None, [self._notice()])
+            run.conversation.carried.notes += filter(None, [run.world.notice_on_resume])
         for row in rows:
             run.journal.add_step(row)
         self._manifest = opening_manifest(run)
@@ -100,12 +103,13 @@ class Recording:
             "run_id": run.run_id,
             "first_step": first_step,
             "task": run.task if run.checks_task else run.task.objective,
-            "state_kwargs": run.state_kwargs,
             "settings": run.settings(),
             "restored": start.snapshot is not None,
         }
         run.meter.start_clock()
-        run.journal.write("run_start", to_data(opening))
+        plain = {name: value for name, value in run.state_kwargs.items() if is_plain(value)}
+        opening["unrecorded_kwargs"] = [name for name in run.state_kwargs if name not in plain]
+        run.journal.write("run_start", {**to_data(opening), "state_kwargs": pack(plain)})
         if start.trace:
             run.journal.adopt(start.trace.events_before(first_step), copy=True)
 
@@ -117,7 +121,7 @@ class Recording:
         replay = run.replay = Replay(trace, from_step, resuming=start.mode == "resume")
         if replay.resuming:
             resume = {"at": replay.first_untouched_step, "limits": start.limits}
-            resume |= {"notice": self._notice(), "dropped": replay.dropped}
+            resume |= {"notice": run.world.notice_on_resume, "dropped": replay.dropped}
             replay.resumes.append(resume)
             run.journal.before_first_write = lambda: self._reopen(trace, resume)
 
@@ -136,13 +140,10 @@ class Recording:
             if (event_type, data) not in known:
                 journal.write(event_type, {"data": data})
 
-    def _notice(self) -> str | None:
-        return getattr(self._run.world.env, "lost_on_resume", None)
-
     def _announce(self) -> None:
         run = self._run
         if files := run.journal.files:
             run.journal.guarded(lambda: files.write_manifest(self._manifest))
-        info = TraceInfo(run.run_id, run.agent.name, self._manifest, run.run_dir)
+        info = TraceInfo(os.urandom(16).hex(), run.agent.name, self._manifest, run.run_dir)
         self._spans = SpanStream(info, run.engine.trace_processors)
         run.journal.listeners.append(self._spans.add)

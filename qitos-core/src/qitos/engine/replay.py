@@ -22,7 +22,6 @@ from qitos.tracing.files import Event
 from qitos.tracing.trace import INIT_SCOPE, RecordedEffect, Trace
 
 _CUT_OFF = (None, StopReason.CANCELLED_IMMEDIATE, StopReason.APPROVAL_REQUIRED)
-_RETRIED_ON_RESUME = ("model", "env", "setup")
 
 
 class EndOfRecord(RunHalt):
@@ -73,6 +72,12 @@ class Replay:
         elif not self.resuming:
             self.run_past_end(f"now:      {now}")
         return recorded
+
+    def check_model(self, model: Any) -> None:
+        """A transport's own system prompt is in each request, though the gate never sees it."""
+        recorded = self.trace.start["settings"]["model_system_prompt"]
+        if (now := to_data(getattr(model, "system_prompt", recorded))) != recorded:
+            self.diverge("prompt", show_difference(recorded, now))
 
     def finish_step(self, step: int, state: dict[str, Any]) -> Event | None:
         """Check a step's outcome. Returns its recorded end, or None if it has none yet."""
@@ -130,6 +135,9 @@ class Replay:
                 self.diverge(*compare_requests(recorded, request))
         elif intent["name"] != effect.name:
             self.diverge("calls", f"recorded: {self._describe(intent)}\nnow:      {now}")
+        elif intent.get("verdict") != effect.verdict:
+            was, verdict = (v or "made" for v in (intent.get("verdict"), effect.verdict))
+            self.diverge("calls", f"{now}\nrecorded: {was}\nnow:      {verdict}")
         elif recorded != effect.request:
             self.diverge("arguments", f"{effect.name}\n{show_difference(recorded, effect.request)}")
 
@@ -145,7 +153,10 @@ class Replay:
         return f"{call} (in {place})" if place else call
 
     def _drop_last_failures(self) -> list[str]:
-        """Forget the failures that ended the run, such as an outage, to try them again."""
+        """Forget the failures that ended the run, such as an outage, to try them again.
+
+        A failure stays if the run went on from it, as after an overflow or a lost proposer.
+        """
         unfinished = [
             (path, waiting)
             for step, waiting in self._waiting.items()
@@ -153,14 +164,36 @@ class Replay:
             for path in waiting
             if _phase(path) != INIT_SCOPE
         ]
-        dropped = []
-        for path, waiting in sorted(unfinished, key=lambda pair: -pair[1][pair[0]].intent["seq"]):
-            intent, result = waiting[path].intent, waiting[path].result
-            if intent["kind"] not in _RETRIED_ON_RESUME or (result and "error" not in result):
-                break
-            dropped.append(path)
-            del waiting[path]
+        dropped: list[str] = []
+        later: list[str] = []
+        for path, waiting in sorted(unfinished, key=lambda pair: -pair[1][pair[0]].last_seq):
+            effect = waiting[path]
+            if not (_has_failed(effect) and all(_are_parallel(path, other) for other in later)):
+                later.append(path)
+            elif effect.intent["kind"] == "agent":  # it is resumed in turn, not started anew
+                waiting[path] = RecordedEffect(effect.intent)
+                dropped.append(path)
+            else:
+                del waiting[path]
+                dropped.append(path)
         return dropped
+
+
+def _has_failed(effect: RecordedEffect) -> bool:
+    kind, result = effect.intent["kind"], effect.result
+    if result is None:
+        return kind in ("model", "env", "setup", "approval")
+    if kind == "agent":
+        return bool(result["value"]["stop_reason"] == StopReason.UNRECOVERABLE_ERROR)
+    return "error" in result and bool(result.get("repeatable"))
+
+
+def _are_parallel(path: str, other: str) -> bool:
+    """Whether two paths part at different items of one ``parallel`` call."""
+    for ours, theirs in zip(path.split("/"), other.split("/"), strict=False):
+        if ours != theirs:
+            return ours.startswith("parallel.") and ours.split(".")[:2] == theirs.split(".")[:2]
+    return False
 
 
 def _phase(path: str) -> str:

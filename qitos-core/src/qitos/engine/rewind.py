@@ -108,7 +108,7 @@ class Rewinder:
     @cached_property
     def _store(self) -> FileStore:
         run, root = self._run, [*lineage(self._run)][-1]
-        folder = run.run_dir or run.world._cleanup.enter_context(tempfile.TemporaryDirectory())
+        folder = run.run_dir or run.world.cleanup.enter_context(tempfile.TemporaryDirectory())
         # Traces and checkpoints may lie in the workspace, and must never go back in time.
         records = [root.run_dir, os.path.dirname(root.run_dir)] if root.run_dir else []
         if database := getattr(root.engine.checkpoint_store, "path", None):
@@ -139,7 +139,7 @@ class Rewinder:
         world = self._run.world
         if world.env is not None and point.env is not None:
             world.env.restore(point.env)
-        elif world.env is not None and (restart or world.takes_actions) and not world._borrowed:
+        elif world.env is not None and (restart or world.takes_actions) and not world.borrowed:
             world.env.reset(task=self._run.task, workspace=world.workspace)
             for action in point.actions:
                 world.step(Action.from_dict(action))
@@ -148,7 +148,7 @@ class Rewinder:
                     f"The env {type(world.env).__name__} did not come to the same place when its "
                     "actions were taken again. Seed it, or give it snapshot() and restore()."
                 )
-        world._last_step = None
+        world.last_step = None
 
     def _can_undo(self, entry: RegisteredTool, undoable: Collection[str]) -> bool:
         spec, world = entry.spec, self._run.world
@@ -167,6 +167,6 @@ class Rewinder:
         """An env with live processes cannot be replayed, nor one that a parent has already used."""
         world = self._run.world
         is_replayed = world.takes_actions and self._env_snapshot() is None
-        if is_replayed and (world._borrowed or getattr(world.env, "lost_on_resume", None)):
+        if is_replayed and (world.borrowed or getattr(world.env, "lost_on_resume", None)):
             return [f"the actions of the env {type(world.env).__name__}"]
         return []

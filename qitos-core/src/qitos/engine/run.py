@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qitos.checkpoint.saver import CheckpointSaver
 from qitos.core.action import Action
 from qitos.core.data import to_data
-from qitos.core.effects import Effect, current_scope
-from qitos.core.errors import ConfigError, ToolError, UnknownOutcomeError
+from qitos.core.effects import Effect, Leaf, current_scope
+from qitos.core.errors import ConfigError, ToolError
 from qitos.core.history import History
 from qitos.core.model import Model, ModelProfile, ModelResponse, RecordedModel
 from qitos.core.observation import is_error
 from qitos.core.revive import revive
-from qitos.core.secrets import redact
+from qitos.core.secrets import redact_stream
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
 from qitos.core.tokens import TokenCounter, choose_counter
-from qitos.engine.actions import ToolCall
+from qitos.engine.actions import carry_out_here
 from qitos.engine.approval import Approver, Permissions
 from qitos.engine.budget import apply_limits
 from qitos.engine.conversation import Conversation
@@ -27,8 +28,9 @@ from qitos.engine.gate import Gate, active_scope
 from qitos.engine.hooks import HookCaller, HookContext, ToolHookContext
 from qitos.engine.journal import Journal
 from qitos.engine.meter import Meter
-from qitos.engine.progress import Progress, own_copy, restore_component
+from qitos.engine.progress import Progress, own_copy
 from qitos.engine.prompt import choose_dialect
+from qitos.engine.recall import Recall
 from qitos.engine.replay import Replay
 from qitos.engine.start import Start
 from qitos.engine.states import CriticTrace, HandoffTrace, RuntimeBudget, StepRecord
@@ -86,10 +88,10 @@ class Run:
         self._choose_model(recorded)
         name = recorded.get("token_counter") or engine.token_counter
         self.counter: TokenCounter = parent.counter if parent else choose_counter(name)
-        self.permissions: Permissions = engine.permissions or (
-            parent.permissions if parent else Permissions()
-        )
-        self.approver: Approver | None = engine.approve or (parent.approver if parent else None)
+        outer = parent or start.caller
+        rules = [r for r in (outer and outer.permissions, engine.permissions) if r]
+        self.permissions: Permissions = Permissions.joined(rules)
+        self.approver: Approver | None = engine.approve or (outer.approver if outer else None)
         self.history_policy = engine.history_policy
 
         self.state: Any = StateSchema(task=self.task.objective)  # until init_state has run
@@ -104,6 +106,7 @@ class Run:
         dialect = choose_dialect(*chosen, self.profile) if self.profile else None
         self.conversation = Conversation(self, dialect)
         self.progress = Progress(self)
+        self.recall = Recall(self, self.agent._memory)
 
         self.step_id = 0
         self.phase = "init"
@@ -116,9 +119,8 @@ class Run:
         self.records: list[StepRecord] = []
         self.critic_traces: list[CriticTrace] = []
         self.handoff_traces: list[HandoffTrace] = []
-        self.saved_memory: dict[str, Any] | None = None
         self.held_events: list[tuple[str, dict[str, Any]]] = []
-        self._memory_writes: list[Callable[[], Any]] = []
+        self.questioned_calls: set[str] = set()
         self._is_compacting = False
 
     @property
@@ -135,26 +137,12 @@ class Run:
         """Whether the run is replaying something that is wholly recorded."""
         return self.replay is not None and self.replay.is_finished(self.journal.step)
 
-    @property
-    def has_volatile_memory(self) -> bool:
-        return self.agent.memory is not None and not getattr(self.agent.memory, "durable", False)
-
     def stateful_components(self) -> Iterator[tuple[str, Any]]:
         yield "history", self.history
         yield "selector", self.selector
         yield from (("search", search) for search in [self.search] if search)
         yield from (("critic", critic) for critic in self.critics)
         yield from (("stop", criteria) for criteria in self.stop_criteria)
-
-    def prepare_to_go_live(self) -> None:
-        """Memory in the process is brought to where the replay has come."""
-        self.meter.start_clock()
-        if self.replay:
-            self.saved_memory = self.replay.trace.latest["progress"]["memory"]
-        if self.saved_memory and self.has_volatile_memory:
-            restore_component(self.agent.memory, self.saved_memory)
-        for write in self._memory_writes:
-            write()
 
     def take_resumes(self) -> None:
         """Apply what each resume changed, at the step where it took effect."""
@@ -201,23 +189,13 @@ class Run:
 
     def call_tool(self, registry: Any, name: str, args: dict[str, Any]) -> Any:
         own = None if registry is self.agent.tool_registry else registry
-        call = ToolCall(self, Action(name, args), active_scope(), own)
-        call.admit()
-        call.execute()
-        call.conclude()
-        if is_error(call.result) and call.result.get("status") == "error":
-            raise ToolError(call.result["error"])
-        return call.result
+        result = carry_out_here(self, Action(name, args), own)
+        if is_error(result) and result.get("status") == "error":
+            raise ToolError(result["error"])
+        return result
 
     def write_memory(self, effect: Effect, durable: bool) -> Any:
-        effect.repeatable = not durable
-        try:
-            value = self.gate.perform(effect)
-        except UnknownOutcomeError:
-            return None  # a record that may be missing is better than one stored twice
-        if not (durable or self.world.is_live or self.is_catching_up):
-            self._memory_writes.append(effect.perform)
-        return value
+        return self.recall.write(effect, durable)
 
     def take_turn(self, model: Model) -> int:
         return self.meter.take_turn(model.profile.name)
@@ -238,7 +216,15 @@ class Run:
             self.journal.write(event_type, {"data": plain})
 
     def stream(self, text: str, channel: str) -> None:
-        self.hooks.call("on_model_delta", redact(text), channel)
+        waiting = (active_scope().leaf or Leaf("model")).unstreamed
+        shown, waiting[channel] = redact_stream(waiting.get(channel, "") + text)
+        if shown:
+            self.hooks.call("on_model_delta", shown, channel)
+
+    def end_stream(self) -> None:
+        for channel, rest in (active_scope().leaf or Leaf("model")).unstreamed.items():
+            if rest:
+                self.hooks.call("on_model_delta", rest, channel)
 
     def wants_stream(self) -> bool:
         return "on_model_delta" in self.hooks.listeners
@@ -282,12 +268,19 @@ class Run:
         own = [build("critic", critic) for critic in agent.build_critics()]
         self.critics[:0] = [c for c in own if not any(isinstance(g, type(c)) for g in self.critics)]
 
+    def _recorded_workspace(self) -> str | None:
+        """A fork's own files move with its directory."""
+        workspace, home = self.world.workspace, self.run_dir and os.path.realpath(self.run_dir)
+        is_inside = workspace and home and workspace.startswith(home + os.sep)
+        return os.path.relpath(str(workspace), home) if is_inside else workspace
+
     def settings(self) -> dict[str, Any]:
         """What a replay must know of how the run was set up."""
         return {
             "model": self.profile,
+            "model_system_prompt": getattr(self.model, "system_prompt", None),
             "token_counter": self.counter.name,
-            "workspace": self.world.workspace,
+            "workspace": self._recorded_workspace(),
             "former_workspaces": self.world.former_workspaces,
             "env": self.world.env and type(self.world.env).__name__,
             "arguments": self.engine._recordable_arguments(),

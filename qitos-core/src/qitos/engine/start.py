@@ -28,6 +28,7 @@ class Start:
     limits: dict[str, Any] = field(default_factory=dict)
     workspace: str | None = None
     former_workspaces: list[str] = field(default_factory=list)
+    caller: Any = None  # the run in whose tool this one is started, and whose rules it keeps
     thread_id: str | None = None
     checkpoint: Checkpoint | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)

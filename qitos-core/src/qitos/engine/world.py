@@ -42,29 +42,29 @@ class World:
     ) -> None:
         self._run = run
         self._parent = parent
-        self._borrowed = bool(parent and env is None)
-        self.env: Env | None = parent.env if parent and self._borrowed else env
-        roots = [e.workspace_root for e in run.agent.tool_registry if e.spec.required_ops]
-        lender = parent if self._borrowed else None
+        self.borrowed = bool(parent and env is None)
+        self.env: Env | None = parent.env if parent and self.borrowed else env
+        roots = {e.workspace_root for e in run.agent.tool_registry if e.spec.required_ops} - {None}
+        lender = parent if self.borrowed else None
         root = (
             workspace or (lender and lender.workspace) or getattr(self.env, "workspace_root", None)
         )
-        root = root or (None if self.env else next(filter(None, roots), None))
+        root = root or (roots.pop() if len(roots) == 1 and not self.env else None)
         self.workspace: str | None = os.path.realpath(str(root)) if root else None
         self.former_workspaces: list[str] = [*parent.former_workspaces] if parent else []
-        self._declared: ToolRegistry = run.agent._tools_in(self.workspace if self.env else None)
-        self.tools = ToolRegistry().include(self._declared)
+        self.declared: ToolRegistry = run.agent._tools_in(self.workspace if self.env else None)
+        self.tools = ToolRegistry().include(self.declared)
         self.specs: list[ToolSpec] = self.tools.specs
         self.saved_env: Any = None
         self.files: str | None = None
         self.observed: dict[str, Any] = {}
         self.is_terminal = False
         self._found: dict[str, Any] = {}
-        self._is_observable = False
-        self._last_step: EnvStepResult | None = None
+        self.is_observable = False
+        self.last_step: EnvStepResult | None = None
         self.is_live = False
         self._lock = threading.RLock()
-        self._cleanup = ExitStack()
+        self.cleanup = ExitStack()
         self._own_hosts: dict[str, Env] = {}
 
     def open(self) -> None:
@@ -84,7 +84,7 @@ class World:
         self.specs = self.specs + discovered
         for spec in () if self.is_live else discovered:
             self.tools.register(BaseTool(spec))  # stands in until the run goes live
-        self._is_observable = found.get("observable", False)
+        self.is_observable = found.get("observable", False)
         self._see(found.get("observation", {}))
 
     def go_live(self) -> None:
@@ -96,16 +96,16 @@ class World:
 
     def close(self) -> None:
         with entered(Scope(self._run, "teardown", Leaf("setup"))):
-            self._cleanup.close()
+            self.cleanup.close()
 
     def observe(self) -> None:
         def look() -> dict[str, Any]:
             assert self.env is not None
             state = self._run.state
-            terminal = bool(self.env.is_terminal(state, self._last_step))
+            terminal = bool(self.env.is_terminal(state, self.last_step))
             return {**vars(self.env.observe(state)), "terminal": terminal}
 
-        if self._is_observable:
+        if self.is_observable:
             seen = self._run.gate.perform(Effect("env", "observe", look, repeatable=True))
             self.is_terminal = seen["terminal"]
             self._see(seen["data"])
@@ -114,10 +114,17 @@ class World:
     def takes_actions(self) -> bool:
         return _overrides(self.env, "step")
 
+    @property
+    def notice_on_resume(self) -> str | None:
+        """What the agent is told if its env cannot be brought back as it was."""
+        starts_afresh = self.takes_actions and not _overrides(self.env, "restore")
+        default = "The run was interrupted, and its environment has started afresh."
+        return getattr(self.env, "lost_on_resume", None) or (default if starts_afresh else None)
+
     def step(self, action: Action) -> dict[str, Any]:
         """Live only: give the env an action that no tool has the name of."""
         assert self.env is not None
-        outcome = self._last_step = self.env.step(action, self._run.state)
+        outcome = self.last_step = self.env.step(action, self._run.state)
         facts = {"observation": outcome.observation.data, "done": outcome.done}
         facts |= {"reward": outcome.reward, "info": outcome.info}
         return error_result(outcome.error, **facts) if outcome.error else facts
@@ -140,7 +147,7 @@ class World:
 
     def keep_env(self, snapshot: Any) -> None:
         self.saved_env = snapshot
-        if self._parent and self._borrowed:
+        if self._parent and self.borrowed:
             self._parent.keep_env(snapshot)
 
     def save_files(self) -> dict[str, str]:
@@ -159,7 +166,8 @@ class World:
     def _start(self) -> None:
         if self._parent:
             self._parent.go_live()
-        self._run.prepare_to_go_live()
+        self._run.meter.start_clock()
+        self._run.recall.catch_up()
         try:
             self._found = self._start_env() | self._start_toolsets()
         except QitosRuntimeError:
@@ -174,10 +182,10 @@ class World:
         env = self.env
         if env is None:
             return {}
-        if self._borrowed:
+        if self.borrowed:
             first = env.observe(self._run.state)
         else:
-            self._cleanup.callback(env.close)
+            self.cleanup.callback(env.close)
             first = env.reset(task=self._run.task, workspace=self.workspace)
         if self.saved_env is not None and _overrides(env, "restore"):
             env.restore(self.saved_env)
@@ -193,10 +201,10 @@ class World:
             "env": self.env,
             "workspace": self.workspace,
         }
-        tools = ToolRegistry().include(self._declared)
+        tools = ToolRegistry().include(self.declared)
         known = len(tools.specs)
         tools.setup(context)
-        self._cleanup.callback(tools.teardown, context)
+        self.cleanup.callback(tools.teardown, context)
         self.tools = tools
         return {"tools": tools.specs[known:]}
 
@@ -220,7 +228,7 @@ class World:
         with self._lock:
             if root not in self._own_hosts:
                 host = self._own_hosts[root] = create("env", "host", workspace_root=root)
-                self._cleanup.callback(host.close)
+                self.cleanup.callback(host.close)
                 host.reset(task=self._run.task)
             return self._own_hosts[root]
 
@@ -240,6 +248,8 @@ class World:
 
     def _check_task(self) -> None:
         task = self._run.task
+        if self._run.step_id > 0:  # a fork's files are as the agent has left them
+            return
         if problems := task.problems(self.workspace):
             raise InvalidTask(" ".join(problems))
         for resource in task.resources:
@@ -250,7 +260,7 @@ class World:
         target = Path(os.path.realpath(Path(self.workspace or ".", mount_to)))
         if not self.workspace or not target.is_relative_to(self.workspace):
             raise InvalidTask(f'mount_to "{mount_to}" must be a place inside the run\'s workspace.')
-        if target.exists() and target.samefile(source):
+        if target.exists() and (self._run.start.snapshot or target.samefile(source)):
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         if os.path.isdir(source):

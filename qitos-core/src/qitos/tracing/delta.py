@@ -14,6 +14,7 @@ from qitos.core.snapshot import clone
 Change = list[Any]
 
 _SHORT_TEXT = 80
+_ABSENT = object()
 
 
 def diff(old: Any, new: Any, path: tuple[Any, ...] = ()) -> list[Change]:
@@ -59,10 +60,7 @@ def _diff_lists(old: list[Any], new: list[Any], path: tuple[Any, ...]) -> list[C
 
 
 def patch(value: Any, changes: Iterable[Change]) -> Any:
-    """Apply ``changes`` to ``value`` in place, and return it.
-
-    Changes that were made side by side merge: an ``add`` extends what another has added.
-    """
+    """Apply ``changes`` to ``value`` in place, and return it."""
     holder = {"root": value}
     for verb, path, *arguments in changes:
         parent: Any = holder
@@ -76,19 +74,28 @@ def patch(value: Any, changes: Iterable[Change]) -> Any:
             parent[key] += argument
         elif verb == "splice":
             parent[key][arguments[0] : arguments[0] + arguments[1]] = argument
-        elif verb == "add":
-            parent[key] = _merge(parent.get(key), argument)
         else:
             parent[key] = argument
     return holder["root"]
 
 
-def _merge(present: Any, added: Any) -> Any:
-    if isinstance(present, list) and isinstance(added, list):
-        return present + added
-    if isinstance(present, dict) and isinstance(added, dict):
-        return present | {key: _merge(present.get(key), item) for key, item in added.items()}
-    return added
+def merge(base: Any, first: Any, second: Any) -> Any:
+    """Combine two edits of ``base``. Where they collide, ``second`` wins."""
+    if first == base or second == base:
+        return second if first == base else first
+    if isinstance(first, dict) and isinstance(second, dict):
+        base = base if isinstance(base, dict) else {}
+        keys = [k for k in {**first, **second} if k not in base or (k in first and k in second)]
+        sides = (base, first, second)
+        return {key: merge(*(side.get(key, _ABSENT) for side in sides)) for key in keys}
+    if isinstance(first, list) and isinstance(second, list):
+        kept, added = list(first), list(second)
+        for item in base if isinstance(base, list) else ():
+            holder = added if item in added else kept  # else the second edit has removed it
+            if item in holder:
+                holder.remove(item)
+        return kept + added
+    return second
 
 
 def under(key: str, changes: Iterable[Change]) -> list[Change]:

@@ -9,13 +9,24 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from qitos.core.errors import EnvError
+from qitos.core.secrets import redact
 from qitos.tracing.files import PathLike
 
 _EMPTY_FOLDER = ".qitos-empty-folder"  # git has no entry for a folder without files
 
 
+def _holds_secrets(entry: os.DirEntry[str]) -> bool:
+    if ".env" not in entry.name:
+        return False
+    text = Path(entry).read_bytes().replace(b"\0", b"").decode(errors="replace")  # UTF-16 too
+    return redact(text) != text
+
+
 class FileStore:
-    """Keeps every file, ignored ones too, byte for byte. ``.git`` folders are left out."""
+    """Keeps every file, ignored ones too, byte for byte.
+
+    Left out are ``.git`` folders, and ``.env`` files that hold a known secret.
+    """
 
     def __init__(self, path: PathLike, excluded: Sequence[PathLike] = ()) -> None:
         self.path = Path(path).absolute()
@@ -71,7 +82,7 @@ class FileStore:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(f"{prefix}{entry.name}/")
-                elif entry.is_symlink() or entry.is_file():
+                elif entry.is_symlink() or (entry.is_file() and not _holds_secrets(entry)):
                     yield prefix + entry.name, True
 
     def _create(self) -> None:

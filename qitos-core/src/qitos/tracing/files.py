@@ -23,6 +23,11 @@ PathLike = str | os.PathLike[str]
 log = logging.getLogger("qitos")
 
 
+def child_folder(path: str) -> str:
+    """Where the child that was started at the effect ``path`` keeps its trace."""
+    return f"{CHILDREN}/{path.replace('/', '_')}"
+
+
 def check_version(version: Any, where: str) -> None:
     if not isinstance(version, int):
         raise TraceError(

@@ -1,4 +1,4 @@
-"""Snapshots as JSON: the history messages and memory records in them are tagged."""
+"""Snapshots as JSON: the sets, tuples, history messages and memory records in them are tagged."""
 
 from __future__ import annotations
 
@@ -10,7 +10,13 @@ from qitos.core.history import HistoryMessage
 from qitos.core.memory import MemoryRecord
 from qitos.core.message import Message
 
-_MESSAGE, _RECORD, _LITERAL = _TAGS = "$message", "$record", "$literal"
+_TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _LITERAL = (
+    "$message",
+    "$record",
+    "$set",
+    "$tuple",
+    "$literal",
+)
 
 
 def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
@@ -23,6 +29,12 @@ def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
         packed = {clean_text(str(key)): pack(item, refer) for key, item in value.items()}
         looks_tagged = len(packed) == 1 and next(iter(packed)) in _TAGS
         return {_LITERAL: [*next(iter(packed.items()))]} if looks_tagged else packed
+    if isinstance(value, set | tuple):
+        return (
+            {_SET: pack(sorted(value, key=repr))}
+            if isinstance(value, set)
+            else {_TUPLE: pack([*value], refer)}
+        )
     if isinstance(value, HistoryMessage):
         return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata)]}
     if isinstance(value, MemoryRecord):
@@ -41,6 +53,8 @@ def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> An
             return HistoryMessage.from_wire(look_up(reference), step_id, metadata)
         if _RECORD in value:
             return MemoryRecord(**value[_RECORD])
+        if _SET in value or _TUPLE in value:
+            return (set if _SET in value else tuple)(unpack(next(iter(value.values())), look_up))
         if _LITERAL in value:
             return {value[_LITERAL][0]: unpack(value[_LITERAL][1], look_up)}
     return {key: unpack(item, look_up) for key, item in value.items()}

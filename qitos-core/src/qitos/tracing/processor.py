@@ -20,7 +20,10 @@ log = logging.getLogger("qitos")
 
 @dataclass
 class TraceInfo:
-    """One run. ``manifest["summary"]`` is there by ``on_trace_end``."""
+    """One run. ``trace_id`` is random, since run ids may repeat; the manifest has the run's id.
+
+    ``manifest["summary"]`` is there by ``on_trace_end``.
+    """
 
     trace_id: str
     name: str

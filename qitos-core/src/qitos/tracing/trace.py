@@ -11,8 +11,16 @@ from typing import Any
 from qitos.core.errors import TraceError
 from qitos.core.message import Message
 from qitos.tracing.delta import patch, under
-from qitos.tracing.files import EVENTS, Event, PathLike, read_events, read_manifest
+from qitos.tracing.files import EVENTS, MANIFEST, Event, PathLike, read_events, read_manifest
 from qitos.tracing.items import unpack
+
+_REQUIRED = {
+    "run_start": {"run_id", "first_step", "task", "state_kwargs", "settings", "restored"},
+    "snapshot": {"at", "budget", "max_steps"},
+    "intent": {"path", "kind", "name", "request"},
+    "run_resume": {"at", "limits", "notice"},
+    "run_end": {"stop_reason"},
+}
 
 INIT_SCOPE = "init"
 """Where the effects of ``init_state`` are. They come before the run's starting snapshot."""
@@ -24,6 +32,10 @@ class RecordedEffect:
 
     intent: Event
     result: Event | None = None
+
+    @property
+    def last_seq(self) -> int:
+        return int((self.result or self.intent)["seq"])
 
 
 @dataclass
@@ -70,6 +82,8 @@ class Trace:
     def __init__(self, run_dir: PathLike) -> None:
         self.run_dir = Path(run_dir).absolute()
         self.manifest = read_manifest(run_dir)
+        if missing := {"config", "config_dir", "components", "run_spec"} - self.manifest.keys():
+            raise TraceError(f'{self.run_dir / MANIFEST}:1: damaged: it has no "{min(missing)}".')
         self.events = list(read_events(run_dir))
         self.messages: list[Message] = []
         self.options: list[dict[str, Any]] = []
@@ -96,6 +110,11 @@ class Trace:
     def first_step(self) -> int:
         """The first step that this run took itself. Earlier ones came from a fork's parent."""
         return int(self.start["first_step"])
+
+    @property
+    def workspace(self) -> str | None:
+        recorded = self.start["settings"]["workspace"]
+        return recorded and str(self.run_dir / recorded)
 
     @cached_property
     def step_count(self) -> int:
@@ -160,6 +179,8 @@ class Trace:
 
     def _index(self, event: Event) -> None:
         kind, step_id = event["type"], event["step"]
+        if not _REQUIRED.get(kind, set()) <= event.keys():
+            raise self._damaged(event)
         if step_id is not None:
             step = self.steps.setdefault(step_id, RecordedStep(step_id))
             step.events.append(event)
@@ -179,4 +200,6 @@ class Trace:
             self.resumes.append(event)
             self.end = None
             for path in event["dropped"]:
-                del self.effects[path]
+                self.effects[path].result = None
+                if self.effects[path].intent["kind"] != "agent":
+                    del self.effects[path]

@@ -15,7 +15,7 @@ from qitos.core.observation import is_error
 from qitos.engine.briefing import as_short_text, describe_steps
 from qitos.engine.run import Run, current_run
 from qitos.engine.states import EngineResult
-from qitos.kit.critic.judge import _read_verdict
+from qitos.kit.critic.judge import read_verdict
 from qitos.kit.tool.spawn import run_worker
 from qitos.plugins import create
 from qitos.plugins.factory import find
@@ -55,7 +55,7 @@ class Verdict:
 
 
 def can_act(run: Run) -> bool:
-    return bool(run.world.specs) or run.world._is_observable
+    return bool(run.world.specs) or run.world.is_observable
 
 
 def attempt(
@@ -119,9 +119,7 @@ class Evaluator:
         run = current_run()
         if not (model := self._model or (run and run.model)):
             return Verdict(None)
-        return Verdict(
-            *_read_verdict(ask(model, _GRADE, Prompt({"Task": task} | tried.sections())))
-        )
+        return Verdict(*read_verdict(ask(model, _GRADE, Prompt({"Task": task} | tried.sections()))))
 
     def _call(self, task: str, tried: Attempt) -> tuple[float, str]:
         assert self._function is not None

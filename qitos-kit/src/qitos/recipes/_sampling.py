@@ -42,7 +42,7 @@ def sample(
     try:
         decisions = parallel(decide if can_act(run) else answer, seeds)
     except ToolsRefusedError:
-        run.conversation._fall_back_to_text()
+        run.conversation.fall_back_to_text()
         decisions = parallel(decide, seeds)
     return [decision for decision in decisions if decision.mode in ("act", "final")]
 
@@ -51,7 +51,7 @@ def _request(
     run: Run, system: str | None, prompt: str, path: list[Node], seed: dict[str, Any]
 ) -> ModelResponse:
     model, dialect, history = model_of(run), run.conversation.dialect, History()
-    examples, options = run.conversation._fixed_parts()
+    examples, options = run.conversation.fixed_parts()
     text = dialect.compose(system, run.world.specs)
     preamble = [Message.of({"role": "system", "content": text})] if text else []
     task = "\n\n".join(filter(None, [prompt, _news(path[0])]))
@@ -99,5 +99,5 @@ def _read(run: Run, response: ModelResponse) -> Decision[Action]:
     if response.tool_calls:
         return read_calls(response)[0]
     conversation, dialect = run.conversation, run.conversation.dialect
-    fallbacks, context = conversation._fallback_parsers(), conversation._parser_context
+    fallbacks, context = conversation.fallback_parsers(), conversation.parser_context
     return read_text(response, dialect.parser, fallbacks, context, dialect.tools_in_request)

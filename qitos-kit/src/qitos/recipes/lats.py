@@ -14,13 +14,12 @@ from qitos.core.decision import Decision
 from qitos.core.effects import parallel
 from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
-from qitos.engine.actions import ToolCall
+from qitos.engine.actions import carry_out_here
 from qitos.engine.briefing import as_short_text, describe_result
 from qitos.engine.critic import CriticResult
-from qitos.engine.gate import active_scope
 from qitos.engine.rewind import rewinder_of
 from qitos.engine.run import Run, current_run
-from qitos.kit.critic.judge import _read_verdict
+from qitos.kit.critic.judge import read_verdict
 from qitos.recipes._attempts import (
     LINE_CHARS,
     TEXT_CHARS,
@@ -227,7 +226,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
     def _score(self, run: Run, state: LATSState, at: int, node: Node) -> float:
         steps = _as_attempt([*path_to(state.nodes, at), node]).sections()
         system = with_reflections(_VALUE, state.reflections)
-        score = _read_verdict(ask(model_of(run), system, Prompt(state.task_sections() | steps)))[0]
+        score = read_verdict(ask(model_of(run), system, Prompt(state.task_sections() | steps)))[0]
         return _UNSURE if score is None else score
 
 
@@ -238,13 +237,7 @@ def _take_step(run: Run, state: LATSState, parent: Node, node: Node) -> list[Any
         if not actions:
             node.point, node.metadata = parent.point, _metadata(state)
             return []
-        results = []
-        for action in actions:
-            call = ToolCall(run, action, active_scope())
-            call.admit()
-            call.execute()
-            call.conclude()
-            results.append(call.result)
+        results = [carry_out_here(run, action) for action in actions]
         run.world.observe()
         if point := rewinder.save_after(parent.point, actions):  # else a crash came in between
             node.point, node.metadata, node.seen = point, _metadata(state), _seen(run)

@@ -12,7 +12,7 @@ from qitos.qita.journal import DAMAGE
 from qitos.qita.reading import MISSHAPEN, Json
 from qitos.qita.step import ModelCall, Step, images_in
 from qitos.tracing.delta import Change, under
-from qitos.tracing.files import CHILDREN, EVENTS, Event
+from qitos.tracing.files import EVENTS, Event, child_folder
 
 _ACTION = re.compile(r"\d+/act\.(\d+)/tool\.0")
 _BRIEF_CHARS = 300
@@ -102,7 +102,7 @@ class _StepBuilder:
         elif action := _ACTION.fullmatch(path):
             self.step.calls[int(action[1])].started = True
         elif intent["kind"] == "agent":
-            folder = f"{CHILDREN}/{path.replace('/', '_')}"
+            folder = child_folder(path)
             self._children[path] = {"agent": intent["name"], "folder": folder, **(request or {})}
             self.step.children = list(self._children.values())
 

@@ -68,7 +68,7 @@ class JudgeCritic(Critic):
         answer = decision.final_answer if state.final_result is None else state.final_result
         if answer is None:
             return CriticResult("continue")
-        score, feedback = _read_verdict(self._ask(state.task, answer))
+        score, feedback = read_verdict(self._ask(state.task, answer))
         if score is None:
             return CriticResult("continue", f"The judge gave no score: {feedback}")
         if score >= self.threshold:
@@ -97,7 +97,7 @@ def _text(value: Any, chars: int) -> str:
     return shorten(as_text(split_images(to_data(value), [])), chars)
 
 
-def _read_verdict(reply: str) -> tuple[float | None, str]:
+def read_verdict(reply: str) -> tuple[float | None, str]:
     """The last score counts, since the feedback may quote one from the answer."""
     reply = reply.rpartition("</think>")[2]
     if not (found := list(_SCORE.finditer(reply))):

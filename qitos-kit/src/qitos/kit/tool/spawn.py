@@ -37,7 +37,7 @@ def agent_spawn(task: str, max_steps: int = 10) -> dict[str, Any]:
         raise ToolError(f"max_steps is from 1 to {MAX_STEPS}, not {max_steps}.")
     if spent := spent_budget(run):
         raise ToolError(f"No sub-agent was started ({spent}).")
-    tools = _without_spawn(run.world._declared)
+    tools = _without_spawn(run.world.declared)
     result = run_worker(run, task, _PROMPT, tools=tools, name="sub-agent", max_steps=max_steps)
     return report_of("sub-agent", result)
 
@@ -56,7 +56,7 @@ def run_worker(
     worker = ReActAgent(
         system_prompt,
         agent.examples,
-        tool_registry=run.world._declared if tools is None else tools,
+        tool_registry=run.world.declared if tools is None else tools,
         llm=llm or run.model,
         model_parser=agent.model_parser,
         model_protocol=agent.model_protocol,

@@ -1,0 +1,94 @@
+"""Works out the ``Start`` of a run that goes on from an earlier turn or from a checkpoint."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from qitos.checkpoint.saver import snapshot_of
+from qitos.checkpoint.store import CheckpointConfig
+from qitos.core.data import as_text, shorten, to_data
+from qitos.core.errors import ConfigError, TraceError
+from qitos.core.task import Task, objective_of
+from qitos.engine.progress import next_turn
+from qitos.engine.start import Start
+from qitos.engine.states import EngineResult
+from qitos.tracing.files import EVENTS, MANIFEST, Event, PathLike, read_manifest
+from qitos.tracing.trace import Trace
+from qitos.tracing.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from qitos.engine.engine import Engine
+
+
+def choose_start(
+    engine: Engine,
+    task: str | Task,
+    previous: EngineResult[Any] | PathLike | None,
+    thread: CheckpointConfig | None,
+) -> Start:
+    start = _from_thread(engine, task, thread) if thread else Start(writer=engine.trace_writer)
+    if previous is None or start.snapshot or start.record:
+        return start
+    if isinstance(previous, EngineResult):
+        snapshot, events, run_dir = previous._snapshot, previous.events, previous.run_dir
+    else:
+        trace = Trace(previous)
+        snapshot, events, run_dir = trace.latest, trace.events, str(trace.run_dir)
+    if snapshot:
+        start.snapshot = next_turn(snapshot, _unfinished_business(events, snapshot["step"]))
+    start.parent = {"relation": "turn", "run_id": events[0]["run_id"], "run_dir": run_dir}
+    return start
+
+
+def _unfinished_business(events: list[Event], step: int) -> list[str]:
+    """A step that was cut short is in no snapshot, so the next turn is told of it in words."""
+    cut = [event for event in events if event["step"] == step]
+    results = {event["path"]: event.get("value") for event in cut if event["type"] == "result"}
+    calls = [
+        f"{e['name']} {as_text(e['request'])} -> {as_text(results.get(e['path'], 'unknown'))}"
+        for e in cut
+        if e["type"] == "intent" and e["kind"] == "tool"
+    ]
+    task = events[0]["task"]
+    objective = task["objective"] if isinstance(task, dict) else task
+    notes = [f"An earlier request was cut short: {objective}"] if step == 0 else []
+    return notes + [f"Called before the last turn was cut short: {shorten(c, 2000)}" for c in calls]
+
+
+def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> Start:
+    store, writer = engine.checkpoint_store, engine.trace_writer
+    if store is None:
+        raise ConfigError("checkpoint_config needs an engine with a checkpoint_store.")
+    found = store.get_tuple(config)
+    if found is None:
+        if config.checkpoint_id:
+            raise TraceError(f"There is no checkpoint for {config}.")
+        is_cut_off = writer and _was_cut_off(writer, task, config.thread_id)
+        start = Start.resume(writer.run_dir) if writer and is_cut_off else Start(writer=writer)
+        start.thread_id = config.thread_id
+        return start
+
+    checkpoint, run_dir = found.checkpoint, found.checkpoint.run_dir
+    snapshot, parent = snapshot_of(checkpoint), {"run_id": config.thread_id, "run_dir": run_dir}
+    head = store.get_tuple(CheckpointConfig(config.thread_id))
+    is_head = head is not None and head.checkpoint.id == checkpoint.id
+    has_answer = checkpoint.state_data.get("final_result") is not None
+    if has_answer and to_data(objective_of(task)) != to_data(snapshot.get("task")):
+        start = Start(writer=writer, parent={"relation": "turn", **parent})
+        snapshot = next_turn(snapshot)
+    elif is_head and run_dir and os.path.exists(os.path.join(run_dir, EVENTS)):
+        start = Start.resume(run_dir)  # the journal knows what happened after the checkpoint
+    else:
+        start = Start(writer=writer, parent={"relation": "fork", **parent, "step": checkpoint.step})
+    start.snapshot, start.checkpoint, start.thread_id = snapshot, checkpoint, config.thread_id
+    return start
+
+
+def _was_cut_off(writer: TraceWriter, task: str | Task, thread_id: str) -> bool:
+    """Whether this thread's run ended before it stored a checkpoint, leaving only its journal."""
+    if writer.run_id != thread_id or not os.path.exists(os.path.join(writer.run_dir, MANIFEST)):
+        return False
+    manifest = read_manifest(writer.run_dir)
+    is_same_task = manifest["task"]["objective"] == to_data(objective_of(task))
+    return is_same_task and manifest["status"] != "completed"
