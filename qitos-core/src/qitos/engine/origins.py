@@ -91,4 +91,4 @@ def _was_cut_off(writer: TraceWriter, task: str | Task, thread_id: str) -> bool:
         return False
     manifest = read_manifest(writer.run_dir)
     is_same_task = manifest["task"]["objective"] == to_data(objective_of(task))
-    return is_same_task and manifest["status"] != "completed"
+    return bool(is_same_task and manifest["status"] != "completed")

@@ -79,7 +79,8 @@ def describe_changes(before: dict[str, Any], after: dict[str, Any]) -> dict[str,
 
 def private_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
     """Copy containers, dataclasses and pydantic models. Anything else (a lock) is shared."""
-    is_record = _is_record(type(value)) and hasattr(value, "__dict__")
+    cls: type = type(value)
+    is_record = _is_record(cls) and hasattr(value, "__dict__")
     if not (is_record or isinstance(value, _CONTAINERS) or type(value) is tuple):
         return value
     copies = {} if copies is None else copies
@@ -104,8 +105,9 @@ class StateDraft:
     """A tool's own ``state``. Each field is copied when the tool first uses it."""
 
     def __init__(self, original: Any) -> None:
+        cls: type = type(original)
         self._original = original
-        self.state = object.__new__(_copying_class(type(original)))
+        self.state = object.__new__(_copying_class(cls))
         self.state.__dict__["_original"] = original
 
     def changes(self) -> list[Change]:

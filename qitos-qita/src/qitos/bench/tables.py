@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from qitos.config.documents import unique_keys
 from qitos.core.errors import ConfigError
 
 MAX_BYTES = 200_000_000
@@ -102,7 +103,7 @@ def _items_of(document: Any) -> list[Any] | None:
 def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so that JSON, JSONL and indented JSONL read alike."""
     decoder, start_of_value = (
-        json.JSONDecoder(object_pairs_hook=_unique),
+        json.JSONDecoder(object_pairs_hook=unique_keys),
         re.compile(r"[^\s\ufeff]"),
     )
     line, start, end = 1, 0, 0
@@ -116,15 +117,6 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{path}:{line}: {error}.") from None
         yield f"{path}:{line}", value
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f'the key "{key}" appears twice')
-        found[key] = value
-    return found
 
 
 def _csv_records(path: Path, text: str, known_columns: Collection[str]) -> Iterator[Record]:
