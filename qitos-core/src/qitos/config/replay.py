@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from qitos.agent.module import AgentModule, split_run_arguments
-from qitos.config.config import Config, load_config, merge_run_arguments
+from qitos.config.config import Config, load_config
 from qitos.config.keys import LIMITS
+from qitos.config.runs import merge_run_arguments
 from qitos.config.variables import load_dotenv
 from qitos.core.errors import ConfigError
 from qitos.core.model import RecordedModel

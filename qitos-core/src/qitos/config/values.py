@@ -1,0 +1,108 @@
+"""A config's data, read key by key. Errors name the file and the key."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from qitos.config.keys import KEYS
+from qitos.config.variables import expand
+from qitos.core.data import to_data
+from qitos.core.errors import ConfigError, did_you_mean
+from qitos.plugins import create
+from qitos.plugins.factory import is_spec
+from qitos.tracing.files import PathLike
+
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "object": dict,
+}
+
+
+class ConfigValues:
+    """``data`` keeps ``${VAR}`` unexpanded. ``source`` names it in errors.
+
+    Relative paths and ``module:attr`` specs are looked up from ``base_dir``.
+    """
+
+    def __init__(
+        self, data: Mapping[str, Any], source: str = "config", base_dir: PathLike | None = None
+    ) -> None:
+        if not isinstance(data, Mapping):
+            found = type(data).__name__
+            raise ConfigError(f"{source}: expected keys such as agent and model, not a {found}.")
+        for key in data:
+            if key not in KEYS:
+                hint = did_you_mean(str(key), KEYS) or f" The keys are: {', '.join(KEYS)}."
+                raise ConfigError(f'{source}: there is no key named "{key}".{hint}')
+        self.data = {key: value for key, value in data.items() if value is not None}
+        self.source = source
+        self.base_dir = os.path.abspath(base_dir) if base_dir else None
+        self.offline = False
+        """For a rerun: variables may be unset, and the record stands in for the model."""
+
+    def value(self, key: str) -> Any:
+        """A key's value with variables filled in, converted to the key's type."""
+        value = expand(self.data.get(key), f"{self.source}: {key}", strict=not self.offline)
+        wanted = KEYS[key].type
+        if wanted == "array":
+            return as_list(value)
+        with self.at(key):
+            return value if wanted == "spec" or value is None else _convert(value, wanted)
+
+    def specs(self, key: str) -> Iterator[tuple[str, Any]]:
+        """Each spec under ``key``, with its place in the file."""
+        value, is_list = self.value(key), KEYS[key].type == "array"
+        for index, spec in enumerate(as_list(value) if is_list or value is None else [value]):
+            place = f"{key}[{index}]" if is_list else key
+            if not is_spec(spec):
+                raise ConfigError(
+                    f"{self.source}: {place}: expected the name of a {KEYS[key].kind}, "
+                    f"or {{use: NAME, ...}}, not {to_data(spec, 200)!r}."
+                )
+            yield place, spec
+
+    def spec_or_default(self, key: str) -> dict[str, Any]:
+        spec = next((spec for _, spec in self.specs(key)), {})
+        return {"use": KEYS[key].default_use, **({"use": spec} if isinstance(spec, str) else spec)}
+
+    def components(self, key: str, **offered: Any) -> list[Any]:
+        """Build whatever ``key`` names."""
+        built = []
+        for place, spec in self.specs(key):
+            with self.at(place):
+                built.append(create(str(KEYS[key].kind), spec, **offered))
+        return built
+
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Name the file and ``key`` in any ``ConfigError`` raised inside."""
+        for folder in (self.base_dir, os.getcwd()):
+            if folder and folder not in sys.path:
+                sys.path.append(folder)  # last, so that nothing installed is shadowed
+        try:
+            yield
+        except ConfigError as error:
+            if str(error).startswith(f"{self.source}: "):
+                raise
+            raise ConfigError(f"{self.source}: {key}: {error}") from error
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _convert(value: Any, wanted: str) -> Any:
+    import pydantic
+
+    try:
+        is_flag = isinstance(value, bool)  # which must not pass for the number 1
+        return pydantic.TypeAdapter(_TYPES[wanted]).validate_python(value, strict=is_flag)
+    except pydantic.ValidationError as error:
+        raise ConfigError(f"{error.errors()[0]['msg']}, got {to_data(value, 200)!r}.") from None
