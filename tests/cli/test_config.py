@@ -185,6 +185,7 @@ def test_a_family_chooses_the_protocol_of_any_model_and_reruns():
     result = Config({"model": scripted('{"final_answer": "hi"}'), "family": "qwen"}).run("x")
     assert result.final_result == "hi"
     assert qitos.rerun(result.run_dir).matched
+    assert not qitos.rerun(result.run_dir, overrides={"family": "minimax"}).matched
 
 
 def test_the_schema_accepts_good_configs_and_refuses_misspellings():

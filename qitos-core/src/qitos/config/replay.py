@@ -255,6 +255,11 @@ class _Plan:
             by_config.add("protocol")
         recorded = {k: v for k, v in settings["arguments"].items() if k not in by_config}
         arguments = _without_redacted(recorded) | (config.run_arguments(agent) if config else {})
+        if config and config.offline and old.get("family") != new.get("family"):
+            for family in () if arguments.get("parser") else config.components("family"):
+                arguments.setdefault(
+                    "protocol", family.default_protocol
+                )  # no model is built to say so
         if old.get("workspace") == new.get("workspace"):
             arguments["workspace"] = self._trace.workspace
         return dict(arguments)

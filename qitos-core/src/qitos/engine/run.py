@@ -280,6 +280,7 @@ class Run:
             "model": self.profile,
             "model_system_prompt": getattr(self.model, "system_prompt", None),
             "token_counter": self.counter.name,
+            "fsync": self.journal.files is not None and self.journal.files.fsync,
             "workspace": self._recorded_workspace(),
             "former_workspaces": self.world.former_workspaces,
             "env": self.world.env and type(self.world.env).__name__,

@@ -46,7 +46,9 @@ class Start:
     def resume(cls, run_dir: Any) -> Start:
         files = RunFiles.reopen(run_dir)  # first, so that nobody writes after the record is read
         try:
-            return cls("resume", Trace(run_dir), files=files)
+            trace = Trace(run_dir)
+            files.fsync = trace.start["settings"]["fsync"]
+            return cls("resume", trace, files=files)
         except BaseException:
             files.close()
             raise

@@ -22,6 +22,8 @@ _REQUIRED = {
     "run_end": {"stop_reason"},
 }
 
+_SETTINGS = {"model_system_prompt", "fsync", "workspace", "former_workspaces", "env", "arguments"}
+
 INIT_SCOPE = "init"
 """Where the effects of ``init_state`` are. They come before the run's starting snapshot."""
 
@@ -179,7 +181,8 @@ class Trace:
 
     def _index(self, event: Event) -> None:
         kind, step_id = event["type"], event["step"]
-        if not _REQUIRED.get(kind, set()) <= event.keys():
+        lacks_settings = kind == "run_start" and not set(event["settings"]) >= _SETTINGS
+        if lacks_settings or not _REQUIRED.get(kind, set()) <= event.keys():
             raise self._damaged(event)
         if step_id is not None:
             step = self.steps.setdefault(step_id, RecordedStep(step_id))

@@ -65,7 +65,7 @@ class RunFiles:
 
     def __init__(self, run_dir: Path, mode: str, fsync: bool = False) -> None:
         self.run_dir = run_dir
-        self._fsync = fsync
+        self.fsync = fsync
         self._pending: list[bytes] = []
         self._steps: FileIO | None = None
         self._events = FileIO(run_dir / EVENTS, mode)
@@ -97,7 +97,7 @@ class RunFiles:
         if self._pending:
             lines, self._pending = b"".join(self._pending), []
             _write_all(self._events, lines)
-            if self._fsync:
+            if self.fsync:
                 os.fsync(self._events.fileno())
 
     def add_step(self, row: Mapping[str, Any]) -> None:
