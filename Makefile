@@ -7,7 +7,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/qitos demo
 
 test: .venv/installed
-	.venv/bin/python -m pytest -n 3 --dist loadfile --durations 15 $(ARGS)
+	.venv/bin/python -m pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations 15 $(ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

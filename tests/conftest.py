@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,9 @@ os.environ.update(NO_TELEMETRY)
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "AZURE_OPENAI_")) or name in ("QITOS_MODEL", "QITOS_API_KEY"):
         del os.environ[name]  # a developer's own endpoint must never be called
+
+# A shell ignores Ctrl-C in its background jobs, and what the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +51,17 @@ def llama_url():
     if "QITOS_TEST_LLAMA_URL" not in os.environ:
         pytest.skip("start tests/tinymodel/serve PORT and set QITOS_TEST_LLAMA_URL to its /v1")
     return os.environ["QITOS_TEST_LLAMA_URL"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker. llama.cpp has one slot, so its tests go first, on one."""
+    items.sort(key=lambda item: "llama_url" not in item.fixturenames)
+    for item in items:
+        file = f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(
+            pytest.mark.xdist_group("llama" if "llama_url" in item.fixturenames else file)
+        )
 
 
 @pytest.hookimpl(wrapper=True)

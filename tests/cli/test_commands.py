@@ -111,12 +111,7 @@ def test_a_signal_ends_the_run_in_good_order(command, number):
     )
     sleeps = "Action: run_command(command='echo $$ > pid.new; mv pid.new pid; exec sleep 100')"
     write_config(model=scripted(sleeps, DONE), toolsets=["shell", "closing:Closing"])
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while not Path("pid").exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(number)

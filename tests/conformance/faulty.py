@@ -1,5 +1,6 @@
 """A plugin whose every component has one fault. ``CAUGHT_BY`` names the test that must find it."""
 
+import itertools
 import os
 import random
 import socket
@@ -189,13 +190,12 @@ class InventsAnAction(Critic):
 
 
 @faulty("critic", "copy_of_its_own")
-class RemembersInASet(Critic):
+class CountsInAnIterator(Critic):
     def __init__(self):
-        self.seen = set()
+        self.calls = itertools.count()
 
     def evaluate(self, state, decision, results):
-        self.seen.add(decision.mode)
-        return {"reason": f"{len(self.seen)} modes"}
+        return {"reason": f"call {next(self.calls)}"}
 
 
 @faulty("critic", "rerun")

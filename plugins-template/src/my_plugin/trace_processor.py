@@ -29,7 +29,7 @@ class RunLog(TraceProcessor):
         with self._lock:
             calls = self._calls.pop(trace.trace_id, [])
             line = {
-                "run_id": trace.trace_id,
+                "run_id": trace.run_id,
                 "stop_reason": trace.manifest["summary"]["stop_reason"],
                 "calls": Counter(name for name, _ in calls),
                 "failures": Counter(name for name, failed in calls if failed),

@@ -54,10 +54,10 @@ class Conformance:
 
 
 def assert_is_data(value: Any, what: str, allow_items: bool = False) -> None:
-    """``allow_items`` lets history messages and memory records stand as they are."""
+    """``allow_items`` lets sets, history messages and memory records stand as they are."""
 
     def refuse(part: Any) -> None:
-        if not (allow_items and isinstance(part, Item)):
+        if not (allow_items and isinstance(part, Item | set)):
             raise AssertionError(f"{what} must be JSON data, and holds a {type(part).__name__}.")
 
     json.dumps(value, default=refuse)

@@ -20,7 +20,7 @@ log = logging.getLogger("qitos")
 
 @dataclass
 class TraceInfo:
-    """One run. ``trace_id`` is random, since run ids may repeat; the manifest has the run's id.
+    """One run. ``trace_id`` is random, because two runs may have the same ``run_id``.
 
     ``manifest["summary"]`` is there by ``on_trace_end``.
     """
@@ -29,6 +29,10 @@ class TraceInfo:
     name: str
     manifest: dict[str, Any]
     run_dir: str | None = None
+
+    @property
+    def run_id(self) -> str:
+        return str(self.manifest["run_id"])
 
 
 @dataclass
