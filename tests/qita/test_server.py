@@ -161,6 +161,25 @@ def test_a_damaged_line_costs_only_itself(logdir, tmp_path):
         assert len(site.api("chart", id="sums")) == 4
 
 
+def test_the_board_flags_damage_in_the_middle_of_a_journal_until_it_is_mended(logdir, tmp_path):
+    def problems():
+        for _ in index.rows.copy():  # each turn checks at least one run
+            index.refresh_if_quick()
+            index.refresh_if_due()
+        return {row["id"]: row["problem"] for row in index.page(outcome="damaged")["runs"]}
+
+    index = Index(str(shutil.copytree(logdir, tmp_path / "runs", symlinks=True)))
+    index.build()
+    known = {row["id"]: row["problem"] for row in index.page(outcome="damaged")["runs"]}
+    assert problems() == known
+    events = tmp_path / "runs" / "sums" / "events.jsonl"
+    lines = events.read_text().splitlines(keepends=True)
+    events.write_text("".join([*lines[:9], lines[9][:-3] + "\n", *lines[10:]]))
+    assert problems() == known | {"sums": "events.jsonl:10: damaged: the line is not JSON."}
+    events.write_text("".join(lines))
+    assert problems() == known
+
+
 def test_many_runs_are_paged_and_their_index_is_only_a_cache(logdir, tmp_path):
     runs = tmp_path / "runs"
     for number in range(520):

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench import is_experiment
+from qitos.core.errors import TraceError
 from qitos.qita.reading import Json, is_inside
-from qitos.qita.run import walk
+from qitos.qita.run import RunDir, walk
 from qitos.qita.summary import OUTCOMES, summarise
-from qitos.tracing.assets import write_atomically
+from qitos.tracing.assets import ASSETS, write_atomically
 from qitos.tracing.files import EVENTS, MANIFEST
 
 PAGE_SIZE = 50
@@ -26,6 +27,7 @@ SORT_KEYS = ("started_at", "outcome", "task", "model", "steps", "tokens", "cost"
 _CACHE_VERSION = 1
 _WORTH_CACHING = 500  # runs
 _QUICK_SCAN = 200  # runs: so few are looked at again for every request
+_CHECK_SECONDS = 0.2  # of reading whole journals, after a scan
 _KEPT_CHARS, _SHOWN_CHARS = 2_000, 200
 _TEXTS = ("task", "final_result", "error")
 _SEARCHED = ("id", "agent", "model", "stop_reason", *_TEXTS)
@@ -42,6 +44,7 @@ class Index:
         self.experiments: list[str] = []
         self.progress: tuple[int, int] | None = (0, 0)  # done and total, until the first scan ends
         self._signatures: dict[str, Any] = {}
+        self._checked: set[str] = set()
         self._scanning = threading.Lock()
         self._next_scan = 0.0
 
@@ -59,10 +62,13 @@ class Index:
                 self._scan()
 
     def refresh_if_due(self) -> None:
-        is_due = self.progress is None and time.monotonic() >= self._next_scan
-        if is_due and self._scanning.acquire(blocking=False):
+        """Work for after a response has been sent."""
+        if self.progress is None and self._scanning.acquire(blocking=False):
             try:
-                self._scan()
+                if is_due := time.monotonic() >= self._next_scan:
+                    self._scan()
+                if is_due or len(self.rows) <= _QUICK_SCAN:
+                    self._check_journals()
             finally:
                 self._scanning.release()
 
@@ -139,7 +145,32 @@ class Index:
             row[key] = row[key] and row[key][:_KEPT_CHARS]
         row["id"] = run_id
         self.rows[run_id], self._signatures[run_id] = row, signature
+        self._checked.discard(run_id)
         return True
+
+    def _check_journals(self) -> None:
+        """A scan reads only the end of a journal. The rest is read here, a few runs at a time."""
+        deadline = time.monotonic() + _CHECK_SECONDS
+        unchecked = [self.rows[run_id] for run_id in self.rows.keys() - self._checked]
+        for row in _sorted(unchecked, "-started_at"):
+            if time.monotonic() > deadline:
+                return
+            self._checked.add(row["id"])
+            if row["outcome"] not in ("running", "damaged") and (
+                problem := self._damage(row["id"])
+            ):
+                self.rows[row["id"]] = row | {"outcome": "damaged", "problem": problem}
+
+    def _damage(self, run_id: str) -> str | None:
+        folder = os.path.normpath(os.path.join(self.root, run_id))
+        if not all(is_inside(f"{folder}/{part}", self.root) for part in (MANIFEST, EVENTS, ASSETS)):
+            return None
+        try:
+            for _ in RunDir(folder).sound_steps():
+                pass
+        except TraceError as error:
+            return str(error).removeprefix(folder).lstrip("/: ")
+        return None
 
     def _stamp(self, path: str) -> Any:
         try:
