@@ -214,6 +214,12 @@ def test_after_a_compaction_each_reply_is_still_trained_on_once(logdir):
     assert [m["content"] for m in replies if m.get("weight") != 0] == said
 
 
+def test_an_old_traces_bookkeeping_stays_out_of_fine_tuning_rows(logdir):
+    qita("export", "--run", logdir / "legacy", "--jsonl", "rows.jsonl")
+    (row,) = map(json.loads, Path("rows.jsonl").read_text().splitlines())
+    assert row["messages"][1] == {"role": "user", "content": "Halve 9"}
+
+
 def test_many_runs_are_exported_and_a_damaged_one_is_named(logdir):
     assert "Skipped: " in qita("export", "--logdir", logdir, "--jsonl", "all.jsonl")
     assert "tests.py" in Path("all.jsonl").read_text()

@@ -42,7 +42,8 @@ def _extends(request: list[Json], earlier: list[Json]) -> bool:
 
 def _row(run: RunDir, request: list[Json], given: int, call: ModelCall, options: Json) -> Json:
     messages = [
-        {**message, "content": _with_images(run, message.get("content"))}
+        {key: value for key, value in message.items() if not key.startswith("_")}  # bookkeeping
+        | {"content": _with_images(run, message.get("content"))}
         | ({"weight": 0} if index < given and message["role"] == "assistant" else {})
         for index, message in enumerate(request)
     ]
