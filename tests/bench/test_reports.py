@@ -114,6 +114,7 @@ def test_compare_pairs_by_task_whatever_the_order(bench):
     found = json.loads(bench("compare", "a.jsonl", "b.jsonl", "--json").stdout)
     assert (found["tasks"], found["difference"], found["significant"]) == (12, 0.75, True)
     assert found["ci95"][0] > 0 and found["p_value"] == pytest.approx(13 / 2048)
+    assert found["corrected_for"] == 1 and "comparisons" not in found  # that key holds a list
     assert [flip["task_id"] for flip in found["flipped"]] == [f"t{n}" for n in range(1, 12)]
     assert found["notes"] == ["Left out: 1 task that only a.jsonl has a score for."]
     assert "a.jsonl is worse than b.jsonl by 75.0" in bench("compare", "b.jsonl", "a.jsonl").stdout

@@ -195,6 +195,13 @@ def test_a_lasting_outage_is_reported_apart_and_mended_by_another_run(
     assert [row["success"] for row in rows()] == [True, True]
 
 
+def test_a_failure_is_logged_once_and_names_its_trial(bench, experiment, server, caplog):
+    server.intercept = lambda request: DOWN
+    bench("run", experiment(tasks=1, retries=0), "-o", "out", status=1)
+    (notice,) = [message for message in caplog.messages if "overloaded" in message]
+    assert notice.startswith("The trial default.t1.0")
+
+
 def test_a_dead_server_stops_the_experiment(bench, experiment, server, rows, monkeypatch):
     monkeypatch.setattr(runner, "MAX_ERRORS_IN_A_ROW", 3)
     server.intercept = lambda request: DOWN

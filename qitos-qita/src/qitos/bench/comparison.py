@@ -27,8 +27,8 @@ class Flip:
 class Comparison:
     """All figures are over the ``tasks`` that both arms have a scored trial of.
 
-    ``p_adjusted`` is ``p_value`` corrected for ``comparisons``, and decides ``significant``.
-    ``config_diff`` is None unless both configs are known.
+    ``p_adjusted`` is ``p_value`` corrected for ``corrected_for`` comparisons, and decides
+    ``significant``. ``config_diff`` is None unless both configs are known.
     """
 
     a: str
@@ -40,7 +40,7 @@ class Comparison:
     ci95: statistics.Interval
     p_value: float
     p_adjusted: float
-    comparisons: int
+    corrected_for: int
     significant: bool
     verdict: str
     notes: list[str]
@@ -56,7 +56,7 @@ def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Compari
     comparisons = [_compare_pair(a, b) for a, b in pairs]
     p_values = [c.p_value for c in comparisons] + [1.0] * (among - len(comparisons))
     for comparison, adjusted in zip(comparisons, statistics.holm(p_values), strict=False):
-        comparison.p_adjusted, comparison.comparisons = adjusted, len(p_values)
+        comparison.p_adjusted, comparison.corrected_for = adjusted, len(p_values)
         comparison.significant = adjusted < statistics.ALPHA
         comparison.verdict = _verdict(comparison)
     return comparisons
@@ -111,7 +111,7 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
         ci95=statistics.difference_interval(differences, trials, p_value),
         p_value=p_value,
         p_adjusted=p_value,
-        comparisons=1,
+        corrected_for=1,
         significant=False,
         verdict="",
         notes=_notes(a, b, len(shared)),
@@ -148,8 +148,8 @@ def _notes(a: Arm, b: Arm, shared: int) -> list[str]:
 def _verdict(c: Comparison) -> str:
     low, high = (f"{100 * bound:+.1f}" for bound in c.ci95)
     evidence = f"95% interval {low} to {high}, p = {c.p_adjusted:.2g}"
-    if c.comparisons > 1:
-        evidence += f" after correcting for {c.comparisons} comparisons"
+    if c.corrected_for > 1:
+        evidence += f" after correcting for {c.corrected_for} comparisons"
     if c.significant:
         way, points = "better" if c.difference > 0 else "worse", abs(100 * c.difference)
         return f"{c.b} is {way} than {c.a} by {points:.1f} points ({evidence})."

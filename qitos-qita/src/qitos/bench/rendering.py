@@ -64,7 +64,7 @@ def report_csv(results: Results) -> str:
 
 def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
     header = ["A", "B", "Tasks", "A's rate", "B's rate", "B minus A", "95% interval", "p"]
-    is_corrected = comparisons[0].comparisons > 1
+    is_corrected = comparisons[0].corrected_for > 1
     rows = [
         [
             *(_text(c.a), _text(c.b), str(c.tasks), _percent(c.rate_a), _percent(c.rate_b)),
