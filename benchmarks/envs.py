@@ -9,9 +9,10 @@ is ``reset()``, which includes the first observation; stopping is not timed. The
 - tmux: ``new-session`` until the prompt shows; ``send-keys``, ``wait-for`` and ``capture-pane``.
 - text web: a kept httpx client and markdownify, on a loopback page of 200 paragraphs.
 - screenshot: reading a 1 MB file and encoding it in base64.
-- desktop: Xvfb, dbus-daemon, openbox, Mousepad and tmux, then a screenshot by Pillow; ``xdotool``.
-  ``settle`` is 0, since it is a wait that the user chooses. The "+ tree" rows are the default env,
-  which also reads the accessibility tree; the bare side does not, so they charge all of that to us.
+- desktop: Xvfb, dbus-daemon, openbox, Mousepad and tmux, and ``xdotool``. An observation is a
+  screenshot by Pillow and ``capture-pane``. In the "+ tree" rows, which are the default env, both
+  sides also ask AT-SPI for each showing control's role, name, place and text, a level at a time.
+  ``settle`` is 0, since it is a wait that the user chooses.
 
 Usage: python benchmarks/envs.py [--runs N] [--image IMAGE]. Without an image, one is imported
 from this machine's busybox.
@@ -30,6 +31,7 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain, compress
 from pathlib import Path
 
 from qitos.core.interactive import GuiAction
@@ -188,19 +190,66 @@ def screenshot(folder, runs):
     compare("screenshot", env, bare, runs, {"observation": (bare, env.observe)})
 
 
+BUS_CONFIG = """<busconfig>
+  <listen>unix:path={home}/bus</listen>
+  <servicedir>/usr/share/dbus-1/accessibility-services</servicedir>
+  <limit name="max_replies_per_connection">50000</limit>
+  <policy context="default">
+    <allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/>
+  </policy>
+</busconfig>"""
+
+
+def read_tree(bus):
+    """Role, name, place and text of the showing controls."""
+    from jeepney import DBusAddress, HeaderFields, new_method_call
+
+    def ask(nodes, interface, *method):
+        serials, replies = [next(bus.outgoing_serial) for _ in nodes], {}
+        for serial, (name, path) in zip(serials, nodes, strict=True):
+            bus.send(new_method_call(DBusAddress(path, name, interface), *method), serial=serial)
+        while len(replies) < len(serials):
+            reply = bus.receive(timeout=10)
+            if serial := reply.header.fields.get(HeaderFields.reply_serial):
+                replies[serial] = reply.body[0]
+        return [replies[serial] for serial in serials]
+
+    def children(nodes):
+        return list(chain.from_iterable(ask(nodes, accessible, "GetChildren")))
+
+    accessible, showing = "org.a11y.atspi.Accessible", 1 << 25
+    level = children([("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")])
+    nodes = []
+    while level := children(level):
+        level = list(compress(level, (s[0] & showing for s in ask(level, accessible, "GetState"))))
+        nodes += level
+    has_text = ("org.a11y.atspi.Text" in kinds for kinds in ask(nodes, accessible, "GetInterfaces"))
+    return (
+        ask(nodes, accessible, "GetRoleName"),
+        ask(nodes, "org.freedesktop.DBus.Properties", "Get", "ss", (accessible, "Name")),
+        ask(nodes, "org.a11y.atspi.Component", "GetExtents", "u", (0,)),
+        ask(list(compress(nodes, has_text)), "org.a11y.atspi.Text", "GetText", "ii", (0, -1)),
+    )
+
+
 class BareDesktop:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, accessibility):
+        self.folder, self.accessibility = folder, accessibility
+        self.terminal = BareTmux(folder)
 
     def start(self, undo):
+        from jeepney.io.blocking import open_dbus_connection
+
         home = tempfile.mkdtemp(dir=self.folder)
+        Path(home, "bus.conf").write_text(BUS_CONFIG.format(home=home))
         bus, self.display = f"unix:path={home}/bus", f":{50000 + os.getpid() % 5000}"
         self.env = {"PATH": os.environ["PATH"], "HOME": home, "DISPLAY": self.display}
         self.env |= {"XDG_RUNTIME_DIR": home, "DBUS_SESSION_BUS_ADDRESS": bus}
+        self.env |= {"AT_SPI_BUS_ADDRESS": bus, "GSETTINGS_BACKEND": "memory"}
         screen = ["-screen", "0", "1280x800x24", "-noreset", "-displayfd", "1"]
         for server in (
             ["Xvfb", self.display, *screen],
-            ["dbus-daemon", "--session", f"--address={bus}", "--print-address"],
+            ["dbus-daemon", f"--config-file={home}/bus.conf", "--print-address"],
             ["openbox", "--sm-disable", "--startup", "echo ready"],
         ):
             self.spawn(undo, server).stdout.readline()
@@ -208,7 +257,9 @@ class BareDesktop:
         search = ["xdotool", "search", "--onlyvisible", "--name", "Mousepad"]
         while subprocess.run(search, env=self.env, capture_output=True).returncode:
             time.sleep(0.02)
-        BareTmux(self.folder).start(undo)
+        self.terminal.start(undo)
+        if self.accessibility:
+            self.bus = undo.enter_context(open_dbus_connection(bus))
         self.look()
 
     def spawn(self, undo, argv):
@@ -224,6 +275,10 @@ class BareDesktop:
         from PIL import ImageGrab
 
         ImageGrab.grab(xdisplay=self.display).save(io.BytesIO(), "PNG")
+        self.terminal.tmux("capture-pane", "-p")
+        if self.accessibility:
+            roles, *_ = read_tree(self.bus)
+            assert "text" in roles
 
     def type_and_look(self):
         call("xdotool", "key", "--delay", "4", "a", env=self.env)
@@ -232,7 +287,7 @@ class BareDesktop:
 
 def desktop(folder, runs, accessibility):
     env = DesktopEnv("xvfb", folder, apps=["mousepad"], settle=0, accessibility=accessibility)
-    bare = BareDesktop(folder)
+    bare = BareDesktop(folder, accessibility)
 
     def type_and_look():
         env.perform(GuiAction("type", text="a"))

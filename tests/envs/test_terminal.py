@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qitos
+from qitos.core.errors import ToolError
 from qitos.kit import SendTerminalKeys, TerminusAgent, TmuxEnv
 from qitos.plugins import create
 from support.agents import run_tools
@@ -176,3 +177,12 @@ def test_terminus_looks_again_after_a_pause_and_confirms_a_hasty_end(workspace):
     answer = agent.run("Count.", env="tmux", workspace=str(workspace))
     assert answer == "It is 42." and (workspace / "flag").exists()
     assert "42" not in turns[1] and "42" in turns[2] and "say so again" in turns[3]
+
+
+def test_the_tool_runs_by_itself_on_the_env_that_it_is_given(tmp_path):
+    with closing(TmuxEnv(tmp_path)) as env:
+        env.reset()
+        result = SendTerminalKeys().run("expr 6 + 7\n", 20, runtime_context={"env": env})
+    assert (result["returncode"], result["content"].split("\n")[1]) == (0, "13")
+    with pytest.raises(ToolError, match='needs an env with "terminal" ops'):
+        SendTerminalKeys().run(keystrokes="ls\n")

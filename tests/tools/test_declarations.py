@@ -1,5 +1,7 @@
 """What the kit's tools declare is true, since plan mode, approvals and resume rely on it."""
 
+import subprocess
+import sys
 import zipfile
 
 import nbformat
@@ -129,3 +131,11 @@ def test_a_tool_gets_only_the_ops_that_it_declared(root):
 def test_a_model_cannot_supply_ops(root):
     (result,) = run_tools("editor", ("view", {"path": ".", "file_ops": "/"}), workspace=str(root))
     assert 'unknown argument "file_ops"' in result["error"]
+
+
+def test_building_the_coding_toolset_imports_no_heavy_library():
+    code = "import sys, qitos.kit.toolset as t; t.coding_tools(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    heavy = "qitos.kit.tool.security bandit detect_secrets pypdf nbformat httpx2 bs4 mcp regex"
+    assert "qitos.kit.tool.notebook" in loaded
+    assert not set(heavy.split()) & set(loaded)

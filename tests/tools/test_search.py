@@ -1,8 +1,10 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -246,3 +248,20 @@ def test_odd_names_and_special_files(root, put, both_ways):
     assert both_ways("needle")["count"] == 3
     with pytest.raises(ToolError, match="not a regular file"):
         CodebaseToolSet(root).read_file("pipe")
+
+
+@pytest.mark.parametrize(
+    "parser",
+    [None, SimpleNamespace(), SimpleNamespace(parse=lambda pattern: [("NEW_KIND", 1, 2)])],
+)
+def test_search_works_on_a_python_whose_private_parser_has_changed(tmp_path, monkeypatch, parser):
+    assert prefilter.parse("b+c") is not None
+    (tmp_path / "a.txt").write_text("a\nbbc\n")
+    monkeypatch.setitem(sys.modules, "re._parser", parser)
+    prefilter._trusted_parser.cache_clear()
+    try:
+        found = CodebaseToolSet(tmp_path).grep_files("b+c")
+        assert prefilter.parse("b+c") is None
+    finally:
+        prefilter._trusted_parser.cache_clear()
+    assert found["matches"] == [{"path": "a.txt", "line": 2, "text": "bbc"}]

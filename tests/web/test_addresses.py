@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qitos.core.addresses import AddressRules, parse_address, reach_of
+from qitos.core.addresses import AddressRules, may_be_public, parse_address, reach_of
 from qitos.core.errors import ConfigError, ToolError
 
 
@@ -23,6 +23,12 @@ from qitos.core.errors import ConfigError, ToolError
 )
 def test_reach(reach, addresses):
     assert {reach_of(ip_address(text)) for text in addresses.split()} == {reach}
+
+
+def test_a_host_counts_as_public_unless_all_its_addresses_are_known_to_be_private():
+    private, public = ip_address("10.1.2.3"), ip_address("93.184.216.34")
+    assert all(map(may_be_public, ([public], [private, public], [])))
+    assert not may_be_public([private, ip_address("::1")])
 
 
 @given(st.ip_addresses(v=4) | st.ip_addresses(network="169.254.0.0/16"))

@@ -232,6 +232,21 @@ def test_the_proxy_variables_are_honoured(made_up_names, monkeypatch):
         assert HTTPGet().run(local.url)["content"] == "direct"
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "site.test"])
+def test_a_public_host_cannot_redirect_to_a_private_one(made_up_names, monkeypatch, host):
+    """The public host is played by a proxy on loopback, which alone knows far.test."""
+    with serve(lambda request: "private") as local:
+        target = local.url.replace("127.0.0.1", host)
+        with serve(lambda request: redirect(target)) as proxy:
+            monkeypatch.setenv("http_proxy", proxy.url)
+            get = HTTPGet()
+            with pytest.raises(ToolError, match=f"redirected to the private address {host}"):
+                get.run("http://far.test/")
+            assert (len(proxy.requests), local.requests) == (1, [])
+            # The same redirect from a private host is followed, and the last call left no mark.
+            assert get.run(proxy.url)["content"] == "private"
+
+
 def test_tls_is_verified_against_the_name(made_up_names, monkeypatch):
     require_program("openssl")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"

@@ -7,7 +7,9 @@ import pytest
 
 import qitos
 from qitos import Action
+from qitos.core.errors import ToolError
 from qitos.kit import TextWebEnv
+from qitos.kit.tool import PageDown, VisitURL
 from support.agents import CallsInOrder, run_tools
 from support.http import Reply, serve
 from support.pdf import make_pdf
@@ -177,3 +179,11 @@ def test_the_env_takes_the_calls_as_actions_and_reset_closes_the_page(site):
     assert "lines" in env.step(Action("page_down", {"lines": "many"})).error
     assert env.reset().data == {}
     assert env.has_ops("file")
+
+
+def test_the_tools_run_by_themselves_on_the_env_that_they_are_given(site):
+    url, context = f"{site.url}/log", {"env": TextWebEnv(page_window_lines=10)}
+    assert VisitURL().run(url, runtime_context=context)["first_line"] == 1
+    assert PageDown().run(runtime_context=context)["first_line"] == 11
+    with pytest.raises(ToolError, match='"visit_url" needs an env with "browser" ops'):
+        VisitURL().run(url=url)

@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx2
 
-from qitos.core.addresses import Address, parse_address, reach_of
+from qitos.core.addresses import Address, may_be_public, parse_address
 from qitos.core.errors import ToolError, describe_error
 from qitos.core.fetch import Fetcher, Response
 
@@ -171,7 +171,7 @@ class _Guard(httpx2.AsyncBaseTransport):
             reply = await self._transport(proxy).handle_async_request(request)
         else:
             reply = await self._connect(request, host, addresses)
-        self.after_public |= not addresses or "public" in map(reach_of, addresses)
+        self.after_public |= may_be_public(addresses)
         return reply
 
     async def aclose(self) -> None:

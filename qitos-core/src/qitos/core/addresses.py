@@ -52,6 +52,11 @@ def reach_of(address: Address) -> Reach:
     return "public" if address.is_global and not is_site_local else "private"
 
 
+def may_be_public(addresses: Sequence[Address]) -> bool:
+    """Whether a host found at ``addresses`` counts as public. One that only a proxy finds does."""
+    return not addresses or "public" in map(reach_of, addresses)
+
+
 def _unwrapped(address: Address) -> Address:
     """The IPv4 address that an IPv6 address stands for, if it stands for one."""
     if isinstance(address, IPv4Address) or address.is_loopback:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from qitos.core.browser import BrowserOps
-from qitos.core.tool import BaseTool, ToolOptions, ToolPermission, tool
-from qitos.core.tool_registry import ToolSet
+from qitos.core.tool import ToolOptions, ToolPermission
+from qitos.kit.workspace.base import KitToolSet, Result, SingleTool, method_tool, success
 
 Lines = Annotated[int, Field(ge=1)]
 
@@ -21,70 +21,89 @@ _BROWSING: ToolOptions = {
 _SEARCHING: ToolOptions = {**_BROWSING, "concurrency_safe": True}
 
 
-class WebSearch(BaseTool):
-    @tool("web_search", **_SEARCHING)
-    def run(
+class TextBrowserToolSet(KitToolSet):
+    """Search, open, scroll and find in web pages. Needs `env: text-web`."""
+
+    name = "text-browser"
+
+    @method_tool(**_SEARCHING)
+    def web_search(
         self,
         query: str,
         max_results: Annotated[int, Field(ge=1, le=50)] = 8,
         *,
         browser_ops: BrowserOps,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Search the web, and get titles, URLs and snippets. Open a result with visit_url."""
-        return {"status": "success", **browser_ops.web_search(query, max_results)}
+        return success(**browser_ops.web_search(query, max_results))
 
-
-class VisitURL(BaseTool):
-    @tool("visit_url", **_BROWSING)
-    def run(self, url: str, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def visit_url(self, url: str, *, browser_ops: BrowserOps) -> Result:
         """Open a web page or a PDF, and see its first lines as Markdown with links."""
-        return {"status": "success", **browser_ops.visit_url(url)}
+        return success(**browser_ops.visit_url(url))
 
-
-class PageDown(BaseTool):
-    @tool("page_down", **_BROWSING)
-    def run(self, lines: Lines | None = None, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def page_down(self, lines: Lines | None = None, *, browser_ops: BrowserOps) -> Result:
         """Scroll the open page down by one window, or by so many lines."""
-        return {"status": "success", **browser_ops.page_down(lines)}
+        return success(**browser_ops.page_down(lines))
 
-
-class PageUp(BaseTool):
-    @tool("page_up", **_BROWSING)
-    def run(self, lines: Lines | None = None, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def page_up(self, lines: Lines | None = None, *, browser_ops: BrowserOps) -> Result:
         """Scroll the open page up by one window, or by so many lines."""
-        return {"status": "success", **browser_ops.page_up(lines)}
+        return success(**browser_ops.page_up(lines))
 
-
-class FindInPage(BaseTool):
-    @tool("find_in_page", **_BROWSING)
-    def run(self, keyword: str, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def find_in_page(self, keyword: str, *, browser_ops: BrowserOps) -> Result:
         """Scroll to the first place where the open page has this word or phrase, in any case."""
-        return {"status": "success", **browser_ops.find_in_page(keyword)}
+        return success(**browser_ops.find_in_page(keyword))
 
-
-class FindNext(BaseTool):
-    @tool("find_next", **_BROWSING)
-    def run(self, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def find_next(self, *, browser_ops: BrowserOps) -> Result:
         """Scroll to the next match of the last find_in_page."""
-        return {"status": "success", **browser_ops.find_next()}
+        return success(**browser_ops.find_next())
 
-
-class ArchiveSearch(BaseTool):
-    @tool("archive_search", **_BROWSING)
-    def run(self, url: str, date: str | None = None, *, browser_ops: BrowserOps) -> dict[str, Any]:
+    @method_tool(**_BROWSING)
+    def archive_search(
+        self, url: str, date: str | None = None, *, browser_ops: BrowserOps
+    ) -> Result:
         """Open an archived copy of a page that has changed or is gone.
 
         Args:
             date: YYYY, YYYY-MM or YYYY-MM-DD. The nearest copy is opened; by default, the latest.
         """
-        return {"status": "success", **browser_ops.archive_search(url, date)}
+        return success(**browser_ops.archive_search(url, date))
 
 
-class TextBrowserToolSet(ToolSet):
-    """Search, open, scroll and find in web pages. Needs `env: text-web`."""
+class WebSearch(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().web_search)
 
-    name = "text-browser"
 
-    def tools(self) -> list[BaseTool]:
-        kinds = (WebSearch, VisitURL, PageDown, PageUp, FindInPage, FindNext, ArchiveSearch)
-        return [kind() for kind in kinds]
+class VisitURL(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().visit_url)
+
+
+class PageDown(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().page_down)
+
+
+class PageUp(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().page_up)
+
+
+class FindInPage(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().find_in_page)
+
+
+class FindNext(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().find_next)
+
+
+class ArchiveSearch(SingleTool):
+    def __init__(self) -> None:
+        super().__init__(TextBrowserToolSet().archive_search)

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from qitos.core.errors import ToolError
 from qitos.core.interactive import TerminalOps
-from qitos.core.tool import BaseTool, ToolPermission, tool
+from qitos.core.tool import ToolPermission
 from qitos.core.tool_registry import ToolRegistry
+from qitos.kit.workspace.base import KitToolSet, Result, SingleTool, method_tool, success
 
 
-class SendTerminalKeys(BaseTool):
-    """Needs an env with a terminal, such as ``tmux``. A longer wait is cut to ``max_wait``."""
-
-    def __init__(self, max_wait: float = 300) -> None:
-        super().__init__()
+class _Terminal(KitToolSet):
+    def __init__(self, max_wait: float) -> None:
         self.max_wait = max_wait
 
-    @tool("send_terminal_keys", required_ops=["terminal"], permissions=ToolPermission(command=True))
-    def run(
+    @method_tool(required_ops=["terminal"], permissions=ToolPermission(command=True))
+    def send_terminal_keys(
         self, keystrokes: str = "", duration_sec: float = 1.0, *, terminal_ops: TerminalOps
-    ) -> dict[str, Any]:
+    ) -> Result:
         """Type into the terminal and read what it prints.
 
         Args:
@@ -31,12 +27,19 @@ class SendTerminalKeys(BaseTool):
         if not duration_sec >= 0:  # also true of NaN
             raise ToolError(f"duration_sec must be 0 or more, not {duration_sec}.")
         output = terminal_ops.send(keystrokes, min(duration_sec, self.max_wait))
-        result: dict[str, Any] = {"status": "success", "content": output.text}
+        result = success(content=output.text)
         if output.exit_code is not None:
             result["returncode"] = output.exit_code
         if output.truncated:
             result["truncated"] = True
         return result
+
+
+class SendTerminalKeys(SingleTool):
+    """Needs an env with a terminal, such as ``tmux``. A longer wait is cut to ``max_wait``."""
+
+    def __init__(self, max_wait: float = 300) -> None:
+        super().__init__(_Terminal(max_wait).send_terminal_keys)
 
 
 def terminal_tools(max_wait: float = 300) -> ToolRegistry:

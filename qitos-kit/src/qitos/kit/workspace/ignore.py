@@ -1,4 +1,7 @@
-"""Walking a workspace as git sees it."""
+"""Walking a workspace as git sees it.
+
+``pathspec`` is not used: one rule such as ``*a*a*a*a*a*a*a*a*a*a*a*a*b`` would hang every walk.
+"""
 
 from __future__ import annotations
 

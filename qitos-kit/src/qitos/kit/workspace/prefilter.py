@@ -1,11 +1,13 @@
 """ripgrep as a way to skip files. It never decides what matches, so results cannot depend on it.
 
 The two regex dialects differ, and ripgrep cannot read Latin-1. So it gets a looser pattern, over
-bytes, that matches every line which the real pattern does.
+bytes, that matches every line which the real pattern does. Python has no public parser of patterns,
+so the private one is used only after it has passed a probe. Without it, every file is read.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import posixpath
 import re
@@ -32,6 +34,8 @@ _FLAGS = (
     *("--no-ignore-exclude", "--no-ignore-messages"),
 )
 _MAX_LISTING = 8 * 2**20
+_PROBE = r"^a(b|cd)[e-f\d]{2,3}?\bg(?=h)$"
+_PROBE_LOOSENED = r"^\x61(?:\x62|\x63\x64)(?:(?:(?:[\x65-\x660-9])|[\x80-\xff]+)){2,3}\b\x67\r?$"
 
 Edges = tuple[bool, bool]
 """Whether a word boundary must come just before, and just after."""
@@ -39,13 +43,24 @@ Edges = tuple[bool, bool]
 
 def parse(pattern: str) -> Any:
     """The pattern's syntax tree, or None if the standard library would not read it our way."""
-    if _DIALECT.search(pattern):
+    parser = _trusted_parser()
+    if parser is None or _DIALECT.search(pattern):
         return None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            return importlib.import_module("re._parser").parse(pattern)
-    except (re.error, ImportError, OverflowError, RecursionError):
+            return parser.parse(pattern)
+    except (re.error, OverflowError, RecursionError):
+        return None
+
+
+@functools.cache
+def _trusted_parser() -> Any:
+    """None if this Python's trees are not of the shape that is read here."""
+    try:
+        parser = importlib.import_module("re._parser")
+        return parser if loosen(parser.parse(_PROBE), False) == _PROBE_LOOSENED else None
+    except (ImportError, AttributeError, LookupError, TypeError, ValueError):
         return None
 
 
