@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import importlib.util
 import logging
@@ -105,7 +106,8 @@ def _flush_all() -> None:
 # By the time of `atexit`, thread pools refuse work and cannot even be imported, and the trackers'
 # libraries need them. This earlier hook is the one that they use themselves, and the last one
 # registered runs first. It also runs in multiprocessing's workers, which `atexit` does not.
+# It is private, so a Python that lacks it gets `atexit`.
 for _pools in ("concurrent.futures.thread", "concurrent.futures.process"):
     importlib.import_module(_pools)
-threading._register_atexit(_flush_all)  # type: ignore[attr-defined]
+getattr(threading, "_register_atexit", atexit.register)(_flush_all)
 os.register_at_fork(after_in_child=_outboxes.clear)  # a forked child has none of their threads
