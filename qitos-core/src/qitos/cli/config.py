@@ -20,7 +20,13 @@ from qitos.core.errors import ConfigError
 def check(config: str, assignments: tuple[str, ...]) -> None:
     """Build everything that CONFIG names, without calling a model or starting an env."""
     loaded = load_config(config, assignments)
-    agent = loaded.build_agent()
+    try:
+        agent = loaded.build_agent()
+    except ConfigError as error:
+        if "model" in loaded.data or not str(error).startswith(f"{loaded.source}: model: "):
+            raise
+        loaded.with_overrides({"model": "scripted"}).check()  # any other mistake comes first
+        raise ConfigError(f"{error} The rest of the config is fine.") from None
     arguments = loaded.run_arguments(agent)
     with loaded.at("protocol"):
         built = agent.build_engine(

@@ -72,7 +72,8 @@ def chat(
     loaded.check()
     arguments = {"workspace": workspace, "trace_logdir": logdir, **terminal_arguments(False)}
     while True:
-        click.echo("> ", nl=False, err=True)
+        if sys.stdin.isatty():
+            click.echo("You: ", nl=False, err=True)
         line = sys.stdin.readline()
         if not line or line.strip() == "/exit":
             return

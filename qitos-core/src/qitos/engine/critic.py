@@ -34,6 +34,13 @@ class CriticResult:
         if self.action not in ("continue", "retry", "stop"):
             raise ConfigError(f"A critic's action is continue, retry or stop, not {self.action!r}.")
 
+    def __getitem__(self, key: str) -> Any:
+        """A verdict may be a dict, so code that reads one as such reads this too."""
+        return vars(self)[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return vars(self).get(key, default)
+
     @classmethod
     def of(cls, verdict: CriticResult | Mapping[str, Any] | None) -> CriticResult:
         if isinstance(verdict, CriticResult):

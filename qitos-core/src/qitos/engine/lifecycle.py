@@ -133,7 +133,7 @@ def _close(
             result = _result(run, stop_for(run, failure))
         recording.close(result)
     if result.error and not isinstance(error, ConfigError) and not run.is_rerun:
-        log.error("The run stopped (%s): %s", result.stop_reason, result.error)
+        log.getChild("result").error("The run stopped (%s): %s", result.stop_reason, result.error)
     run.hooks.call("on_run_end", result)
     return result
 

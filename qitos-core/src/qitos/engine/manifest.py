@@ -111,8 +111,10 @@ def _count(events: list[Event]) -> dict[str, Any]:
         elif kind == "result" and event["path"].rpartition("/")[2].startswith("tool."):
             counts["tool_calls"] += 1
             counts["tool_errors"] += is_error(event.get("value"))
-        elif kind in ("compaction", "protocol_fallback"):
-            counts["compactions" if kind == "compaction" else "fallbacks"] += 1
+        elif kind == "compaction":
+            counts["compactions"] += 1
+        elif kind == "protocol_fallback":
+            counts["fallbacks"] += 1
     return {
         "event_count": len(events),
         **{name: counts[name] for name in ("tool_calls", "tool_errors", "compactions")},

@@ -19,7 +19,7 @@ from qitos.core.revive import revive
 from qitos.core.secrets import redact_stream
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
-from qitos.core.tokens import TokenCounter, choose_counter
+from qitos.core.tokens import TokenCounter, choose_counter, recorded_counter
 from qitos.engine.actions import carry_out_here
 from qitos.engine.approval import Approver, Permissions
 from qitos.engine.budget import apply_limits
@@ -86,8 +86,7 @@ class Run:
 
         recorded = start.record.start["settings"] if start.record else {}
         self._choose_model(recorded)
-        name = recorded.get("token_counter") or engine.token_counter
-        self.counter: TokenCounter = parent.counter if parent else choose_counter(name)
+        self.counter: TokenCounter = parent.counter if parent else self._choose_counter(recorded)
         outer = parent or start.caller
         rules = [r for r in (outer and outer.permissions, engine.permissions) if r]
         self.permissions: Permissions = Permissions.joined(rules)
@@ -248,6 +247,11 @@ class Run:
         if recorded.get("model"):  # a replay must make its requests as the record did
             self.profile = revive(ModelProfile, recorded["model"])
         self.model: Any = model or (self.profile and RecordedModel())
+
+    def _choose_counter(self, recorded: Mapping[str, Any]) -> TokenCounter:
+        name, asked = recorded.get("token_counter"), self.engine.token_counter
+        may_download = not name or (name == asked and not self.is_rerun)
+        return choose_counter(asked) if may_download else recorded_counter(str(name))
 
     def _build_components(self) -> None:
         engine, agent = self.engine, self.agent

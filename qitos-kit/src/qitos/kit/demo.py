@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import sys
@@ -38,7 +39,9 @@ class MedianTest(unittest.TestCase):
         self.assertEqual(median([4, 1, 3, 2]), 2.5)
 """,
 }
-_TEST_COMMAND = f"{shlex.quote(sys.executable)} -B -m unittest"
+_TEST_COMMAND = (
+    f"{'python3' if shutil.which('python3') else shlex.quote(sys.executable)} -B -m unittest"
+)
 _FIX = """\
     if len(ordered) % 2 == 0:
         return (ordered[middle - 1] + ordered[middle]) / 2
@@ -54,12 +57,15 @@ _SCRIPT = [
 
 
 def _choose_model() -> dict[str, Any]:
+    config = load_config(None)
     try:
-        name = load_config(None).build_model().profile.name
-    except ConfigError as why:
+        name = config.build_model().profile.name
+    except ConfigError:
+        if os.environ.get("QITOS_MODEL"):  # one was meant, so say what is wrong with it
+            raise
         click.echo(
             "No model is configured, so a SCRIPTED one plays back fixed replies. The tools, the "
-            f"edit and the tests are real.\n({str(why).removeprefix('config: model: ')})\n"
+            "edit and the tests are real.\nTo use yours, set OPENAI_BASE_URL and QITOS_MODEL.\n"
         )
         return {"use": "scripted", "replies": _SCRIPT}
     click.echo(

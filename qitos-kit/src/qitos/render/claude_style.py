@@ -75,7 +75,10 @@ class ClaudeStyleHook(EngineHook):
 
     def on_run_end(self, result: Any, engine: Any) -> None:
         estimated = "about " if result.usage.get("estimated") else ""
-        facts = [f"{result.step_count} steps", f"{estimated}{result.total_tokens:,} tokens"]
+        facts = [
+            f"{result.step_count} step{'' if result.step_count == 1 else 's'}",
+            f"{estimated}{result.total_tokens:,} tokens",
+        ]
         facts += [] if result.cost is None else [f"cost {result.cost:.4f}"]
         facts.append(f"{result.runtime_seconds:.1f} s")
         role = "good" if result.task_result.success else "bad"
@@ -98,11 +101,13 @@ class ClaudeStyleHook(EngineHook):
         elif kind == "decision":
             if data["rationale"] and not self._view.has_streamed:
                 yield from self._excerpt(data["rationale"], "quiet", "  ")
+            if data["mode"] == "final":
+                yield "  Answers.", "call"
             if problem := data["meta"].get("parser_error"):
                 yield f"  Unreadable reply: {problem}", "note"
         elif kind == "critic" and data["action"] != "continue":
             yield f"  {data['critic_name']}: {data['action']}. {data['reason']}", "note"
-        elif kind == "compaction":
+        elif kind == "compaction" and data.get("stage") != "window":  # which slides at every step
             tokens = f"{data.get('tokens_before')} -> {data.get('tokens_after')} tokens"
             yield f"  History compacted ({data.get('stage')}): {tokens}", "note"
         elif kind == "recover":
@@ -135,6 +140,8 @@ class ClaudeStyleHook(EngineHook):
             yield f"    exit {value['returncode']}", "bad" if value["returncode"] else "good"
             output = f"{value.get('stdout', '')}{value.get('stderr', '')}"
             yield from self._excerpt(output, "quiet", from_end=True)
+        elif isinstance(value, dict) and "snippet" in value:  # the call has shown the diff
+            yield "    done", "good"
         elif isinstance(value, dict) and isinstance(value.get("content"), str):
             yield from self._excerpt(value["content"], "quiet")
         else:
