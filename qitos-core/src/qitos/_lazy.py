@@ -45,6 +45,8 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         if name == "__all__":
             return [n for n, source in _exports(package).items() if _is_installed(source)]
         source = None if name.startswith("__") else _exports(package).get(name)
+        if source is None and not name.startswith("_") and _has_submodule(package, name):
+            return importlib.import_module(f"{package}.{name}")
         if source is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         if not _is_installed(source):
@@ -54,6 +56,12 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         return value
 
     return get_attribute, lambda: sorted(get_attribute("__all__"))
+
+
+def _has_submodule(package: str, name: str) -> bool:
+    from importlib.util import find_spec
+
+    return name.isidentifier() and find_spec(f"{package}.{name}") is not None
 
 
 def _is_installed(module: str) -> bool:
