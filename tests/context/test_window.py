@@ -9,9 +9,9 @@ import qitos
 from qitos import HistoryPolicy, tool
 from qitos.core.errors import ConfigError, ContextOverflowError
 from qitos.core.message import image_part
-from qitos.core.tokens import choose_counter, count_images
+from qitos.core.tokens import choose_counter, count_images, recorded_counter
 from qitos.engine import EngineHook
-from qitos.kit import ReActAgent
+from qitos.kit import ReActAgent, WindowHistory
 
 
 def run(llm, steps, task="Read on.", history=None, tools=(read,), **options):
@@ -172,3 +172,27 @@ def test_a_cached_encoding_is_used(tmp_path, monkeypatch):
     assert choose_counter().count("Hello wonderful world") == 3
     result = run(Reader(), 1)
     assert result.events[0]["settings"]["token_counter"] == "gpt2"
+
+
+def test_a_recorded_encoding_that_is_not_cached_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
+    assert recorded_counter("estimate").name == "estimate"
+    with pytest.raises(ConfigError, match=r'"gpt2", which is not in tiktoken.s cache'):
+        recorded_counter("gpt2")
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"history": WindowHistory(5)},
+        {"history_policy": HistoryPolicy(max_messages=5)},
+        {"history_policy": HistoryPolicy(step_window=2)},
+        {"history": WindowHistory(9), "history_policy": HistoryPolicy(max_messages=5)},
+    ],
+)
+def test_a_sliding_window_says_what_it_forgot(limits):
+    slides = events(run(Reader(), 12, **limits), "compaction")
+    assert all(e["stage"] == "window" and e["tokens_after"] < e["tokens_before"] for e in slides)
+    lost = [m["text"].split(":")[0] for e in slides for m in e["messages"] if m["role"] == "tool"]
+    assert list(dict.fromkeys(lost))[:9] == [f"page {n}" for n in range(1, 10)]
+    assert len(lost) <= 10 * len(limits)  # each limit tells of a message once

@@ -11,6 +11,7 @@ from qitos.core.data import dumps, shorten
 from qitos.core.effects import emit
 from qitos.core.history import HistoryMessage
 from qitos.core.message import content_text, is_image_part
+from qitos.core.rounds import Transcript
 from qitos.core.tokens import IMAGE_TOKENS, TokenCounter, count_images
 
 Messages = list[HistoryMessage]
@@ -127,6 +128,16 @@ def message_text(message: HistoryMessage) -> str:
     return " ".join(filter(None, [content_text(message.wire["content"]), *calls]))
 
 
+def fair_share(sizes: Sequence[int], room: int, least: int) -> int:
+    """The largest limit on each size at which all fit in ``room``, and ``least`` at any rate."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return max(share, least)
+        room -= size
+    return max([*sizes, least])
+
+
 def one_line(text: str, chars: int) -> str:
     line = " ".join(text[: 4 * chars].split())
     return line if len(line) <= chars and len(text) <= 4 * chars else f"{line[: chars - 1]}…"
@@ -142,6 +153,16 @@ def report_compaction(
     ]
     sizes = {"dropped": len(lost), "tokens_before": before, "tokens_after": after}
     emit("compaction", stage=stage, **sizes, messages=previews, **details)
+
+
+def report_cut(
+    stage: str, transcript: Transcript, cut: int, since: int = 0, **details: Any
+) -> bool:
+    """Emit a whole stage that moves the cut on from ``since``. False if nothing is lost by it."""
+    if lost := transcript.dropped(cut, since):
+        emit("compaction_start", stage=stage, tokens_before=transcript.tokens(since), **details)
+        report_compaction(stage, lost, transcript.tokens(since), transcript.tokens(cut))
+    return bool(lost)
 
 
 def changed(before: Sequence[HistoryMessage], after: Sequence[HistoryMessage]) -> Messages:

@@ -56,9 +56,10 @@ class Transcript:
     def kept(self, cut: int) -> list[HistoryMessage]:
         return [self.messages[index] for index in self.head(cut)] + self.messages[cut:]
 
-    def dropped(self, cut: int) -> list[HistoryMessage]:
+    def dropped(self, cut: int, since: int = 0) -> list[HistoryMessage]:
+        """What the cut ``since`` keeps, and the later ``cut`` does not."""
         head = set(self.head(cut))
-        return [message for index, message in enumerate(self.messages[:cut]) if index not in head]
+        return [self.messages[i] for i in (*self.head(since), *range(since, cut)) if i not in head]
 
     def length(self, cut: int) -> int:
         return len(self.head(cut)) + len(self.messages) - cut

@@ -77,8 +77,7 @@ def count_images(content: Any) -> int:
 def choose_counter(name: str | None = None) -> TokenCounter:
     """The counter for a new run: the one named, else an encoding on disk, else the estimate."""
     if not name:
-        folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
-        return TokenCounter(_cached_encoding(folder))
+        return TokenCounter(next(filter(_is_on_disk, _ENCODINGS), ESTIMATE))
     if name != ESTIMATE and name not in _ENCODINGS:
         import tiktoken
 
@@ -90,20 +89,37 @@ def choose_counter(name: str | None = None) -> TokenCounter:
     return TokenCounter(name)
 
 
-@functools.lru_cache(maxsize=8)
-def _cached_encoding(folder: str | None) -> str:
+def recorded_counter(name: str) -> TokenCounter:
+    """The counter of an earlier run, for a replay that may not download it."""
+    if name in _ENCODINGS and not _is_on_disk(name):
+        raise ConfigError(
+            f'This run counted tokens with "{name}", which is not in tiktoken\'s cache here, and a '
+            "replay downloads nothing. Set TIKTOKEN_CACHE_DIR to a folder that has it, or fetch it "
+            f"""once: python -c "import tiktoken; tiktoken.get_encoding('{name}')\""""
+        )
+    return choose_counter(name)
+
+
+def _is_on_disk(name: str) -> bool:
+    folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
     if folder is None:
         folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
-    for name, files in _ENCODINGS.items() if folder else ():  # "" turns tiktoken's cache off
-        if all(_is_cached(folder, _SOURCE + path, digest) for path, digest in files.items()):
-            return name
-    return ESTIMATE
+    return bool(folder) and all(  # "" turns tiktoken's cache off
+        _is_cached(folder, _SOURCE + path, digest) for path, digest in _ENCODINGS[name].items()
+    )
 
 
 def _is_cached(folder: str, url: str, digest: str) -> bool:
     key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
+    path = os.path.join(folder, key)
     try:
-        with open(os.path.join(folder, key), "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == digest
+        return _digest(path, os.stat(path).st_mtime_ns) == digest
     except OSError:
         return False
+
+
+@functools.lru_cache(maxsize=16)
+def _digest(path: str, modified: int) -> str:
+    """A file is read once for each time that it was ``modified``."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

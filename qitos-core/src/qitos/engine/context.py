@@ -14,6 +14,7 @@ from qitos.core.errors import ContextOverflowError
 from qitos.core.fitting import (
     changed,
     report_compaction,
+    report_cut,
     shorten_oversized,
     squeeze,
     total_tokens,
@@ -38,8 +39,9 @@ class ContextWindow:
     """One run's view of the model's window.
 
     ``learned`` is kept in the run's snapshots, and is all that one request leaves to the next:
-    the ``task``, the place of the last ``cut``, the messages already ``shortened``, the server's
-    ``scale`` (its tokens for each of ours), and a ``window`` or ``room`` found by overflowing.
+    the ``task``, the places of the last ``cut`` for room and the last ``slide`` by count, the
+    messages already ``shortened``, the server's ``scale`` (its tokens for each of ours), and a
+    ``window`` or ``room`` found by overflowing.
     """
 
     def __init__(self, policy: HistoryPolicy, profile: ModelProfile, counter: TokenCounter) -> None:
@@ -66,7 +68,7 @@ class ContextWindow:
         transcript = self._read(list(history.retrieve(query, state, observation)), step_id)
         cut = self._cut_by_count(transcript, step_id)
         if room is not None and transcript.tokens(cut) > room:
-            kept = self._fit(transcript, max(cut, self._last_cut(transcript)), room)
+            kept = self._fit(transcript, max(cut, self._place("cut", transcript)), room)
         else:
             self.learned.pop("cut", None)
             if not cut and not self._has_too_many_images(transcript):
@@ -172,11 +174,20 @@ class ContextWindow:
         if steps is not None and transcript.messages:
             messages, oldest = transcript.messages, step_id - steps
             cut = max(cut, transcript.first_cut(lambda at: messages[at].step_id >= oldest))
+        if cut:
+            since = max(self._place("slide", transcript), self._place("cut", transcript))
+            report_cut("window", transcript, cut, min(since, cut))
+            self._mark("slide", transcript, cut)
         return cut
 
-    def _last_cut(self, transcript: Transcript) -> int:
-        """Where the last trim cut. A history that has since forgotten has moved that place up."""
-        index, digest = self.learned.get("cut", (0, None))
+    def _mark(self, name: str, transcript: Transcript, cut: int) -> None:
+        self.learned[name] = [cut, _digest(transcript.messages[cut])]
+
+    def _place(self, name: str, transcript: Transcript) -> int:
+        """Where a mark is now. A history that has since forgotten has moved that place up."""
+        if name not in self.learned:
+            return 0
+        index, digest = self.learned[name]
         earlier = (cut for cut in reversed(transcript.cuts) if cut <= index)
         return next((cut for cut in earlier if _digest(transcript.messages[cut]) == digest), 0)
 
@@ -196,7 +207,7 @@ class ContextWindow:
         sized = Transcript(counter, shorten_oversized(whole, room, counter))
         if sized.tokens() > room and (further := self._trim(sized, room)):
             cut = max(cut, len(transcript.messages) - (len(sized.messages) - further))
-            self.learned["cut"] = [cut, _digest(transcript.messages[cut])]
+            self._mark("cut", transcript, cut)
             whole = self._limit_images(transcript.kept(cut))
         kept = squeeze(shorten_oversized(whole, room, counter), room, counter)
         self._report_shortened(whole, kept)
@@ -209,11 +220,7 @@ class ContextWindow:
             return transcript.tokens(cut) + transcript.tail_tokens(cut) <= room
 
         cut = transcript.first_cut(is_enough)
-        if not (lost := transcript.dropped(cut)):
-            return 0
-        emit("compaction_start", stage="trim", tokens_before=transcript.tokens(), budget=room)
-        report_compaction("trim", lost, transcript.tokens(), transcript.tokens(cut))
-        return cut
+        return cut if report_cut("trim", transcript, cut, budget=room) else 0
 
     def _report_shortened(self, whole: list[HistoryMessage], kept: list[HistoryMessage]) -> None:
         shortened, known = changed(whole, kept), self.learned.get("shortened", ())

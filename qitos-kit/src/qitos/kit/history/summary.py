@@ -7,7 +7,7 @@ from typing import Any
 
 from qitos.core.data import shorten
 from qitos.core.errors import describe_error
-from qitos.core.fitting import message_text, one_line, shrunk
+from qitos.core.fitting import fair_share, message_text, one_line, shrunk
 from qitos.core.history import HistoryMessage
 from qitos.core.tokens import TokenCounter
 
@@ -67,13 +67,7 @@ def _body(summary: HistoryMessage) -> str:
 
 def _record(messages: Sequence[HistoryMessage], chars: int) -> str:
     """All the messages in about ``chars``: long ones give way first, and a summary never."""
-    lengths = sorted(len(message_text(message)) for message in messages)
-    share = chars
-    for index, length in enumerate(lengths):
-        share = max(chars // (len(lengths) - index), _LINE_CHARS[0])
-        if length > share:
-            break
-        chars -= length
+    share = fair_share([len(message_text(m)) for m in messages], chars, _LINE_CHARS[0])
     return "\n".join(
         message_text(m)
         if m.metadata.get("summary")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos.core.effects import token_counter
+from qitos.core.fitting import report_cut
 from qitos.core.history import History, HistoryMessage, check_counts
 from qitos.core.rounds import Transcript
 
@@ -26,10 +27,17 @@ class WindowHistory(History):
     ) -> list[HistoryMessage]:
         if len(self.messages) <= self.window_size:
             return list(self.messages)
-        transcript = Transcript(token_counter(), self.messages)
-        cut = transcript.first_cut(lambda at: transcript.length(at) <= self.window_size)
+        transcript, cut = self._window()
         return transcript.kept(cut)
 
     def evict(self) -> int:
-        before, self.messages = len(self.messages), self.retrieve()
+        if (before := len(self.messages)) > self.window_size:
+            transcript, cut = self._window()
+            report_cut("window", transcript, cut)
+            self.messages = transcript.kept(cut)
         return before - len(self.messages)
+
+    def _window(self) -> tuple[Transcript, int]:
+        transcript = Transcript(token_counter(), self.messages)
+        cut = transcript.first_cut(lambda at: transcript.length(at) <= self.window_size)
+        return transcript, cut
