@@ -9,9 +9,10 @@ import qitos
 from qitos import ConfigError, Model, ModelResponse, tool
 from qitos.core.errors import ToolsRefusedError
 from qitos.core.model import ModelProfile
+from qitos.engine import RuntimeBudget
 from qitos.recipes import LATSAgent, LATSCritic
 from qitos.recipes._tree import path_to
-from support.agents import Recorder, native, run
+from support.agents import Recorder, native, react, run
 
 REWARDS = {
     "LLL": 0.6, "LLR": 0.1, "LRL": 0.4, "LRR": 0.0, "RLL": 0.2, "RLR": 0.0, "RRL": 0.3, "RRR": 0.0,
@@ -178,3 +179,32 @@ def test_native_calls_and_a_server_that_refuses_them(refuses_tools):
 def test_a_path_ends_at_max_depth():
     result = run(LATSAgent(Walker(9), 1, max_depth=2, samples=1, toolset=[go]))
     assert (len(result.state.nodes), result.stop_reason) == (3, "critic_stop")
+
+
+def test_a_judge_that_never_scores_ends_the_search_with_no_success():
+    result = run(LATSAgent(Recorder("5"), samples=1))
+    assert (result.final_result, result.step_count, result.state.best_reward) == ("5", 1, 0.5)
+    assert result.critic_traces[0].score is None
+
+
+def test_one_missing_score_does_not_end_the_search():
+    judge = Recorder("Score: 0.1", "Lovely!", "Score: 0.9")
+    result = run(LATSAgent(Recorder("a", "Think.", "b", "c"), samples=1, evaluator=judge))
+    assert (result.final_result, [t.score for t in result.critic_traces]) == ("c", [0.1, None, 0.9])
+
+
+def test_a_budget_cuts_a_simulation_short_and_a_resume_finishes_it():
+    evaluator = lambda task, answer: REWARDS[answer]  # noqa: E731
+    agent = LATSAgent(Walker(), evaluator=evaluator, samples=2, toolset=[go])
+    cut = run(agent, budget=RuntimeBudget(7, max_tokens=1))
+    assert (cut.stop_reason, len(cut.state.nodes)) == ("budget_tokens", 3)
+    result = qitos.resume(cut.run_dir, agent, budget=RuntimeBudget(7, max_tokens=10**6))
+    assert statistics(result.state) == statistics(search().state)
+    assert qitos.rerun(cut.run_dir, agent).matched
+
+
+def test_the_critic_keeps_the_best_answer_of_any_agent():
+    agent = react("Final Answer: LLL", "Go right.", "Final Answer: RLL")
+    critic = LATSCritic(2, evaluator=lambda task, answer: REWARDS[answer])
+    assert agent.run("Walk.", critics=[critic]) == "LLL"
+    assert "Go right." in agent.llm.requests[2][0]["content"]

@@ -71,8 +71,6 @@ def test_proposers_from_a_config_rerun_without_their_server(monkeypatch):
 def test_mistakes_are_named():
     with pytest.raises(ConfigError, match=r"proposers\[1\]: no model named"):
         MoAOrchestrator(aggregator, [scripted(), "gpt"])
-    with pytest.raises(ConfigError, match='only with the agent "moa"'):
-        run(react("Final Answer: 1"), critics=["moa"])
 
 
 def test_a_resume_does_not_revive_a_proposer_that_the_layer_went_on_without():
@@ -81,3 +79,9 @@ def test_a_resume_does_not_revive_a_proposer_that_the_layer_went_on_without():
     stopped = run(agent, max_steps=1)
     assert qitos.resume(stopped.run_dir, agent, max_steps=2).final_result == "a"
     assert len(flaky.requests) == 1
+
+
+def test_the_critic_collects_any_agents_answers_for_a_synthesis():
+    agent = react("Action: add(a=1, b=1)", *(f"Final Answer: {x}" for x in ("a", "b", "ab")))
+    assert agent.run("Spell.", critics=[MoACritic(proposer_count=2)]) == "ab"
+    assert "Proposal 1:\na\n\nProposal 2:\nb" in agent.llm.requests[-1][0]["content"]

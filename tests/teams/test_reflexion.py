@@ -58,3 +58,10 @@ def test_the_critic_reflects_on_any_agents_failed_call():
     agent = react("Action: add(a=1)", "Give b too.", "Final Answer: 1", "Score: 1")
     assert agent.run("Add.", critics=["reflexion"]) == "1"
     assert "Give b too." in agent.llm.requests[2][0]["content"]
+
+
+def test_an_answer_that_the_judge_did_not_score_is_not_called_a_success():
+    result = run(ReflexionAgent(Recorder("5", "Lovely!")))
+    assert (result.final_result, result.state.scores) == ("5", [None])
+    assert "unchecked" in result.critic_traces[0].reason
+    assert any("Lovely!" in e["data"]["message"] for e in result.events if e["type"] == "warning")

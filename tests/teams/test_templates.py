@@ -9,13 +9,13 @@ import pytest
 from teams.standins import heard, solvable, text_of
 
 import qitos
-from qitos import ConfigError, Model, Task
+from qitos import ConfigError, Decision, Model, StateSchema, Task
 from qitos.checkpoint import CheckpointConfig, InMemoryCheckpointStore
 from qitos.config import Config
 from qitos.core.errors import ContextOverflowError
 from qitos.core.model import ModelProfile
 from qitos.plugins import create
-from support.agents import Recorder, run
+from support.agents import Recorder, react, run
 from support.cli import scripted
 
 TESTS = Path(__file__).parents[1]
@@ -119,3 +119,22 @@ def test_a_next_turn_is_a_new_problem_with_the_conversation_behind_it(name):
 def test_a_misspelt_option_is_refused(name):
     with pytest.raises(ConfigError, match='unknown option "system_promt"'):
         Config({"agent": {"use": name, "system_promt": "x"}, "model": scripted()}).check()
+
+
+@each_template
+@pytest.mark.parametrize("is_own_state", [True, False])
+def test_its_critic_can_be_asked_outside_a_run(name, is_own_state):
+    agent = create("agent", {"use": name, "llm": Recorder("")})
+    state = agent.init_state("Add.") if is_own_state else StateSchema(task="Add.")
+    failed = agent.critic.evaluate(state, Decision.act([{"name": "add"}]), [{"error": "No."}])
+    assert failed.action != "stop"
+    answers = (agent.critic.evaluate(state, Decision.final("2"), []) for _ in range(5))
+    assert any(verdict.action == "continue" for verdict in answers) and state.final_result == "2"
+
+
+def test_the_progress_critic_tells_any_agent_that_repeats_itself_to_plan_again():
+    agent = react(*["Action: add(a=1, b=1)"] * 4, "Final Answer: 2")
+    result = run(agent, critics=["progress"])
+    assert [t.step_id for t in result.critic_traces if t.action == "retry"] == [3]
+    assert "new plan" in agent.llm.requests[4][0]["content"] and result.final_result == "2"
+    assert qitos.rerun(result.run_dir, agent, critics=["progress"]).matched

@@ -54,17 +54,11 @@ class RecipeCritic(Critic, Generic[S]):
         self._notes = self.state_type.from_dict(notes) if notes else None
 
     def _notes_on(self, state: Any) -> S:
-        """For a critic that can drive any agent."""
         if isinstance(state, self.state_type):
             return state
-        self._notes = self._notes or self.state_type(task=state.task)
+        if self._notes is None or self._notes.task != state.task:  # a next turn starts afresh
+            self._notes = self.state_type(task=state.task)
         return self._notes
-
-    def _own_state(self, state: Any, agent: str) -> S:
-        """For a critic that can drive only its own."""
-        if not isinstance(state, self.state_type):
-            raise ConfigError(f'{type(self).__name__} works only with the agent "{agent}".')
-        return state
 
     def _evaluator(self) -> Evaluator | None:
         """A critic that replaces the agent's own keeps the agent's evaluator."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 from qitos.core.data import shorten
 from qitos.core.effects import token_counter
 from qitos.core.errors import ContextOverflowError, ModelFormatError
+from qitos.core.fitting import fair_share
 from qitos.core.model import Model, ModelProfile
 from qitos.engine.run import current_run
 from qitos.kit.parser import ReActTextParser
@@ -48,7 +49,7 @@ def ask(model: Model, system: str | None, prompt: str, **options: Any) -> str:
     sizes = [len(system or ""), *map(len, sections.values())]
     room, overflows = _room(profile_of(model), f"{system or ''}{prompt}"), 0
     while True:
-        limit = _fair_share(sizes, room)
+        limit = fair_share(sizes, room, _SHORTEST_SECTION)
         user = Prompt({label: shorten(text, limit) for label, text in sections.items()})
         messages = [{"role": "system", "content": shorten(system, limit)}] if system else []
         try:
@@ -99,13 +100,3 @@ def _room(profile: ModelProfile, text: str) -> int:
         return len(text)
     tokens = (window - min(profile.max_output_tokens or window // 8, window // 2)) * _USABLE_SHARE
     return int(len(text) * tokens / max(token_counter().count(text), 1))
-
-
-def _fair_share(sizes: list[int], room: int) -> int:
-    """The largest limit on each text at which all fit in ``room``."""
-    for index, size in enumerate(sorted(sizes)):
-        share = room // (len(sizes) - index)
-        if size > share:
-            return max(share, _SHORTEST_SECTION)
-        room -= size
-    return max(*sizes, _SHORTEST_SECTION)

@@ -14,7 +14,8 @@ class Node:
     """One decision, and what came of it.
 
     ``value`` is the mean reward of the ``visits`` simulations through the node. ``prior`` is its
-    evaluation when it was made. Only a node that ends a path has a ``reward``.
+    evaluation when it was made. Only a node that ends a path has a ``reward``, which is a guess
+    if it ``is_unjudged``.
     """
 
     parent: int | None = None
@@ -23,6 +24,7 @@ class Node:
     value: float = 0.0
     prior: float = 0.0
     reward: float | None = None
+    is_unjudged: bool = False
     feedback: str = ""
     thought: str | None = None
     actions: list[dict[str, Any]] = field(default_factory=list)
@@ -40,6 +42,12 @@ def path_to(nodes: list[Node], node_id: int) -> list[Node]:
     while (parent := path[-1].parent) is not None:
         path.append(nodes[parent])
     return path[::-1]
+
+
+def add_child(nodes: list[Node], parent: int, node: Node) -> int:
+    nodes[parent].children.append(len(nodes))
+    nodes.append(node)
+    return len(nodes) - 1
 
 
 def is_open(nodes: list[Node], node_id: int) -> bool:

@@ -16,6 +16,7 @@ from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
 from qitos.engine.actions import carry_out_here
 from qitos.engine.briefing import as_short_text, describe_result
+from qitos.engine.children import spent_budget
 from qitos.engine.critic import CriticResult
 from qitos.engine.rewind import rewinder_of
 from qitos.engine.run import Run, current_run
@@ -23,8 +24,10 @@ from qitos.kit.critic.judge import read_verdict
 from qitos.recipes._attempts import (
     LINE_CHARS,
     TEXT_CHARS,
+    UNJUDGED,
     Attempt,
     Evaluator,
+    as_trial,
     judge_outcome,
     last_reward,
     outcome_of_episode,
@@ -32,7 +35,7 @@ from qitos.recipes._attempts import (
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask
 from qitos.recipes._sampling import sample
-from qitos.recipes._tree import Node, backpropagate, is_open, path_to, select
+from qitos.recipes._tree import Node, add_child, backpropagate, is_open, path_to, select
 from qitos.recipes.reflexion import reflect, with_reflections
 
 _VALUE = """\
@@ -45,11 +48,11 @@ _UNSURE = 0.5
 
 @dataclass
 class LATSState(RecipeState):
-    """The next simulation starts at the node ``selected``, and the last one ended at ``leaf``."""
+    """The next simulation starts at the node ``selected``, and this step's ended at ``leaf``."""
 
     nodes: list[Node] = field(default_factory=list)
     selected: int = 0
-    leaf: int = 0
+    leaf: int | None = None
     simulations_done: int = 0
     samples_drawn: int = 0
     best_reward: float = 0.0
@@ -60,6 +63,8 @@ class LATSState(RecipeState):
 
 class LATSCritic(RecipeCritic[LATSState]):
     """Backs each simulation's reward up the tree, reflects on a failure, and selects by UCB1.
+
+    For any other agent, each answer and each failed call is a path of one step.
 
     Args:
         max_simulations: How many paths are taken to their end.
@@ -86,28 +91,54 @@ class LATSCritic(RecipeCritic[LATSState]):
         self.evaluator = None if evaluator is None else Evaluator(evaluator)
 
     def is_solution(self, node: Node) -> bool:
-        return node.answer is not None and (node.reward or 0.0) >= self.success_threshold
+        is_scored = node.answer is not None and not node.is_unjudged
+        return is_scored and (node.reward or 0.0) >= self.success_threshold
 
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
-        state = self._own_state(state, "lats")
-        leaf = state.nodes[state.leaf]
-        reward, is_solved = leaf.reward or 0.0, self.is_solution(leaf)
-        is_last = is_solved or state.simulations_done + 1 >= self.max_simulations
-        tried = _as_attempt(path_to(state.nodes, state.leaf))
-        if not is_last:
+        notes = self._notes_on(state)
+        is_last = notes.simulations_done + 1 >= self.max_simulations
+        if notes.leaf is not None:
+            at, tried = notes.leaf, _as_attempt(path_to(notes.nodes, notes.leaf))
+        elif trial := as_trial(decision, [] if is_last else results):
+            notes.nodes = notes.nodes or [Node()]
+            node = Node(0, answer=to_data(trial.answer))
+            self._reward(node, notes.task, trial)
+            at, tried = add_child(notes.nodes, 0, node), trial
+        else:
+            return CriticResult()
+        leaf = notes.nodes[at]
+        ending = self._ending(notes, leaf) or ("No simulation is left." if is_last else None)
+        self._back_up(notes, at, tried, reflects=ending is None and not leaf.is_unjudged)
+        score = None if leaf.is_unjudged else leaf.reward or 0.0
+        if ending:
+            return self._finish(state, notes.best_answer, ending, score)
+        reason = UNJUDGED if leaf.is_unjudged else leaf.feedback or "The path failed."
+        return CriticResult("retry", reason, score, with_reflections(None, notes.reflections))
+
+    def _reward(self, node: Node, task: str, tried: Attempt) -> None:
+        verdict = judge_outcome(self._evaluator(), task, tried)
+        node.reward = node.prior = _UNSURE if verdict.score is None else verdict.score
+        node.is_unjudged, node.feedback = verdict.score is None, verdict.feedback
+
+    def _ending(self, notes: LATSState, leaf: Node) -> str | None:
+        """A judge that has scored no answer at all leaves nothing to search by."""
+        if leaf.is_unjudged and all(n.is_unjudged for n in notes.nodes if n.answer is not None):
+            return UNJUDGED
+        return "A path succeeded." if self.is_solution(leaf) else None
+
+    def _back_up(self, notes: LATSState, at: int, tried: Attempt, reflects: bool) -> None:
+        leaf = notes.nodes[at]
+        reward = leaf.reward or 0.0
+        if reflects:
             feedback = leaf.feedback or f"The reward was {reward:g}."
-            state.reflections.append(reflect(state, tried, feedback, state.reflections))
-        if not is_solved:
-            state.failed_paths.append(shorten(Prompt(tried.sections())[:], 2 * LINE_CHARS))
-        backpropagate(state.nodes, state.leaf, reward)
-        state.simulations_done += 1
-        _stand_at_best(state)
-        if is_last:
-            reason = "A path succeeded." if is_solved else "No simulation is left."
-            return self._finish(state, state.best_answer, reason, reward)
-        selected = select(state.nodes, self.exploration_weight)
-        reason = f"The path to node {state.leaf} failed. Node {selected} is next."
-        return CriticResult("retry", reason, reward, state.reflections[-1], {"selected": selected})
+            notes.reflections.append(reflect(notes, tried, feedback, notes.reflections))
+        if not (self.is_solution(leaf) or leaf.is_unjudged):
+            path = Prompt(tried.sections())[:] or tried.ending
+            notes.failed_paths.append(shorten(path, 2 * LINE_CHARS))
+        backpropagate(notes.nodes, at, reward)
+        notes.simulations_done += 1
+        notes.leaf, notes.selected = None, select(notes.nodes, self.exploration_weight)
+        _stand_at_best(notes, self)
 
 
 class LATSAgent(Recipe[LATSState, LATSCritic]):
@@ -173,6 +204,10 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
 
         while nodes[at].reward is None and (children := self._expand(run, state, at)):
             at = max(children, key=promise)
+            if nodes[at].reward is None and spent_budget(run):
+                state.selected = at  # where a resumed run goes on
+                _stand_at_best(state, self.critic)
+                return Decision.wait(f"The budget ran out at node {at}.")
         state.leaf = at
         return Decision.wait(f"Simulation {state.simulations_done + 1} ended at node {at}.")
 
@@ -203,9 +238,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
             agreement = votes[key] / self.samples
             new[key].prior = self.model_weight * score + (1 - self.model_weight) * agreement
         for key, node in new.items():
-            known[key] = len(nodes)
-            nodes[at].children.append(len(nodes))
-            nodes.append(node)
+            known[key] = add_child(nodes, at, node)
         state.samples_drawn = seeds.stop
         return [known[key] for key in votes]
 
@@ -219,9 +252,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
         if run.world.is_terminal:
             node.answer = outcome_of_episode(results)
         if node.answer is not None or len(path) > self.max_depth:
-            verdict = judge_outcome(self.critic._evaluator(), state.task, _as_attempt(path))
-            node.reward = node.prior = verdict.score or 0.0
-            node.feedback = verdict.feedback
+            self.critic._reward(node, state.task, _as_attempt(path))
 
     def _score(self, run: Run, state: LATSState, at: int, node: Node) -> float:
         steps = _as_attempt([*path_to(state.nodes, at), node]).sections()
@@ -249,12 +280,16 @@ def _stand_at(run: Run, state: LATSState, node: Node) -> None:
     state.metadata = to_data(node.metadata)
 
 
-def _stand_at_best(state: LATSState) -> None:
+def _stand_at_best(state: LATSState, critic: LATSCritic) -> None:
     """However the run ends, the env and the files are those that go with its answer."""
     answered = [node for node in state.nodes if node.answer is not None]
-    best = max(reversed(answered), key=lambda node: node.reward or 0.0, default=state.nodes[0])
+    best = max(
+        reversed(answered),
+        key=lambda node: (critic.is_solution(node), node.reward or 0.0),
+        default=state.nodes[0],
+    )
     state.best_reward, state.best_answer = best.reward or 0.0, best.answer
-    if run := current_run():
+    if (run := current_run()) and isinstance(run.agent, LATSAgent):
         _stand_at(run, state, best)
 
 

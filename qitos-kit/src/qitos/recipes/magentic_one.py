@@ -12,11 +12,13 @@ from qitos.core.action import Action
 from qitos.core.decision import Decision
 from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
+from qitos.core.observation import is_error
 from qitos.engine.briefing import as_short_text
 from qitos.engine.children import lineage, report_of
 from qitos.engine.critic import CriticResult
 from qitos.engine.run import Run
 from qitos.kit.planning.plan import parse_numbered_plan
+from qitos.kit.planning.state_ops import fingerprint
 from qitos.recipes._attempts import TEXT_CHARS, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, model_of
 from qitos.recipes._ledger import QUESTIONS, ProgressLedger, read_ledger
@@ -34,6 +36,7 @@ _NEW_PLAN = (
     "The team is stuck. Say in one line what went wrong. Then write a new short numbered plan "
     "that avoids it."
 )
+_THINK_AGAIN = "You are stuck. Think what went wrong, make a new plan, and take its first step."
 _ANSWER = "The team's work is over. From it, give the final answer to the task, and nothing else."
 
 _ASSISTANT = {"assistant": "Reasons, and uses the tools."}
@@ -59,6 +62,8 @@ class MagenticOneState(RecipeState):
 class ProgressCritic(RecipeCritic[MagenticOneState]):
     """Counts stalls in the progress ledger, and calls for a new plan when there are too many.
 
+    With no ledger, as for any other agent, a step stalls if it fails or repeats the one before.
+
     Args:
         max_stalls: The count at which the team re-plans. A round with progress takes one off.
     """
@@ -68,18 +73,30 @@ class ProgressCritic(RecipeCritic[MagenticOneState]):
     def __init__(self, max_stalls: int = 3) -> None:
         check_counts(1, max_stalls=max_stalls)
         self.max_stalls = max_stalls
+        self._last_step = ""
 
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
-        state = self._own_state(state, "magentic-one")
-        if decision.mode == "final" or state.progress is None:
+        notes = self._notes_on(state)
+        has_given_up = notes.plans and notes.progress is None and decision.mode == "wait"
+        if decision.mode == "final" or has_given_up:
             return self._finish(state, decision.final_answer, "The team's work is over.")
-        is_stalled = state.progress.is_in_loop or not state.progress.is_progress_being_made
-        state.stall_count = max(state.stall_count + (1 if is_stalled else -1), 0)
-        if state.stall_count < self.max_stalls:
-            score = 1 - state.stall_count / self.max_stalls
-            return CriticResult("continue", state.progress.reason, score)
-        reason = f"The team has stalled {state.stall_count} times, and needs a new plan."
-        return CriticResult("retry", reason, 0.0, state_patch={"needs_plan": True})
+        ledger = notes.progress or self._ledger_of(decision, results)
+        is_stalled = ledger.is_in_loop or not ledger.is_progress_being_made
+        notes.stall_count = max(notes.stall_count + (1 if is_stalled else -1), 0)
+        if notes.stall_count < self.max_stalls:
+            return CriticResult("continue", ledger.reason, 1 - notes.stall_count / self.max_stalls)
+        reason = f"The team has stalled {notes.stall_count} times, and needs a new plan."
+        if notes is state:
+            return CriticResult("retry", reason, 0.0, state_patch={"needs_plan": True})
+        notes.stall_count = 0
+        return CriticResult("retry", reason, 0.0, _THINK_AGAIN)
+
+    def _ledger_of(self, decision: Decision[Any], results: list[Any]) -> ProgressLedger:
+        last, self._last_step = self._last_step, fingerprint(decision, results)
+        return ProgressLedger(
+            is_in_loop=self._last_step == last,
+            is_progress_being_made=not any(map(is_error, results)),
+        )
 
 
 class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):

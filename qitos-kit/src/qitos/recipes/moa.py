@@ -25,6 +25,7 @@ _SYNTHESISE = (
     "Several models have proposed answers to the task. Some may be wrong. Weigh them critically, "
     "and write one answer that is accurate and complete. Give only that answer."
 )
+_PROPOSE = "Propose another answer to the task. Work it out afresh, in another way."
 _MAX_AT_ONCE = 32
 
 
@@ -45,6 +46,8 @@ class MoAState(RecipeState):
 class MoACritic(RecipeCritic[MoAState]):
     """Counts the proposals of each layer, and asks for another layer or for the synthesis.
 
+    For any other agent, each answer is a proposal until there are enough to synthesise.
+
     Args:
         proposer_count: The proposals asked for in each layer. Every named proposer gets a turn.
         max_rounds: The layers of proposers.
@@ -57,8 +60,12 @@ class MoACritic(RecipeCritic[MoAState]):
         self.proposer_count, self.max_rounds = proposer_count, max_rounds
 
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
-        state = self._own_state(state, "moa")
-        if decision.mode == "final" or not state.is_collecting:
+        notes = self._notes_on(state)
+        if decision.mode == "final" and notes.is_collecting:
+            return self._take_proposal(notes, decision.final_answer)
+        if decision.mode != "final" and notes is not state:
+            return CriticResult()
+        if not notes.is_collecting:
             return self._finish(state, decision.final_answer, "The aggregator has replied.")
         count = len(state.layers[-1]) if state.layers else 0
         collects = len(state.layers) < self.max_rounds
@@ -69,6 +76,16 @@ class MoACritic(RecipeCritic[MoAState]):
             min(count / self.proposer_count, 1.0),
             state_patch={"is_collecting": collects},
         )
+
+    def _take_proposal(self, notes: MoAState, answer: Any) -> CriticResult:
+        if not notes.layers or len(notes.layers[-1]) >= self.proposer_count:
+            notes.layers.append([])
+        notes.layers[-1].append(as_short_text(answer, TEXT_CHARS))
+        count, wanted = sum(map(len, notes.layers)), self.proposer_count * self.max_rounds
+        notes.is_collecting = count < wanted
+        instruction = _PROPOSE if notes.is_collecting else _synthesis(notes)[:]
+        reason = f"{count} of {wanted} proposals are in."
+        return CriticResult("retry", reason, min(count / wanted, 1.0), instruction)
 
 
 class MoAOrchestrator(Recipe[MoAState, MoACritic]):
@@ -102,8 +119,7 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         self.proposal_steps = proposal_steps
 
     def prepare(self, state: MoAState) -> str:
-        proposals = {f"Proposal {n}": text for n, text in enumerate(state.proposals, 1)}
-        return Prompt({**state.task_sections(), **proposals, "": _SYNTHESISE if proposals else ""})
+        return Prompt(state.task_sections() | _synthesis(state).sections)
 
     def best_so_far(self, state: MoAState) -> Any:
         """The most common proposal."""
@@ -155,6 +171,11 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         options = {"name": f"proposer {index + 1}", "max_steps": self.proposal_steps}
         seed = own_seed(proposer, index)
         return attempt(run, system, prompt, llm=proposer, seed=seed, **options).answer
+
+
+def _synthesis(state: MoAState) -> Prompt:
+    proposals = {f"Proposal {n}": text for n, text in enumerate(state.proposals, 1)}
+    return Prompt({**proposals, "": _SYNTHESISE if proposals else ""})
 
 
 def _build_proposer(index: int, spec: Any) -> Any:

@@ -24,8 +24,8 @@ def qitos_register_critics(register: Register) -> None:
     for name, target, summary in (
         ("self-refine", "self_refine:SelfRefineCritic", "Sends drafts back, and keeps the best."),
         ("reflexion", "reflexion:ReflexionCritic", "Judges a trial, and reflects on a failure."),
-        ("lats", "lats:LATSCritic", "For lats: backs rewards up, and selects by UCB1."),
-        ("moa", "moa:MoACritic", "For moa: asks for another layer, or for the synthesis."),
-        ("progress", "magentic_one:ProgressCritic", "For magentic-one: re-plans after stalls."),
+        ("lats", "lats:LATSCritic", "Backs rewards up, and selects by UCB1."),
+        ("moa", "moa:MoACritic", "Collects proposals, then asks for their synthesis."),
+        ("progress", "magentic_one:ProgressCritic", "Counts stalls, and calls for a new plan."),
     ):
         register(name, f"qitos.recipes.{target}", summary)

@@ -9,12 +9,10 @@ from qitos.core.action import Action
 from qitos.core.data import shorten
 from qitos.core.decision import Decision
 from qitos.core.history import check_counts
-from qitos.core.observation import is_error
-from qitos.engine.briefing import as_short_text
 from qitos.engine.critic import CriticResult
 from qitos.engine.rewind import SavePoint, rewinder_of
 from qitos.engine.run import Run, current_run
-from qitos.recipes._attempts import LINE_CHARS, Attempt, Evaluator, attempt, judge_outcome
+from qitos.recipes._attempts import UNJUDGED, Attempt, Evaluator, as_trial, attempt, judge_outcome
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
 
@@ -27,10 +25,10 @@ _REFLECTION_CHARS = 2000
 
 @dataclass
 class ReflexionState(RecipeState):
-    """``scores`` has one for each trial. ``answer`` is the latest that a trial gave."""
+    """``scores`` has one for each trial, None if the judge gave none. ``answer`` is the latest."""
 
     reflections: list[str] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
+    scores: list[float | None] = field(default_factory=list)
     answer: Any = None
     last_attempt: Attempt | None = None
     start: SavePoint | None = None
@@ -60,21 +58,20 @@ class ReflexionCritic(RecipeCritic[ReflexionState]):
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
         notes = self._notes_on(state)
         is_last = len(notes.reflections) >= self.max_reflections
-        tried = notes.last_attempt or _as_trial(decision, [] if is_last else results)
+        tried = notes.last_attempt or as_trial(decision, [] if is_last else results)
         if tried is None:
             return CriticResult()
         verdict = judge_outcome(self._evaluator(), notes.task, tried)
-        score = verdict.score or 0.0
-        has_succeeded = tried.answer is not None and score >= self.success_threshold
-        reflection = None
-        if not (has_succeeded or is_last):
+        score, reflection = verdict.score, None
+        has_failed = tried.answer is None or (score is not None and score < self.success_threshold)
+        if has_failed and not is_last:
             reflection = reflect(notes, tried, verdict.feedback, notes.reflections)
         notes.scores.append(score)
         notes.last_attempt = None
         notes.answer = notes.answer if tried.answer is None else tried.answer
         if reflection is None:
-            reason = "The trial succeeded." if has_succeeded else "No trial is left."
-            return self._finish(state, notes.answer, reason, score)
+            reason = "No trial is left." if has_failed else "The trial succeeded."
+            return self._finish(state, notes.answer, UNJUDGED if score is None else reason, score)
         notes.reflections.append(reflection)
         reason = verdict.feedback or "The trial failed."
         return CriticResult("retry", reason, score, with_reflections(None, notes.reflections))
@@ -146,10 +143,3 @@ def reflect(state: RecipeState, tried: Attempt, feedback: str, earlier: list[str
 def with_reflections(system_prompt: str | None, reflections: list[str]) -> str | None:
     heading = "You have failed at this task before. Learn from your reflections"
     return Prompt({"": system_prompt, heading: numbered(reflections)})[:] or None
-
-
-def _as_trial(decision: Decision[Any], results: list[Any]) -> Attempt | None:
-    if decision.mode == "final":
-        return Attempt(decision.final_answer)
-    errors = [as_short_text(result["error"], LINE_CHARS) for result in results if is_error(result)]
-    return Attempt(ending=f"A call failed: {' '.join(errors)}") if errors else None
