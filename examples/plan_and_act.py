@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 
 from qitos import AgentModule, Decision, StateSchema
-from qitos.core.errors import ConfigError
 from qitos.core.observation import is_error
 from qitos.kit import PLAN_DRAFT_PROMPT, PLAN_EXEC_SYSTEM_PROMPT, render_prompt
 from qitos.kit.planning import NumberedPlanBuilder, PlanCursor
-from qitos.plugins import create
 
 SCRIPT = [
     "1. Multiply 12 by 7.\n2. Add 16 to the product.",
@@ -48,15 +46,12 @@ class PlanAndActAgent(AgentModule):
         return state
 
 
-def main() -> None:
-    try:
-        llm = create("model", "auto")
-    except ConfigError:
-        print("No model is configured, so a scripted one plays its part.")
-        llm = {"use": "scripted", "replies": SCRIPT}
+def main(llm) -> None:
     agent = PlanAndActAgent(llm=llm, toolset=["math"], model_parser="react")
     print(agent.run("There are 12 boxes of 7 pens, and 16 loose. How many pens?", render=True))
 
 
 if __name__ == "__main__":
-    main()
+    from _model import configured_or
+
+    main(configured_or({"use": "scripted", "replies": SCRIPT}))

@@ -1,8 +1,6 @@
 """ReAct: think, call a tool, read the result, and go on until there is an answer."""
 
-from qitos.core.errors import ConfigError
 from qitos.kit import ReActAgent
-from qitos.plugins import create
 
 SCRIPT = [
     "Thought: First the product.\nAction: multiply(a=17, b=23)",
@@ -11,16 +9,13 @@ SCRIPT = [
 ]
 
 
-def main() -> None:
-    try:
-        llm = create("model", "auto")
-    except ConfigError:
-        print("No model is configured, so a scripted one plays its part.")
-        llm = {"use": "scripted", "replies": SCRIPT}
+def main(llm) -> None:
     agent = ReActAgent(llm=llm, toolset=["math"], history="compact")
     task = "What is 17 times 23, plus 9?"
     print(agent.run(task, critics=["react-self-reflection", "loop-guard"], render=True))
 
 
 if __name__ == "__main__":
-    main()
+    from _model import configured_or
+
+    main(configured_or({"use": "scripted", "replies": SCRIPT}))

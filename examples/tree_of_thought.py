@@ -10,9 +10,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from qitos import AgentModule, Decision, StateSchema
-from qitos.core.errors import ConfigError
 from qitos.kit.planning import DynamicTreeSearch
-from qitos.plugins import create
 
 RATE = "How likely can + - * / make 24 from each line's numbers? Give 0 to 9 for each, a line each."
 
@@ -70,12 +68,7 @@ def rule_of_thumb(messages):
     return "\n".join(str(9 * sum(n > 0 and 24 % n == 0 for n in row) // len(row)) for row in rows)
 
 
-def main() -> None:
-    try:
-        llm = create("model", "auto")
-    except ConfigError:
-        print("No model is configured, so a scripted rule of thumb plays its part.")
-        llm = rule_of_thumb
+def main(llm) -> None:
     puzzle, agent = " ".join(sys.argv[1:]) or "4 9 10 13", TreeOfThoughtAgent(llm=llm)
     for label, search in (("greedy", "greedy"), ("tree", DynamicTreeSearch(top_k=8))):
         result = agent.run(puzzle, search=search, return_state=True)
@@ -83,4 +76,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    from _model import configured_or
+
+    main(configured_or(rule_of_thumb))
