@@ -19,12 +19,15 @@ NOTHING = (
 )
 """What models write in an action field that they do not use."""
 
-NAME_KEYS = ("tool", "toolname", "function", "functionname", "name", "action", "actionname")
+NAME_KEYS = (
+    *("tool", "toolname", "function", "functionname", "name"),
+    *("action", "actionname", "recipientname"),
+)
 ARGUMENT_KEYS = (
     *("args", "arguments", "parameters", "params", "input", "inputs", "kwargs"),
     *("actioninput", "actionargs", "toolinput", "toolargs", "toolarguments"),
 )
-_WRAPPER_KEYS = ("function", "functioncall", "toolcall", "tooluse", "action", "tool")
+_WRAPPER_KEYS = ("function", "functioncall", "toolcall", "tooluse", "action", "tool", "command")
 _BOOKKEEPING_KEYS = ("id", "type", "index", "callid", "actionid", "thought", "reason")
 
 _NAME = re.compile(NAME)

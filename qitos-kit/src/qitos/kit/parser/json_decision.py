@@ -23,6 +23,7 @@ _MARKS = compile_marks(
 _KEYS_SEEN = re.compile(r"""(?<![\w-])([\w-]++)["'”]?\s*+[:：]""")
 _RUNS_ON = re.compile(r'"|\s*+,\s*+"\w++"\s*+:')
 _CALL_LISTS = ("toolcall", "toolcalls", "functioncall", "functioncalls", "tooluse")
+_ANNOUNCEMENTS = ("tool", "call", "calltool", "usetool", *_CALL_LISTS)
 _ENVELOPES = ("response", "decision", "output", "reply")
 _MODES = {"act": "act", "action": "act", "final": "final", "finalanswer": "final", "wait": "wait"}
 
@@ -110,6 +111,7 @@ class _DecisionScan(JsonScan):
     )
 
     def fill(self, draft: Draft, data: dict[str, Any]) -> None:
+        data = self._without_announcement(data)
         fields = {normalize(key): value for key, value in data.items()}
         self.note(draft, fields)
         draft.mode = _MODES.get(normalize(str(fields.get("mode"))))
@@ -121,6 +123,14 @@ class _DecisionScan(JsonScan):
             draft.answer = next(given, draft.answer)
         else:
             draft.actions = self._actions(data, fields, draft.end)
+
+    def _without_announcement(self, data: dict[str, Any]) -> dict[str, Any]:
+        """``"action": "tool_call"`` says only that the other keys hold a call."""
+        word = data.get("action")
+        if not isinstance(word, str) or normalize(word) not in _ANNOUNCEMENTS:
+            return data
+        rest = {key: value for key, value in data.items() if key != "action"}
+        return rest if word not in self.reply.tools and calls.is_call(rest) else data
 
     def _is_answer_as_action(self, fields: dict[str, Any], draft: Draft) -> bool:
         """``"action": "Final Answer"``, or a word such as ``"respond"`` beside an answer."""
@@ -155,10 +165,6 @@ class _DecisionScan(JsonScan):
         self, name: str, arguments: dict[str, Any], rest: dict[str, Any], end: int
     ) -> dict[str, Any]:
         """The call of an object whose action is only a name, with the arguments beside it."""
-        if normalize(name) in ("tool", "call", "toolcall", "calltool", "usetool") and calls.is_call(
-            rest
-        ):
-            return rest
         if arguments or not rest:
             return {"name": name, **arguments}
         if not rest.keys() <= self.reply.parameters(name).keys():

@@ -128,6 +128,12 @@ class LiteralReader:
             raise Malformed(f"{key[:50]!r} was given twice", self.position)
 
     def _mapping(self, depth: int) -> dict[str, Any]:
+        if self.peek() == "{":  # copied from a prompt template that was never formatted
+            self.reply.repair("doubled_braces")
+            inner: dict[str, Any] = self.value(depth)
+            if not self.take("}"):
+                raise self.fault('"}"')
+            return inner
         mapping: dict[str, Any] = {}
         for _ in self.items("}"):
             key = self.key()

@@ -32,6 +32,7 @@ CALL_OPENERS = "|".join(_CALLS[name] for name in ("block", "tagged", "kimi")) + 
 _MARKS = compile_marks(
     **_CALLS,
     block_end=_BLOCK_END,
+    result="<response>",  # how MiniMax's template shows a tool's result
     json=r"""(?:\[\s*+)?\{(?=\s*+["'](?:name|type|id|function|arguments|parameters)["']\s*+:)""",
     final=(
         rf"(?:{_SPEAKER})?<\|channel\|>final(?: ?<\|constrain\|>\w++)?<\|message\|>"
@@ -53,6 +54,14 @@ _JSON_FOLLOWS = re.compile(r"\s*+(?:```\w*+\s*+)?[{\[]")
 _NAMED = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{1,200})["']""")
 _EXAMPLE = re.compile(r"\b(?:example|like this|looks? like|such as|e\.g\.|format|syntax)\b", re.I)
 _INTENT = re.compile(r"\b(?:I will|I'll|I need|let me|let's)\b", re.I)
+_THOUGHT = r"(?:(?!\nAction:|\nFinal Answer:).)*+"
+_REACT_ANSWER = re.compile(rf"Thought:({_THOUGHT})\nFinal Answer:\s*+(.++)", re.S)
+_TEXT_PROTOCOL_CALL = re.compile(  # a reply that opens as ReAct or as a JSON decision does
+    rf"(?:Thought:{_THOUGHT}\n)?Action: ?({NAME})(?:\(|\s++Action Input:)"
+    r'|(?:```json\s*+)?\{\s*+(?:"thought":\s*+"(?:[^"\\]|\\.)*+",\s*+)?'
+    rf'"actions?":[\s\[]*+\{{\s*+"name":\s*+"({NAME})"',
+    re.S,
+)
 _EMPTY_FENCE = re.compile(r"^```\w*+\s*+```[ \t]*+$", re.M)
 
 
@@ -96,6 +105,8 @@ class _NativeScan(Scan):
                 raise Malformed(f"{mark[0][:50]} is not part of a complete call", mark.end())
         elif kind in _CALLS:
             return self._calls(mark)
+        elif kind == "result":
+            self.observe(mark.start())
         elif kind == "final":
             self._begin_answer(mark)
         elif self.acts or kind == "token":
@@ -114,6 +125,12 @@ class _NativeScan(Scan):
         if not content:
             problem = "The reply has no answer and no tool call. Call a tool, or give the answer."
             return Decision.wait(meta={"parser_error": problem})
+        if answer := _REACT_ANSWER.fullmatch(content):
+            self.reply.repair("foreign_shape")
+            return Decision.final(answer[2], answer[1].strip(), {"prose": True})
+        if (call := _TEXT_PROTOCOL_CALL.match(content)) and self._is_tool(call[1] or call[2]):
+            problem = f"Nothing ran, because the call was written as text. {self.expected}"
+            return Decision.wait(meta={"parser_error": problem, "no_decision": True})
         return Decision.final(content, self.reasoning, {"prose": True})
 
     def _content(self) -> str:

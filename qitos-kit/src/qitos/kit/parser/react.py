@@ -149,7 +149,8 @@ class _ReActScan(Scan):
                 self.answer = (label, disguised.end(), self.fence is not None)
             return disguised.end()
         reader = ActionReader(self.reply, start, self.marks)
-        self.add(Draft(start, start, reader.actions(), aside=aside, joins=True))
+        actions = reader.actions()
+        self.add(Draft(start, reader.position, actions, aside=aside, joins=True))
         self.has_firm_action |= self.acts and not aside
         return reader.position
 

@@ -52,19 +52,22 @@ LINE_START = (
 )
 """A line also starts where reasoning ends."""
 
-_RESULT = r"(?:observations?|(?:tool|function|action)[ _]?(?:results?|outputs?|responses?))"
+_SOURCE = r"(?:tool|function|action|(?:new )?terminal)"
+_RESULT = rf"(?:observations?|{_SOURCE}[ _]?(?:results?|outputs?|responses?))"
 _OBSERVATION = (
-    rf"^[ \t>#*_\[-]{{0,12}}+(?:{_RESULT}|result|output|user|human|观察|结果)"
+    rf"^[ \t>#*_\[-]{{0,12}}+(?:{_RESULT}|obs|result|response|output|stdout|user|human|观察|结果)"
     r"(?: ?\d{1,3}| \([^()\n]{0,50}\))?[*_]{0,3}+(?:[ \t]?[:：\]]|[ \t\r]*+$)"
     rf"|<(?:{_RESULT}|results?|output)(?:\s[^<>]{{0,200}})?>|\b(?-i:Observation)[:：]"
-    r"|<\|(?:im_end|im_start|im_system|eot_id)\|>|<\|tool_response>|\bto=assistant"
+    r"|<\|(?:im_end|im_start|im_system|eot_id)\|>|<\|tool_response>|\bto=assistant|\[e~\[|\]~b\]"
 )
 _COMMON = rf"(?P<fence>{FENCE})|(?P<opener>{_OPENER})|(?P<closer>{_CLOSER})"
 _COMMON_MARKS = re.compile(_COMMON, re.I | re.M)
 
 _END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<|endoftext|>", "<turn|>")
 _LAYOUT = re.compile(r"(?:[\s,;]|[`~]{3}\w*+|</?tool_call>)*+")
-_TOLD_RESULT = re.compile(r"\b(?:returned|responded|came back|(?:result|output) (?:is|was))\b")
+_TOLD_RESULT = re.compile(
+    r"\b(?:returned|responded|came back|(?:result|output) (?:is|was))\b|```output\b"
+)
 DEEP = re.compile(
     rf"""\s*+(?:\[\s*+|\{{\s*+(?:"[^"]{{0,99}}"\s*+:\s*+)?|<\w++>){{{MAX_DEPTH + 1}}}"""
 )
@@ -189,13 +192,15 @@ class Scan(ABC):
             if first.actions and not draft.actions:
                 self.reply.repair("premature_answer")
                 break
-            adjacent = _LAYOUT.fullmatch(self.text, first.end, draft.start)
-            if first.actions and (adjacent or draft.joins):
-                first.actions += draft.actions
-            elif first.actions and _TOLD_RESULT.search(self.text, first.end, draft.start):
+            if first.actions and _TOLD_RESULT.search(self.text, first.end, draft.start):
                 self.reply.repair("invented_observation")
                 break
-            elif (first.actions, first.answer) != (draft.actions, draft.answer):
+            adjacent = _LAYOUT.fullmatch(self.text, first.end, draft.start)
+            if not draft.joins and (first.actions, first.answer) == (draft.actions, draft.answer):
+                self.reply.repair("repeated_decision")
+            elif first.actions and (adjacent or draft.joins):
+                first.actions += draft.actions
+            else:
                 raise Malformed("the reply holds more than one decision", draft.start)
             first.end = draft.end
         return first

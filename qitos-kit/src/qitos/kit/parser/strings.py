@@ -1,7 +1,7 @@
 """Backslashes in quoted strings.
 
-Models often forget to double the backslashes of a Windows path or a regular expression. An escape
-that neither JSON nor Python knows gives that away, and so does a drive letter.
+Models often forget to double the backslashes of a Windows path, a regular expression or LaTeX. An
+escape that neither JSON nor Python knows gives that away, and so does a drive letter.
 """
 
 from __future__ import annotations
@@ -10,11 +10,14 @@ import json
 import re
 
 _HEX = "[0-9a-fA-F]"
+_LATEX = r"(?:boxed|begin|binom|bar|frac|text[a-z]{0,2})\{|(?:beta|times|theta|rightarrow)(?![a-z])"
+_WORD_BOUNDARY = r"b[\w(][\w |().-]{0,80}+\\b(?!\w)"
 _ESCAPE = (
     rf"\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}"
-    rf"""|U00(?:0{_HEX}|10){_HEX}{{4}}|[\\/"'bfnrt])"""
+    rf"""|U00(?:0{_HEX}|10){_HEX}{{4}}|(?!{_LATEX}|{_WORD_BOUNDARY})[\\/"'bfnrt])"""
 )
 _ESCAPES = re.compile(_ESCAPE)
+_SHORT_ESCAPES = re.compile(r'\\[\\"bfnrt]')
 _SIMPLE = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 # A lone \n is a newline, even after a path.
@@ -25,7 +28,11 @@ _PIECES = re.compile(
     rf"(?P<rooted>(?:{_ROOT})(?:{_SPACED_SEGMENT})++)|(?P<run>(?:{_SEGMENT})++)|{_ESCAPE}"
 )
 _ANY_ROOT = re.compile(r"[A-Za-z]:\\[bfnrt]|\A\.\.?\\")
-_RELATIVE_FILE = re.compile(r"(?=.*\\[bfrt])[\w-]++(?:\\[bfnrt][a-z]{2}[\w-]*+)++\.[a-z]\w{0,4}")
+_WORDS = r"(?:\\[bfnrt][a-z]{2}[\w-]*+)++"
+_SUFFIX = r"\.[a-z]\w{0,4}"
+_RELATIVE_PATH = re.compile(
+    rf"(?=.*\\[bfrt])(?:[\w-]++{_WORDS}{_SUFFIX}|%\w++%{_WORDS}(?:{_SUFFIX})?)"
+)
 _FOLDER_NAME = re.compile(r"\\(?![bfnrt])\w\w")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}\Z")
 
@@ -44,7 +51,7 @@ def unescape(body: str) -> tuple[str, bool]:
     if has_unknown_escape(body):
         is_one_word = " " not in body and not body.endswith("\\n")
         return _PIECES.sub(lambda piece: _decode_sloppy(piece, is_one_word), body), True
-    if _RELATIVE_FILE.fullmatch(body):
+    if _RELATIVE_PATH.fullmatch(body):
         return body, True
     if _ANY_ROOT.search(body) and _holds_only_paths(body):
         return _PIECES.sub(
@@ -54,10 +61,10 @@ def unescape(body: str) -> tuple[str, bool]:
 
 
 def quote(text: str) -> str:
-    """``text`` as a JSON string that ``unescape`` cannot mistake for a path."""
+    """``text`` as a JSON string that ``unescape`` cannot mistake for a sloppy one."""
     quoted = json.dumps(text, ensure_ascii=False)
     if unescape(quoted[1:-1])[1] or FOLDER.match(quoted, 1):
-        return _ESCAPES.sub(lambda escape: f"\\u{ord(_character(escape)):04x}", quoted)
+        return _SHORT_ESCAPES.sub(lambda escape: f"\\u{ord(_character(escape)):04x}", quoted)
     return quoted
 
 
@@ -91,7 +98,10 @@ def _looks_like_path(piece: re.Match[str]) -> bool:
     if not piece["rooted"] or not re.match(r"(?:\w:|\.+)\\[bfnrt][a-z]", text):
         return False
     is_whole, is_file = text == piece.string, bool(_EXTENSION.search(text))
+    has_rare_escape = bool(re.search(r"\\[bfrt]", text))
     if text[0] in "CDEFGH":
-        return is_whole or is_file or bool(re.search(r"\\[bfrt]", text))
+        return is_whole or is_file or has_rare_escape
+    if text[0] == ".":
+        return is_whole and (is_file or has_rare_escape)
     is_drive = text[0] in "cd" or (text[0].isupper() and text[0] not in "ABQ")  # not "Q:\nwhy"
     return is_whole and (is_file or is_drive)
