@@ -13,6 +13,7 @@ from qitos.kit.toolset import coding_tools
 from qitos.plugins import create
 from support.agents import run_tools
 from support.http import serve
+from support.programs import require_program
 
 CONFINED = pytest.mark.parametrize("spec", ["sandbox", "full_container"], indirect=True)
 SANDBOX = pytest.mark.parametrize("spec", ["sandbox"], indirect=True)
@@ -156,3 +157,22 @@ def test_a_missing_image_is_not_downloaded(busybox, workspace):
 def test_bad_options_are_named(spec, message):
     with pytest.raises(ConfigError, match=message):
         create("env", spec)
+
+
+def test_the_sandbox_hides_paths_among_those_that_it_shows(tmp_path):
+    require_program("bwrap")
+    data, link, root = tmp_path / "data", tmp_path / "link", tmp_path / "work"
+    (data / "answers").mkdir(parents=True)
+    root.mkdir()
+    link.symlink_to(data)
+    for name, text in {"answers/a": "secret", "key": "secret", "task": "open"}.items():
+        (data / name).write_text(text)
+    hide = [str(data / "answers"), str(link / "key")]
+    env = SandboxEnv(root, read_only=[str(data), str(link)], hide=hide)
+    command = f"cat {{{data},{link}}}/{{answers/a,key,task}}; touch {data}/answers/b"
+    (result,) = run_tools("shell", ("run_command", {"command": command}), env=env)
+    assert result["stdout"] == "openopen"
+    assert "Read-only file system" in result["stderr"]
+    for path, problem in ((root, "in the workspace"), (data / "typo", "does not exist")):
+        with pytest.raises(EnvError, match=problem):
+            SandboxEnv(root, hide=[str(path)]).reset()

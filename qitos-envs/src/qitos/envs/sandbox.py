@@ -19,7 +19,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
-from qitos.core.errors import EnvError
+from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host_process import HostProcess
 from qitos.core.process_tree import session_members
 from qitos.envs.confined import INIT_SCRIPT, ConfinedEnv, ConfinedProcessOps, is_under, secrets_in
@@ -56,6 +56,7 @@ class SandboxEnv(ConfinedEnv):
         max_processes: The most processes and threads at one time.
         read_only: More paths to show, beside the system's programs and this Python.
         pass_env: Names of variables that commands inherit, beside ``PATH`` and the locale.
+        hide: Files and folders to hide among those that are shown, such as a package's answers.
     """
 
     noun = "sandbox"
@@ -73,6 +74,7 @@ class SandboxEnv(ConfinedEnv):
         max_processes: int | None = 512,
         read_only: Sequence[str] = (),
         pass_env: Sequence[str] = (),
+        hide: Sequence[str] = (),
     ) -> None:
         super().__init__(
             workspace_root,
@@ -82,6 +84,9 @@ class SandboxEnv(ConfinedEnv):
             read_only=read_only,
             pass_env=pass_env,
         )
+        if isinstance(hide, str):
+            raise ConfigError(f'hide is a list of paths, as in ["{hide}"].')
+        self.hide = tuple(hide)
         self._entry: list[str] = []
         self._init: tuple[str, str | None] = ("", None)  # its first process and mount namespace
 
@@ -157,10 +162,28 @@ class SandboxEnv(ConfinedEnv):
         covered = [home] if any(is_under(home, path) for path in _SYSTEM) else []
         covered += re.findall(r"^/tmp/[^/]+(?=/)", root)
         covered = [path for path in covered if path not in mounts and os.path.isdir(path)]
+        hidden = self._hidden_among([path for path in shown if mounts[path][0] != "--symlink"])
+        covered += [path for path in hidden if os.path.isdir(path)]
+        mounts |= {path: ["--ro-bind", os.devnull, path] for path in hidden}
         mounts |= {path: ["--tmpfs", path] for path in covered}
         mounts[root] = ["--bind", root, root]
         sealed = [word for path in covered for word in ("--remount-ro", path)]
         return [word for path in sorted(mounts) for word in mounts[path]] + sealed
+
+    def _hidden_among(self, shown: Sequence[str]) -> list[str]:
+        """Every place inside where a path of ``hide`` would appear, whichever link leads to it."""
+        places = set()
+        for path in self.hide:
+            real = os.path.realpath(os.path.expanduser(path))
+            if not os.path.exists(real):
+                raise EnvError(f'The hide path "{path}" does not exist.')
+            if is_under(real, self._root()):  # file tools read the workspace from outside
+                raise EnvError(f'"{path}" is in the workspace, where nothing can be hidden.')
+            for place in shown:
+                source = os.path.realpath(place)
+                if is_under(real, source):
+                    places.add(os.path.normpath(os.path.join(place, os.path.relpath(real, source))))
+        return sorted(places)
 
     def _require(self, program: str, package: str) -> str:
         if found := self._find(program):
