@@ -15,7 +15,8 @@ is ``reset()``, which includes the first observation; stopping is not timed. The
   ``settle`` is 0, since it is a wait that the user chooses.
 
 Usage: python benchmarks/envs.py [--runs N] [--image IMAGE]. Without an image, one is imported
-from this machine's busybox.
+from this machine's busybox. N is 40, since a few runs cannot tell 2 ms from noise; the container
+and the desktop, which are slow, get a quarter of it.
 """
 
 import argparse
@@ -302,7 +303,7 @@ def desktop(folder, runs, accessibility):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--image")
     options = parser.parse_args()
     print("| Env | Cost of | Bare, ms | QitOS, ms | Added, ms | Our share | Under 20% or 5 ms |")
@@ -312,11 +313,12 @@ def main():
         image = options.image or busybox_image(folder)
         if not options.image:
             undo.callback(call, "podman", "rmi", image)
-        in_image = partial(container, image=image)
-        for measure in (host, sandbox, in_image, tmux, text_web, screenshot):
+        for measure in (host, sandbox, tmux, text_web, screenshot):
             measure(folder, options.runs)
+        fewer = max(options.runs // 4, 1)
+        container(folder, fewer, image)
         for accessibility in (False, True):
-            desktop(folder, options.runs, accessibility)
+            desktop(folder, fewer, accessibility)
 
 
 if __name__ == "__main__":
