@@ -12,6 +12,7 @@ from qitos.kit.tool import InMemoryToolLibrary, ThinkingToolSet, ToolArtifact, m
 from qitos.kit.tool.cybench import SubmitAnswer
 from qitos.kit.toolset import advanced_coding_tools, coding_tools, thinking_tools
 from support.agents import CallsInOrder, run_tools
+from support.http import serve
 
 WRITE = ("write_file", {"path": "a.txt", "content": "x"})
 
@@ -215,3 +216,14 @@ def test_tool_library():
     assert library.deprecate("parse_csv") and not library.deprecate("unknown")
     assert [a.name for a in library.search("table")] == ["plot"]
     assert library.get("parse_csv").active is False
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_toolsets_beside_coding_replace_its_optional_tools(root, order):
+    web = {"use": "web", "allowed_hosts": []}
+    toolsets = ["coding", web, {"use": "task", "board_relpath": "board.json"}][::order]
+    with serve(lambda request: "page") as server:
+        calls = ("web_fetch", {"url": server.url}), ("task_create", {"subject": "x"})
+        fetched, _ = run_tools(toolsets, *calls, workspace=str(root))
+    assert "not among the allowed hosts" in fetched["error"]
+    assert (root / "board.json").exists()

@@ -165,6 +165,8 @@ class BaseTool:
 
     workspace_root: str | None = None
     """Confines the tool's ops to this folder. In a run with no env, it is the workspace."""
+    gives_way = False
+    """It is a preset's default, which another tool of the same name replaces without a clash."""
 
     def __init__(self, spec: ToolSpec | None = None) -> None:
         if spec is not None:

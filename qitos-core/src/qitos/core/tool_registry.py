@@ -107,7 +107,7 @@ class ToolRegistry:
         twin._tools = {
             n: e for n, e in self._tools.items() if n in new._tools or n not in old._tools
         }
-        twin._tools |= new._tools
+        twin._tools |= {n: e for n, e in new._tools.items() if not _outranks(twin._tools.get(n), e)}
         twin._toolsets = [t for t in self._toolsets if id(t) not in gone] + new._toolsets
         waiting = [pair for pair in self._awaiting_setup if id(pair[0]) not in gone]
         twin._awaiting_setup = waiting + new._awaiting_setup
@@ -233,13 +233,19 @@ class ToolRegistry:
 
     def _add(self, entry: RegisteredTool) -> None:
         name = entry.spec.name
-        if name in self._tools:
+        if _outranks(self._tools.get(name), entry):
+            return
+        if name in self._tools and not _outranks(entry, self._tools[name]):
             first, second = (e.spec.toolset or "no toolset" for e in (self._tools[name], entry))
             raise ConfigError(
                 f'Two tools are named "{name}" (from {first} and {second}). '
                 "Rename one, or give its toolset a namespace."
             )
         self._tools[name] = entry
+
+
+def _outranks(entry: RegisteredTool | None, other: RegisteredTool) -> bool:
+    return entry is not None and other.tool.gives_way and not entry.tool.gives_way
 
 
 def _qualify(namespace: str, name: str) -> str:

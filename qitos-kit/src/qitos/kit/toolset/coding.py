@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from qitos.core.tool import FunctionTool
 from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool.ask import Ask, AskToolSet
 from qitos.kit.tool.background import BackgroundToolSet
@@ -64,7 +65,10 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
         self.lsp_servers = lsp_servers
 
     def tools(self) -> list[Any]:
-        return [*super().tools(), *self._optional_tools()]
+        optional = list(self._optional_tools())
+        for tool in optional:
+            tool.gives_way = True  # so that `[coding, {use: web, timeout: 10}]` is no clash
+        return [*super().tools(), *optional]
 
     def _optional_tools(self) -> Iterator[Any]:
         if self.include_notebook:
@@ -78,7 +82,7 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
         if self.enable_web:
             from qitos.kit.tool.web import WebToolSet
 
-            yield WebToolSet().web_fetch
+            yield FunctionTool(WebToolSet().web_fetch)
         if self.enable_lsp:
             yield LspToolSet(self.workspace_root, self.lsp_servers).lsp_query
         if self.expose_modern_names:
