@@ -6,9 +6,10 @@ import pytest
 from qitos.bench import Submission
 from qitos.core.errors import EnvError
 from qitos.plugins import create
+from qitos.qita import read_steps
 from support.programs import require_program
 
-pytest.importorskip("human_eval")
+human_eval = pytest.importorskip("human_eval")
 
 SOLVER = """
 from human_eval.data import read_problems
@@ -87,6 +88,25 @@ def test_an_endless_loop_is_a_wrong_answer():
 def test_generated_code_cannot_write_outside_the_sandbox(tmp_path):
     assert not passes(f"    open('{tmp_path}/escaped', 'w')\n    return x + y")
     assert not Path("escaped").exists()
+
+
+def test_the_solutions_are_hidden_from_the_code_that_is_scored():
+    assert not passes("    import human_eval.data\n    return x + y")
+
+
+def test_the_solutions_are_hidden_from_an_agent_with_a_shell(bench, rows):
+    folder = Path(human_eval.__file__).parent
+    look = f"ls {folder.parent} | grep -x human_eval; ls -R {folder}"
+    model = {
+        "use": "scripted",
+        "replies": [f'Action: run_command(command="{look}")', "Final Answer: ?"],
+    }
+    config = {"model": model, "toolsets": ["shell"], "env": "sandbox"}
+    Path("e.json").write_text(json.dumps({"config": config, "benchmark": "humaneval", "limit": 1}))
+    bench("run", "e.json", "-o", "out")
+    (seen,) = read_steps(Path("out", rows()[0]["trace_run_dir"]))[0]["results"]
+    assert seen["stdout"].split() == ["human_eval", f"{folder}:"]
+    bench("rerun", "out")
 
 
 def test_a_missing_interpreter_is_an_error_and_no_wrong_answer():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import logging
 import sys
 from typing import Any
 
@@ -54,9 +53,9 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     """
     from qitos.bench.progress import showing_progress
     from qitos.bench.runner import run_experiment
-    from qitos.bench.trial import is_worth_showing
+    from qitos.bench.trial import mute_failed_runs
 
-    logging.getLogger("qitos").addFilter(is_worth_showing)
+    mute_failed_runs()
     try:
         with showing_progress() as show:
             tally = run_experiment(experiment, output, on_progress=show, **settings)
@@ -64,7 +63,7 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
         _notice("Interrupted. Run the same command to go on.")
         raise
     finally:
-        logging.getLogger("qitos").removeFilter(is_worth_showing)
+        mute_failed_runs(False)
     _print_report(output, "json" if as_json else "markdown")
     if tally.stopped and tally.done < tally.total:
         _notice(f"Stopped with {count(tally.total - tally.done, 'trial')} to go: {tally.stopped}.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import io
-import logging
 import os
 import tarfile
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any
 
 from qitos.bench.contracts import Executor, Worker, WorkerLost
 from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker, is_worth_showing, remove_files
+from qitos.bench.trial import Job, LocalWorker, mute_failed_runs, remove_files
 from qitos.core.errors import ConfigError, EnvError
 
 
@@ -104,7 +103,7 @@ class _RayWorker(Worker):
 class _TrialActor:
     def __init__(self, variables: Mapping[str, str]) -> None:
         os.environ.update(variables)
-        logging.getLogger("qitos").addFilter(is_worth_showing)
+        mute_failed_runs()
         self._worker = LocalWorker()
 
     def run(self, job: Job, files: bytes) -> tuple[Row | None, bytes]:

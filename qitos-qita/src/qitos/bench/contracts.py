@@ -35,6 +35,8 @@ class Benchmark(ABC):
     split = "test"
     scorer: Any = "exact"
     """The spec of the scorer for an experiment that names none."""
+    answer_packages: tuple[str, ...] = ()
+    """Installed packages that hold the answers. A trial's sandbox hides them."""
 
     @abstractmethod
     def samples(self) -> Iterable[Sample]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import queue
 import socket
@@ -15,7 +14,7 @@ from multiprocessing.connection import Connection
 
 from qitos.bench.contracts import Executor, Worker, WorkerLost
 from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker, is_worth_showing
+from qitos.bench.trial import Job, LocalWorker, mute_failed_runs
 
 _GRACE_SECONDS = 3.0
 # The parent's module path comes first, so that the worker imports what the parent does.
@@ -79,7 +78,7 @@ class _ProcessWorker(Worker):
 
 def serve() -> None:
     """A worker process. It stops its trial and ends when the parent hangs up or dies."""
-    logging.getLogger("qitos").addFilter(is_worth_showing)
+    mute_failed_runs()
     os.set_inheritable(descriptor := int(sys.argv[1]), False)
     connection, worker = Connection(descriptor), LocalWorker()
     jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()

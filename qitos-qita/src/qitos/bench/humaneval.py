@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.bench.command import code_blocks, scratch_env
+from qitos.bench.command import code_blocks, hiding, scratch_env
 from qitos.bench.contracts import Benchmark, Sample, Score, Scorer, Submission
 from qitos.bench.matching import NO_ANSWER
 from qitos.core.data import as_text
@@ -55,6 +55,7 @@ class HumanEval(Benchmark):
 
     name = "humaneval"
     scorer = "humaneval"
+    answer_packages = ("human_eval",)
 
     def samples(self) -> Iterator[Sample]:
         from human_eval.data import read_problems
@@ -91,7 +92,7 @@ class HumanEvalScorer(Scorer):
         problem, passed = submission.sample.expected, secrets.token_hex(16)
         programs = _programs(problem, as_text(submission.prediction))
         case = json.dumps({**problem, "programs": programs, "passed": passed})
-        with scratch_env(self.env) as env:
+        with scratch_env(hiding(HumanEval.answer_packages, self.env)) as env:
             command = [self.python, "-I", "-c", _HARNESS]
             done = env.get_ops("process").run(command, timeout=self.timeout, stdin=case.encode())
         started, _, outcome = done.stdout.partition("\n")

@@ -67,6 +67,7 @@ class Plan:
             experiment.path.absolute(),
             dataclasses.replace(self._run_spec, metadata=place),
             ExperimentSpec(experiment.name, benchmark.name, benchmark.split, place),
+            benchmark.answer_packages,
         )
 
     def _config(self, arm: str, epoch: int) -> Config:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench.blame import child_outage, own_outage
+from qitos.bench.command import hiding
 from qitos.bench.contracts import Sample, Score, Submission, Worker
 from qitos.bench.experiment import build_component
 from qitos.bench.results import RUNS, WORKSPACES, Row
@@ -51,6 +52,7 @@ class Job:
     experiment_path: Path
     run_spec: RunSpec
     experiment_spec: ExperimentSpec
+    answer_packages: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -67,6 +69,16 @@ class Job:
     @property
     def workspace(self) -> Path:
         return self.folder / WORKSPACES / self.id
+
+    def local_config(self) -> Config:
+        """The config with the answers hidden, wherever this machine has installed them."""
+        if not (self.answer_packages and self.config.data.get("env")):
+            return self.config
+        env = self.config.value("env")
+        hidden = hiding(self.answer_packages, env)
+        if hidden == env:
+            return self.config
+        return self.config.with_overrides({"env.hide": hidden["hide"]})
 
     def row(self, result: EngineResult[Any] | None = None) -> Row:
         """The trial's row, before it is scored."""
@@ -89,9 +101,9 @@ class Job:
         return row.to_dict()
 
 
-def is_worth_showing(record: logging.LogRecord) -> bool:
-    """A log filter. The engine's notice of a failed run names no trial, and the row has it."""
-    return not str(record.msg).startswith("The run stopped")
+def mute_failed_runs(is_muted: bool = True) -> None:
+    """The engine's notice of a failed run names no trial, and the row has it."""
+    logging.getLogger("qitos.result").disabled = is_muted
 
 
 def failed(row: Row, stage: str, error: str) -> Row:
@@ -107,7 +119,7 @@ def is_error(row: Row) -> bool:
 def scored(row: Row, job: Job) -> Row:
     sample, env = job.sample, job.config.data.get("env")
     try:
-        env = env and job.config.value("env")
+        env = env and job.local_config().value("env")
         if env is None and sample.task.env_spec:
             env = {"use": sample.task.env_spec.type, **sample.task.env_spec.config}
         scorer = build_component("scorer", job.scorer, job.experiment_path)
@@ -178,9 +190,9 @@ class LocalWorker(Worker):
     def _run_agent(self, job: Job) -> EngineResult[Any]:
         arguments: dict[str, Any] = {"workspace": str(job.workspace), "hooks": [self._canceller]}
         if _can_resume(job.run_dir):
-            return resume(job.run_dir, config=job.config, **arguments)
+            return resume(job.run_dir, config=job.local_config(), **arguments)
         _start_afresh(job)
-        return job.config.run(
+        return job.local_config().run(
             job.sample.task,
             trace=TraceWriter(job.run_dir.parent, job.id),
             run_spec=job.run_spec,
