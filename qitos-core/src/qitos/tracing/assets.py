@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 import threading
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,16 @@ _IMAGE_URL = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
 _NAME = re.compile(r"[0-9a-f]{64}\.(txt|png|jpeg|gif|webp)")
 
 
+def write_all(stream: FileIO, data: bytes) -> None:
+    """Unbuffered, since each system call costs a thread switch when many runs are going."""
+    while data:
+        data = data[stream.write(data) :]
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = f"{path}.{threading.get_ident()}.partial"
-    with open(partial, "wb") as stream:
-        stream.write(content)
+    with FileIO(partial, "wb") as stream:
+        write_all(stream, content)
     os.replace(partial, path)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from qitos.core.data import encode
 from qitos.core.errors import ConfigError, TraceError
-from qitos.tracing.assets import lift_assets, may_hold_assets, write_atomically
+from qitos.tracing.assets import lift_assets, may_hold_assets, write_all, write_atomically
 from qitos.tracing.files import EVENTS, MANIFEST, STEPS, PathLike
 
 # JSON may hold these as they are, but str.splitlines() would break a line at them.
@@ -96,12 +96,12 @@ class RunFiles:
     def flush(self) -> None:
         if self._pending:
             lines, self._pending = b"".join(self._pending), []
-            _write_all(self._events, lines)
+            write_all(self._events, lines)
             if self.fsync:
                 os.fsync(self._events.fileno())
 
     def add_step(self, row: Mapping[str, Any]) -> None:
-        _write_all(self._open_steps(), self._line(row))
+        write_all(self._open_steps(), self._line(row))
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         self._open_steps()
@@ -134,8 +134,3 @@ class RunFiles:
                 time.sleep(0.01)
         self._events.close()
         raise TraceError(f"The run {self.run_dir} is still running. Stop it first, or fork it.")
-
-
-def _write_all(stream: FileIO, data: bytes) -> None:
-    while data:
-        data = data[stream.write(data) :]
