@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import datetime
 import enum
 import json
@@ -312,6 +313,7 @@ def test_a_tool_may_return_anything(make, expected):
 def test_parallel_edits_of_one_list_both_hold_and_other_values_keep_their_types():
     @tool("take", "Take an item.", 5, concurrency_safe=True)
     def take(item: str, runtime_context):
+        assert copy.deepcopy(runtime_context["state"]).to_dict()["max_steps"] == 1
         runtime_context["state"].metadata["bag"]["queue"].remove(item)
 
     class Takes(CallsInOrder):

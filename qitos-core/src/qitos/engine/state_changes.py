@@ -122,6 +122,8 @@ class StateDraft:
 def _copying_class(cls: Any) -> Any:
     def get(draft: Any, name: str) -> Any:
         own = vars(draft)
+        if name.startswith("__"):  # copy and pickle probe for these on an empty instance
+            raise AttributeError(name)
         if name not in own:
             own[name] = private_copy(getattr(own["_original"], name))
         return own[name]

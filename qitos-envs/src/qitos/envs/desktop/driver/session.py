@@ -58,10 +58,11 @@ class Session:
         os.environ.update(variables)
         (folder / "bus.conf").write_text(_BUS_CONFIG.format(folder=folder, services=_SERVICES))
         bus = ["dbus-daemon", f"--config-file={folder}/bus.conf", "--print-address"]
-        if not self._serve(bus):
-            raise DesktopError(f"dbus-daemon did not start: {self._log()}")
-        if not self._serve(["openbox", "--sm-disable", "--startup", "echo ready"]):
-            raise DesktopError(f"openbox did not start: {self._log()}")
+        manager = ["openbox", "--sm-disable", "--startup", "echo ready"]
+        starting = {argv[0]: self._spawn(argv) for argv in (bus, manager)}  # side by side
+        for name, server in starting.items():
+            if not self._is_ready(server):
+                raise DesktopError(f"{name} did not start: {self._log()}")
         return variables
 
     def launch(self, command: str) -> None:
@@ -103,22 +104,26 @@ class Session:
             Path(authority).write_bytes(_authority_record(number))
             screen = ["-screen", "0", f"{width}x{height}x24", "-noreset", "-auth", authority]
             private = ["-nolisten", "tcp", "-nolisten", "unix", "-displayfd", "1"]
-            if self._serve(["Xvfb", f":{number}", *screen, *private]):
+            if self._is_ready(self._spawn(["Xvfb", f":{number}", *screen, *private])):
                 return f":{number}"
         raise DesktopError(f"Xvfb did not start: {self._log()}")
 
-    def _serve(self, argv: Sequence[str]) -> bool:
+    def _spawn(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         """Start a server that prints a line when it is ready."""
         assert self._folder is not None
         with open(self._folder / "log", "ab") as log:
             server = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
             )
-        assert server.stdout is not None
         self._servers.append(server)
+        return server
+
+    def _is_ready(self, server: subprocess.Popen[bytes]) -> bool:
+        assert server.stdout is not None
         if server.stdout.readline():
             return True
-        self._servers.pop().wait()
+        self._servers.remove(server)
+        server.wait()
         return False
 
     def _log(self) -> str:

@@ -1,4 +1,4 @@
-"""What histories send and cost: python benchmarks/long_runs.py [tau] [steps] [search]
+"""What histories send, and what searches solve: python benchmarks/histories.py [tau] [search]
 
 tau: The 200 tau-airline conversations (from Sierra's tau-bench; set QITOS_TEST_DATA) are played
 through the engine, whose model answers as recorded. The budget is 4,000 tokens for a whole request,
@@ -8,8 +8,6 @@ with the start of the request before it. Summaries are extractive, except in the
 "model": there a stand-in writes the longest summary allowed, and its requests count as sent and
 uncached. The plain window is the baseline that is common elsewhere: the system prompt and the
 latest messages that fit. A broken request has lost its task, or holds a result without its call.
-
-steps: One traced run of 10,000 steps for each history, with a model and a tool that answer at once.
 
 search: Every tenth solvable Game of 24 puzzle on the numbers 1 to 13, in 100 steps at most, with
 the agent and the rule of thumb of examples/tree_of_thought.py.
@@ -22,8 +20,6 @@ import os
 import runpy
 import statistics
 import sys
-import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -33,7 +29,7 @@ from qitos.core.effects import token_counter
 from qitos.core.model import Model, ModelProfile
 from qitos.kit import CompactHistory, DynamicTreeSearch, ReActAgent, TokenBudgetSummaryHistory
 
-BUDGET, REPLY_TOKENS, STEPS = 4000, 500, 10_000
+BUDGET, REPLY_TOKENS = 4000, 500
 
 
 class Playback(Model):
@@ -119,34 +115,6 @@ def tau():
         )
 
 
-class Clock(Model):
-    def __init__(self):
-        self.times = []
-
-    def generate(self, messages, **options):
-        self.times.append(time.process_time())
-        return f"Action: add(a={len(self.times)}, b=1)"
-
-
-def steps():
-    print("| History | Memory | ms a step, first 1,000 | Last 1,000 | Trace, kB a step |")
-    print("|---|---|--:|--:|--:|")
-    compact = CompactHistory(max_tokens=BUDGET)
-    for label, history, memory in (
-        ("window", "window", None),
-        ("window", "window", "window"),
-        ("compact", compact, None),
-    ):
-        llm = Clock()
-        agent = ReActAgent(llm=llm, toolset=["math"], history=history, memory=memory)
-        with tempfile.TemporaryDirectory() as folder:
-            result = agent.run("Count.", STEPS, True, trace_logdir=folder)
-            size = Path(result.run_dir, "events.jsonl").stat().st_size / STEPS / 1000
-        gaps = [1000 * (b - a) for a, b in itertools.pairwise(llm.times)]
-        first, last = statistics.median(gaps[:1000]), statistics.median(gaps[-1000:])
-        print(f"| `{label}` | {memory or 'none'} | {first:.2f} | {last:.2f} | {size:.1f} |")
-
-
 def search():
     example = runpy.run_path(Path(__file__).parents[1] / "examples" / "tree_of_thought.py")
     agent = example["TreeOfThoughtAgent"](llm=example["rule_of_thumb"])
@@ -168,7 +136,7 @@ def search():
 
 
 if __name__ == "__main__":
-    parts = {"tau": tau, "steps": steps, "search": search}
+    parts = {"tau": tau, "search": search}
     for name in sys.argv[1:] or parts:
         parts[name]()
         print()
