@@ -69,7 +69,7 @@ class ConfigValues:
             yield place, spec
 
     def spec_or_default(self, key: str) -> dict[str, Any]:
-        spec = next((spec for _, spec in self.specs(key)), {})
+        spec: Any = next((spec for _, spec in self.specs(key)), {})
         return {"use": KEYS[key].default_use, **({"use": spec} if isinstance(spec, str) else spec)}
 
     def components(self, key: str, **offered: Any) -> list[Any]:
