@@ -80,10 +80,20 @@ class MessageWriter:
         return 0
 
     def _write_all(self, messages: Messages, key: str, is_past: bool) -> list[bytes]:
-        return [
-            (type(m) is Message and m.memo.get(key)) or self._write(Message.of(m), key, is_past)
-            for m in messages
-        ]
+        """A conversation's first message remembers the last request, which the next extends."""
+        if not messages:
+            return []
+        first = Message.of(messages[0])
+        opening = first.memo.get(key) or self._write(first, key, is_past)
+        known, joined = first.memo.get((key, "followed by"), ([], opening))
+        if messages[1 : len(known) + 1] != known:
+            known, joined = [], opening
+        new = [Message.of(message) for message in messages[len(known) + 1 :]]
+        joined = b",".join(
+            [joined, *(m.memo.get(key) or self._write(m, key, is_past) for m in new)]
+        )
+        first.memo[key, "followed by"] = (known + new, joined)
+        return [joined]
 
     def _write(self, message: Message, key: str, is_past: bool) -> bytes:
         sent: Json = message
@@ -142,13 +152,9 @@ def _with_system_prompt(messages: Messages, prompt: str) -> Messages:
 
 
 def join_body(fields: Json, toolbox: Toolbox, messages_key: str, messages: list[bytes]) -> bytes:
-    """The whole body. The messages are copied once, so ``messages`` is used up."""
     try:
         opening = dumps(fields)[:-1].encode()
     except (TypeError, ValueError) as error:
         raise ConfigError(f"A request field is not JSON data: {error}.") from error
     head = opening + toolbox.encoded + f',"{messages_key}":['.encode()
-    parts = messages or [b""]
-    parts[0] = head + parts[0]
-    parts[-1] += b"]}"
-    return b",".join(parts)
+    return b"".join((head, b",".join(messages), b"]}"))
