@@ -126,6 +126,29 @@ def test_illegal_names_are_aliased_everywhere_and_come_back():
     assert reply.tool_aliases == {"util_ping": "util.ping"}
 
 
+@given(st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=2, max_size=6))
+def test_a_request_holds_its_own_messages_whatever_was_sent_before(conversations):
+    pool = [Message(role=("user", "assistant")[i % 2], content=f"m{i}") for i in range(5)]
+    requests = [[pool[0], *(pool[i] for i in picks)] for picks in conversations]
+    with served(*[OK] * len(requests)) as (llm, server):
+        for messages in requests:
+            llm(messages)
+    assert [sent["messages"] for sent in server.sent] == requests
+
+
+@pytest.mark.parametrize(
+    "copy_of", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]
+)
+def test_a_changed_copy_of_a_sent_message_is_sent_as_changed(copy_of):
+    original = Message(role="user", content="before")
+    with served(OK, OK) as (llm, server):
+        llm([original])
+        changed = copy_of(original)
+        changed["content"] = "after"
+        llm([changed])
+    assert [sent["messages"][0]["content"] for sent in server.sent] == ["before", "after"]
+
+
 def test_a_stored_message_follows_the_alias_table_of_each_request():
     past = Message({"role": "assistant", "content": None, "tool_calls": [call("a.b")]})
     with served(OK) as (llm, server):

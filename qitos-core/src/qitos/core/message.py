@@ -20,6 +20,10 @@ class Message(dict[str, Any]):
     def of(cls, message: Mapping[str, Any]) -> Message:
         return message if isinstance(message, cls) else cls(to_data(message))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is made to be changed, so it starts with nothing cached."""
+        return type(self), (dict(self),)
+
     @cached_property
     def encoded(self) -> bytes:
         """The message as UTF-8 JSON."""
