@@ -84,6 +84,14 @@ def test_named_keys_and_full_screen_programs(terminal):
     assert "again" not in terminal.send("Enter", LONG).text
 
 
+def test_a_read_while_the_screen_switches_repeats_no_old_output(terminal):
+    terminal.send("echo old$((1))\n", LONG)
+    flicker = r"while :; do printf '\e[?1049h\e[2Jfull'; sleep 0; printf '\e[?1049l'; sleep 0; done"
+    reads = [terminal.send(flicker + "\n", 0).text]
+    reads += [terminal.send("", 0).text for _ in range(200)]
+    assert not any("old1" in text for text in reads)
+
+
 def test_keystrokes_arrive_unchanged(terminal, workspace):
     syntax = st.sampled_from(["#{pid}", " ; ", "\\;", "$HOME", "~", "'", '"', "-l", "%end 1 1 1"])
     plain = st.characters(min_codepoint=32, exclude_categories=["C"])

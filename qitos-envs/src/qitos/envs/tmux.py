@@ -140,14 +140,15 @@ class TmuxTerminal(TerminalOps):
 
         History is cleared on each read, so the last screen is where the next read starts.
         """
-        status = "display-message -p '#{alternate_on} #{history_size}'"
-        (facts,), screen = self._command(status, "capture-pane -pJ")
+        (facts,), screen, everything, _ = self._command(  # at once, since the screen may switch
+            "display-message -p '#{alternate_on} #{history_size}'",
+            "capture-pane -pJ",
+            "capture-pane -pJ -S -",
+            "if-shell -F '#{==:#{alternate_on},0}' clear-history",
+        )
         is_full_screen, scrolled = map(int, facts.split())
         if is_full_screen:
             return "\n".join(_trimmed(screen)), False
-        everything, screen, _ = self._command(
-            "capture-pane -pJ -S -", "capture-pane -pJ", "clear-history"
-        )
         seen, self._seen = self._seen, _trimmed(screen)
         # tmux drops a tenth of a full history at a time.
         return _added(seen, _trimmed(everything)), scrolled >= _HISTORY_LINES * 0.9
