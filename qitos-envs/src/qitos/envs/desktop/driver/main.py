@@ -9,8 +9,6 @@ import shutil
 import signal
 import sys
 import threading
-import traceback
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -42,8 +40,8 @@ def main() -> None:
         _serve(json.loads(sys.argv[1]), cleanup)
     except (DesktopError, ImportError, OSError) as error:
         print(error, flush=True)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
     finally:
         end()
 
@@ -57,6 +55,7 @@ def _end_with_input() -> None:
 
 
 def _import_desktop() -> type[Desktop]:
+    """Pillow and jeepney take about as long to load as the X server does to start."""
     from .desktop import Desktop
 
     return Desktop
@@ -67,15 +66,15 @@ def _serve(settings: dict[str, Any], cleanup: ExitStack) -> None:
         raise DesktopError("xdotool is missing.")
     session, display = Session(), settings["display"]
     cleanup.callback(session.close)
-    with ThreadPoolExecutor(1) as pool:  # Pillow and jeepney load while the programs start
-        loading = pool.submit(_import_desktop)
-        size = settings["screen_size"]
-        variables = {"DISPLAY": display} if display else session.start_private(*size)
-        os.environ.update(variables)
-        print("variables", json.dumps(variables), flush=True)
-        for command in settings["apps"]:
-            session.launch(command)
-    desktop = loading.result()(settings["max_screenshot_size"], settings["accessibility"])
+    if display:
+        variables = {"DISPLAY": display}
+    else:
+        variables = session.start_private(settings["screen_size"], meanwhile=_import_desktop)
+    os.environ.update(variables)
+    print("variables", json.dumps(variables), flush=True)
+    for command in settings["apps"]:
+        session.launch(command)
+    desktop = _import_desktop()(settings["max_screenshot_size"], settings["accessibility"])
     if display:
         cleanup.callback(desktop.actions.keymap.release)
     print("ready", flush=True)

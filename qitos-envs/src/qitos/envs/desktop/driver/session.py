@@ -10,7 +10,7 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,7 +46,7 @@ class Session:
         self._servers: list[subprocess.Popen[bytes]] = []
         self._apps: list[subprocess.Popen[bytes]] = []
 
-    def start_private(self, width: int, height: int) -> dict[str, str]:
+    def start_private(self, size: Sequence[int], meanwhile: Callable[[], object]) -> dict[str, str]:
         """Start an X server, a bus and a window manager. Returns the variables that reach them."""
         if not os.path.isdir(_SERVICES):
             raise DesktopError("AT-SPI is missing. Install it with: apt install at-spi2-core")
@@ -54,7 +54,7 @@ class Session:
         for name in ("DISPLAY", "WAYLAND_DISPLAY", "SESSION_MANAGER"):
             os.environ.pop(name, None)
         variables = _private_home(folder)
-        variables["DISPLAY"] = self._start_x(variables["XAUTHORITY"], width, height)
+        variables["DISPLAY"] = self._start_x(variables["XAUTHORITY"], size, meanwhile)
         os.environ.update(variables)
         (folder / "bus.conf").write_text(_BUS_CONFIG.format(folder=folder, services=_SERVICES))
         bus = ["dbus-daemon", f"--config-file={folder}/bus.conf", "--print-address"]
@@ -97,14 +97,16 @@ class Session:
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _start_x(self, authority: str, width: int, height: int) -> str:
+    def _start_x(self, authority: str, size: Sequence[int], meanwhile: Callable[[], object]) -> str:
         """Far from the low numbers that real displays have, and with no socket file or lock."""
         for _ in range(3):
             number = random.randrange(1000, 50000)
             Path(authority).write_bytes(_authority_record(number))
-            screen = ["-screen", "0", f"{width}x{height}x24", "-noreset", "-auth", authority]
+            screen = ["-screen", "0", f"{size[0]}x{size[1]}x24", "-noreset", "-auth", authority]
             private = ["-nolisten", "tcp", "-nolisten", "unix", "-displayfd", "1"]
-            if self._is_ready(self._spawn(["Xvfb", f":{number}", *screen, *private])):
+            server = self._spawn(["Xvfb", f":{number}", *screen, *private])
+            meanwhile()
+            if self._is_ready(server):
                 return f":{number}"
         raise DesktopError(f"Xvfb did not start: {self._log()}")
 
