@@ -62,6 +62,14 @@ def test_run_rerun_resume_and_fork_with_the_key_in_dotenv():
     assert (differs.returncode, row["matched"], row["divergence"]["step_id"]) == (1, False, 0)
 
 
+def test_a_dotenv_value_that_the_locale_cannot_hold_is_named():
+    Path(".env").write_text("WHO=José", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = qitos("check", write_config(model=scripted("Final Answer: hi")), env=ascii_only)
+    assert done.returncode == 2
+    assert ".env: WHO has a character" in done.stderr and "PYTHONUTF8=1" in done.stderr
+
+
 def test_rerun_takes_an_agent_from_a_module():
     Path("mine.py").write_text(
         "from qitos.kit import ReActAgent\n"

@@ -23,7 +23,13 @@ def load_dotenv(*folders: str | None) -> None:
     for path in dict.fromkeys(Path(folder, ".env").absolute() for folder in folders if folder):
         if path.is_file():
             for name, value in read_dotenv(path).items():
-                os.environ.setdefault(name, value)
+                try:
+                    os.environ.setdefault(name, value)
+                except UnicodeEncodeError as error:
+                    raise ConfigError(
+                        f"{path}: {name} has a character that this locale's {error.encoding} "
+                        "cannot hold. Use a UTF-8 locale, or set PYTHONUTF8=1."
+                    ) from None
     register_environment_secrets()
 
 
