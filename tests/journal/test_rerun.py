@@ -13,6 +13,7 @@ from qitos import AgentModule, Decision, History, ModelResponse, StateSchema, to
 from qitos.core.effects import parallel
 from qitos.core.errors import ModelError
 from qitos.engine import Critic, RecoveryPolicy
+from qitos.engine.stop_criteria import FinalResultCriteria, MaxRuntimeCriteria, MaxStepsCriteria
 from qitos.kit import ReActAgent, WindowMemory
 from support.agents import Recorder, files_of, native, react, run
 
@@ -247,3 +248,35 @@ def test_a_later_turn_reruns_by_itself():
 def test_a_python_agent_must_be_passed():
     with pytest.raises(qitos.ConfigError, match="built in Python"):
         qitos.rerun(run(react(DONE)).run_dir)
+
+
+@pytest.mark.parametrize(
+    ("steps", "shown"), [(1, "recorded: the run goes on"), (3, "recorded: the run stops")]
+)
+def test_stopping_sooner_or_later_than_the_record_is_a_difference(steps, shown):
+    run_dir = run(react(ADD), stop_criteria=[MaxStepsCriteria(2)]).run_dir
+    assert qitos.rerun(run_dir, react(never), stop_criteria=[MaxStepsCriteria(2)]).matched
+    found = qitos.rerun(run_dir, react(never), stop_criteria=[MaxStepsCriteria(steps)]).divergence
+    assert found.kind == "stop" and shown in found.diff
+
+
+def test_stopping_at_the_same_step_for_another_reason_is_a_difference():
+    class Tired(ReActAgent):
+        def should_stop(self, state):
+            return state.current_step == 2
+
+    run_dir = run(react(ADD), stop_criteria=[MaxStepsCriteria(2)]).run_dir
+    found = qitos.rerun(run_dir, Tired(llm=Recorder(), toolset=["math"])).divergence
+    assert (found.step_id, found.kind) == (1, "stop")
+    assert "max_steps" in found.diff and "agent_condition" in found.diff
+
+
+def test_a_stop_by_the_clock_reruns_at_the_recorded_step():
+    def nap():
+        time.sleep(0.02)
+
+    criteria = [FinalResultCriteria(), MaxRuntimeCriteria(0.05)]
+    result = run(react("Action: nap()", toolset=[nap]), stop_criteria=criteria)
+    report = qitos.rerun(result.run_dir, react(toolset=[nap]), stop_criteria=criteria)
+    assert result.stop_reason == "budget_time"
+    assert (report.matched, report.result.step_count) == (True, result.step_count)

@@ -102,8 +102,8 @@ class Replay:
     def finish_run(self, stop_reason: str, final_result: Any, error: str | None) -> None:
         """Check how a run ended. A resumed one may end otherwise, once all its record is used."""
         now = {"stop_reason": stop_reason, "final_result": to_data(final_result), "error": error}
-        is_early = self.step_id < self.trace.step_count or (error and any(self._waiting.values()))
-        if is_early and now != self._recorded_end(now):
+        fails_anew = error and any(self._waiting.values()) and now != self._recorded_end(now)
+        if self.step_id < self.trace.step_count or fails_anew:
             why = error or stop_reason
             self.diverge("stop", f"recorded: the run goes on\nnow:      it stops, {why}")
         for step in self._waiting:
