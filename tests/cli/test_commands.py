@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -178,3 +179,42 @@ def test_a_real_model_uses_a_tool(protocol, llama_url):
             env={"OPENAI_BASE_URL": llama_url},
         )
         assert answer in done.stdout, done.stderr
+
+
+def test_a_run_built_in_python_takes_new_limits_but_not_a_new_model():
+    Path("mine.py").write_text(
+        "from qitos.kit import ReActAgent\n"
+        f"agent = ReActAgent(llm={scripted(ADD, DONE)!r}, toolset=['math'])\n"
+    )
+    subprocess.run([sys.executable, "-c", "import mine; mine.agent.run('Add.', 1)"], check=True)
+    resume = ("resume", only_run(), "--agent", "mine:agent", "--set")
+    refused = qitos(*resume, "model.temperature=0")
+    assert refused.returncode == 2 and "its model is changed in the agent's code" in refused.stderr
+    assert qitos(*resume, "max_steps=5").stdout == "3\n"
+
+
+def test_check_without_a_model_still_checks_the_rest():
+    assert "The rest of the config is fine" in qitos("check", write_config(env="host")).stderr
+    assert 'Did you mean "math"' in qitos("check", write_config(toolsets=["maths"])).stderr
+
+
+def test_plugins_are_listed_as_a_table():
+    header, *rows = qitos("plugins", "list", "--kind", "parser").stdout.splitlines()
+    assert header.split() == ["KIND", "NAME", "DISTRIBUTION", "STATUS", "SUMMARY"]
+    assert ["parser", "react", "qitos-kit"] in [row.split()[:3] for row in rows]
+
+
+def test_an_experiment_shows_a_bar_on_a_terminal():
+    screen, terminal = pty.openpty()
+    command = [*QITOS, "bench", "run", EXAMPLES / "experiments/offline.yaml", "--output", "out"]
+    variables = {**os.environ, "TERM": "xterm", "TTY_COMPATIBLE": "1", "COLUMNS": "100"}
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=terminal, env=variables
+    ) as run:
+        os.close(terminal)
+        shown = b""
+        with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):  # at its end
+            while chunk := stream.read(4096):
+                shown += chunk
+    assert run.returncode == 0
+    assert "━" in shown.decode() and b"80/80 trials, score 2.5%" in shown

@@ -1,4 +1,5 @@
 import enum
+import json
 import sqlite3
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import qitos
 from qitos import AgentModule, Engine, StateSchema
 from qitos.checkpoint import (
+    Checkpoint,
     CheckpointConfig,
     DurabilityMode,
     InMemoryCheckpointStore,
@@ -159,3 +161,13 @@ def test_the_version_tracker():
     tracker.bump("a")
     tracker.bump_from_diff({"a": 1, "b": 1, "c": None}, {"a": 2, "b": 1})
     assert (tracker.snapshot(), tracker.get("b")) == ({"a": 2, "c": 1}, 0)
+
+
+def test_a_checkpoint_goes_through_json_for_a_store_of_ones_own():
+    store = InMemoryCheckpointStore()
+    result = Engine(Grower(ADD, DONE), checkpoint_store=store).run("Grow.")
+    saved = store.get_tuple(CheckpointConfig(result.run_id)).checkpoint
+    payload = json.loads(json.dumps(saved.to_dict()))
+    assert Checkpoint.from_dict(payload) == saved
+    with pytest.raises(TraceError, match="newer QitOS"):
+        Checkpoint.from_dict(payload | {"format_version": 99})

@@ -8,7 +8,7 @@ from qitos import AsyncEngine, Engine
 from qitos.core.effects import emit, sleep
 from qitos.engine import EngineHook
 from qitos.render import ClaudeStyleHook
-from qitos.tracing import TraceProcessor, TraceWriter, set_trace_processors
+from qitos.tracing import TraceProcessor, TraceWriter, add_trace_processor, set_trace_processors
 from support.agents import manifest_of, react, run
 
 ADD, DONE = "Action: add(a=1, b=2)", "Final Answer: 3"
@@ -142,3 +142,19 @@ def test_cancelling_the_task_cancels_the_run():
 
     asyncio.run(main())
     assert manifest_of("run")["summary"]["stop_reason"] == "cancelled_immediate"
+
+
+def test_an_added_processor_gets_every_later_run():
+    ended = []
+
+    class Counting(TraceProcessor):
+        def on_trace_end(self, trace):
+            ended.append(trace)
+
+    add_trace_processor(Counting())
+    try:
+        run(react(DONE)), run(react(DONE))
+    finally:
+        set_trace_processors([])
+    run(react(DONE))
+    assert len(ended) == 2

@@ -299,3 +299,25 @@ def test_export_config():
     assert json.loads(json.dumps(config.to_dict()))["critic_names"] == ["pass-through"]
     with pytest.raises(AttributeError):
         config.has_env = False
+
+
+def test_a_coroutine_function_is_a_model():
+    async def llm(messages):
+        return DONE
+
+    assert ReActAgent(llm=llm).run("Add.") == "3"
+
+
+def test_cancelling_does_not_wait_for_a_tools_timeout():
+    released = threading.Event()
+
+    @tool(timeout_s=600)
+    def hang():
+        engine.cancel()
+        released.wait()
+
+    engine = Engine(react("Action: hang()", toolset=[hang]))
+    try:
+        assert engine.run("Hang.").stop_reason == "cancelled_immediate"
+    finally:
+        released.set()

@@ -30,6 +30,7 @@ from qitos.kit import (
     WindowMemory,
     XmlDecisionParser,
 )
+from qitos.kit import tool as kit_tools
 from qitos.kit.memory import markdown_file_memory, summary_memory
 from qitos.kit.planning import PlanCursor, append_log, format_action, set_final, set_if_empty
 from qitos.kit.toolset import coding_tools
@@ -192,3 +193,12 @@ def test_an_engine_exports_a_frozen_config():
     assert json.loads(json.dumps(config.to_dict()))["agent_name"] == "react"
     with pytest.raises(dataclasses.FrozenInstanceError):
         config.agent_name = "other"
+
+
+def test_the_text_browsers_tools_register_one_by_one():
+    classes = "WebSearch VisitURL PageDown PageUp FindInPage FindNext ArchiveSearch"
+    registry = ToolRegistry()
+    for name in classes.split():
+        registry.register(getattr(kit_tools, name)())
+    names = "web_search visit_url page_down page_up find_in_page find_next archive_search"
+    assert set(registry.list_tools()) == set(names.split())

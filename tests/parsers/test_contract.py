@@ -1,5 +1,6 @@
 """Limits, options, reports, prompts and schemas."""
 
+import json
 from dataclasses import dataclass, make_dataclass
 
 import jsonschema
@@ -211,3 +212,12 @@ def test_the_response_schema_admits_only_valid_replies(reply, is_valid):
     schema = create("protocol", "json_decision_v1").response_schema(tools)
     jsonschema.Draft202012Validator.check_schema(schema)
     assert jsonschema.Draft202012Validator(schema).is_valid(reply) == is_valid
+
+
+def test_the_terminus_schema_admits_what_the_protocol_writes():
+    protocol = create("protocol", "terminus_json_v1")
+    keys = {"name": "send_terminal_keys", "args": {"keystrokes": "ls\n", "duration_sec": 1.0}}
+    validator = jsonschema.Draft202012Validator(protocol.response_schema([]))
+    for decision in (Decision.act([keys], rationale="Look."), Decision.final("Done.")):
+        validator.validate(json.loads(protocol.write(decision)))
+    assert not validator.is_valid({"analysis": "", "plan": "", "commands": [{"duration": 1}]})
