@@ -8,10 +8,12 @@ import yaml
 
 from qitos.config import Config
 from qitos.config.keys import KEYS
+from support.programs import require_program
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- no-run -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PROGRAMS = {"envs.md": ("bwrap", "tmux")}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -26,6 +28,7 @@ def blocks(page, language):
 def test_the_python_blocks_run(page):
     for _, code in blocks(page, "python"):
         compile(code, page.name, "exec")
+    require_program(*PROGRAMS.get(page.name, ()))
     Path("page.py").write_text("\n".join(code for runs, code in blocks(page, "python") if runs))
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
