@@ -24,7 +24,7 @@ _LINE_PIECE = re.compile(
     rf"(.{{1,{LINE_WIDTH}}}(?= |$)|\S{{0,{LINE_WIDTH}}}://\S{{1,2000}}|.{{{LINE_WIDTH}}}) ?"
 )
 # Between the words of a phrase may stand a line break, emphasis, or the markup of a link.
-_WORD_GAP = r"(?:[\s*`\[]|\]\([^)]{0,2000}\))++"
+_WORD_GAP = r"(?>[\s*`\[]|\]\([^)]{0,2000}\))++"
 
 
 @dataclass

@@ -10,7 +10,7 @@ from qitos.core.action import Action
 from qitos.kit.parser.literal import LiteralReader, read_embedded
 from qitos.kit.parser.reply import CutOff, Malformed, Reply, normalize
 
-NAME = r"\w(?:[\w/-]|[.:]{1,2}(?=\w))*+"
+NAME = r"\w(?>[\w/-]|[.:]{1,2}(?=\w))*+"
 NOTHING = (
     r"[(\[]?(?:none|null|nil|nothing|n/a|not (?:needed|required|applicable)"
     r"|no (?:further |more )?(?:action|tool)s?|(?:answer|respond|reply) directly"
@@ -33,7 +33,7 @@ _BOOKKEEPING_KEYS = ("id", "type", "index", "callid", "actionid", "thought", "re
 _NAME = re.compile(NAME)
 _NOTHING = re.compile(rf"\s*+(?:{NOTHING}|\Z)", re.I)
 _CALL = re.compile(rf"\s*+({NAME})\(")
-_KEYWORD = re.compile(r"""(?:[\w$][\w$.-]*+|"(?:[^"\\]|\\.)*+"|'[^'\\]*+')\s*+[=:：]""")
+_KEYWORD = re.compile(r"""(?:[\w$][\w$.-]*+|"(?>[^"\\]|\\.)*+"|'[^'\\]*+')\s*+[=:：]""")
 _CHANNEL_SUFFIX = re.compile(r"(?:commentary|analysis)?(?:json|code)?\Z")
 
 

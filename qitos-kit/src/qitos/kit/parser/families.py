@@ -20,12 +20,12 @@ _KIMI_HEAD = re.compile(
 )
 _KIMI_END = re.compile(r"\s*+<\|tool_call_end\|>")
 _HARMONY_HEAD = re.compile(
-    r"(?:\s|<\|(?:channel|constrain)\|>|commentary|analysis|json|code)*+(?:<\|message\|>\s*+)?"
+    r"(?>\s|<\|(?:channel|constrain)\|>|commentary|analysis|json|code)*+(?:<\|message\|>\s*+)?"
 )
 _HARMONY_END = re.compile(r"\s*+<\|(?:call|end)\|>")
 _GEMMA_HEAD = re.compile(rf"\s*+call:({NAME})\s*+(?=[{{(])")
 _GEMMA_FLAT = re.compile(
-    r"""\{(?!\s*+["'])((?:[^{}\[\]<:]|:(?!\s*+["'])|<(?!\|))++)\}(?=\s*+(?:\Z|call:|<))"""
+    r"""\{(?!\s*+["'])((?>[^{}\[\]<:]|:(?!\s*+["'])|<(?!\|))++)\}(?=\s*+(?:\Z|call:|<))"""
 )
 _GEMMA_KEY = re.compile(r"(?:\A|,)(\w++):")
 _SCALAR = re.compile(r"true|false|null|-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{0,5}[1-9])?")

@@ -15,20 +15,20 @@ from qitos.kit.parser.strings import FOLDER, has_unknown_escape, unescape
 
 GEMMA_QUOTE = '<|"|>'
 
-_SPACE = re.compile(r"\s*+((?:(?://|#)[^\n]*+\s*+|/\*.*?(?:\*/|\Z)\s*+)++)?", re.S)
+_SPACE = re.compile(r"\s*+((?>(?://|#)[^\n]*+\s*+|/\*.*?(?:\*/|\Z)\s*+)++)?", re.S)
 _OPENING = re.compile(r"""([rRuU]?)("{3}|'{3}|["'“‘]|<\|"\|>)""")
 _BODIES = {
-    opening: re.compile(rf"((?:[^\\{closing}]++|\\.)*+){closing}", re.S)
+    opening: re.compile(rf"((?>[^\\{closing}]++|\\.)*+){closing}", re.S)
     for opening, closing in ('""', "''", "“”", "‘’")
 } | {
     mark * 3: re.compile(
-        rf"((?:[^\\{mark}]++|\\.|(?!{mark * 3}(?!{mark})){mark})*+){mark * 3}", re.S
+        rf"((?>[^\\{mark}]++|\\.|(?!{mark * 3}(?!{mark})){mark})*+){mark * 3}", re.S
     )
     for mark in "\"'"
 }
 _VALUE_END = re.compile(r"\s*+(?:[,)}\]]|\Z)")
 _NUMBER = re.compile(
-    r"[-+]?(?:(?:0|[1-9][0-9]*+(?:_[0-9]{3})*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?(?![\w.])"
+    r"[-+]?(?:(?:0|[1-9][0-9]*+(?>_[0-9]{3})*+)(\.[0-9]*+)?|(\.[0-9]++))([eE][-+]?[0-9]++)?(?![\w.])"
 )
 _WORD = re.compile(r"[\w$][\w$.-]*+")
 _WORDS = {"true": True, "false": False, "null": None, "none": None}

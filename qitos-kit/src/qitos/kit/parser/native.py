@@ -54,11 +54,11 @@ _JSON_FOLLOWS = re.compile(r"\s*+(?:```\w*+\s*+)?[{\[]")
 _NAMED = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{1,200})["']""")
 _EXAMPLE = re.compile(r"\b(?:example|like this|looks? like|such as|e\.g\.|format|syntax)\b", re.I)
 _INTENT = re.compile(r"\b(?:I will|I'll|I need|let me|let's)\b", re.I)
-_THOUGHT = r"(?:(?!\nAction:|\nFinal Answer:).)*+"
+_THOUGHT = r"(?>(?!\nAction:|\nFinal Answer:).)*+"
 _REACT_ANSWER = re.compile(rf"Thought:({_THOUGHT})\nFinal Answer:\s*+(.++)", re.S)
 _TEXT_PROTOCOL_CALL = re.compile(  # a reply that opens as ReAct or as a JSON decision does
     rf"(?:Thought:{_THOUGHT}\n)?Action: ?({NAME})(?:\(|\s++Action Input:)"
-    r'|(?:```json\s*+)?\{\s*+(?:"thought":\s*+"(?:[^"\\]|\\.)*+",\s*+)?'
+    r'|(?:```json\s*+)?\{\s*+(?:"thought":\s*+"(?>[^"\\]|\\.)*+",\s*+)?'
     rf'"actions?":[\s\[]*+\{{\s*+"name":\s*+"({NAME})"',
     re.S,
 )

@@ -64,7 +64,7 @@ _COMMON = rf"(?P<fence>{FENCE})|(?P<opener>{_OPENER})|(?P<closer>{_CLOSER})"
 _COMMON_MARKS = re.compile(_COMMON, re.I | re.M)
 
 _END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<|endoftext|>", "<turn|>")
-_LAYOUT = re.compile(r"(?:[\s,;]|[`~]{3}\w*+|</?tool_call>)*+")
+_LAYOUT = re.compile(r"(?>[\s,;]|[`~]{3}\w*+|</?tool_call>)*+")
 _TOLD_RESULT = re.compile(
     r"\b(?:returned|responded|came back|(?:result|output) (?:is|was))\b|```output\b"
 )

@@ -22,13 +22,13 @@ _SIMPLE = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 # A lone \n is a newline, even after a path.
 _SEGMENT = r"\\(?!n(?![\w.-])|[rt](?![\w.-]|\\[\w.-]{2}))[\w$*.~-]++"
-_SPACED_SEGMENT = rf"{_SEGMENT}(?:(?: [\w.()-]++){{1,3}}(?={_SEGMENT}))?+"
+_SPACED_SEGMENT = rf"{_SEGMENT}(?>(?: [\w.()-]++){{1,3}}(?={_SEGMENT}))?+"
 _ROOT = r"(?<![\w\\])[A-Za-z]:|(?<![^\s\"'=])\\\\[\w.-]++|\A\.\.?"
 _PIECES = re.compile(
-    rf"(?P<rooted>(?:{_ROOT})(?:{_SPACED_SEGMENT})++)|(?P<run>(?:{_SEGMENT})++)|{_ESCAPE}"
+    rf"(?P<rooted>(?:{_ROOT})(?>{_SPACED_SEGMENT})++)|(?P<run>(?>{_SEGMENT})++)|{_ESCAPE}"
 )
 _ANY_ROOT = re.compile(r"[A-Za-z]:\\[bfnrt]|\A\.\.?\\")
-_WORDS = r"(?:\\[bfnrt][a-z]{2}[\w-]*+)++"
+_WORDS = r"(?>\\[bfnrt][a-z]{2}[\w-]*+)++"
 _SUFFIX = r"\.[a-z]\w{0,4}"
 _RELATIVE_PATH = re.compile(
     rf"(?=.*\\[bfrt])(?:[\w-]++{_WORDS}{_SUFFIX}|%\w++%{_WORDS}(?:{_SUFFIX})?)"
@@ -36,7 +36,7 @@ _RELATIVE_PATH = re.compile(
 _FOLDER_NAME = re.compile(r"\\(?![bfnrt])\w\w")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}\Z")
 
-FOLDER = re.compile(rf"""[A-Za-z]:(?:{_SPACED_SEGMENT})*+\\(?=["'][ \t]*+[,)}}\]])""")
+FOLDER = re.compile(rf"""[A-Za-z]:(?>{_SPACED_SEGMENT})*+\\(?=["'][ \t]*+[,)}}\]])""")
 """A path whose last backslash only seems to escape the closing quote."""
 
 

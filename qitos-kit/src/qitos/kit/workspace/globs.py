@@ -10,7 +10,7 @@ from qitos.core.errors import ToolError
 MAX_PATTERN = 2000
 
 _MAX_ALTERNATIVES = 256
-_TOKEN = re.compile(r"\\.|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\*+|\[[!^]?+\]?+(?>\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 _NAMED_CLASSES = {

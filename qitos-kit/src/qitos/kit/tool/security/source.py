@@ -43,7 +43,7 @@ _SUFFIXES = {
     "prose": "md rst txt",
 }
 _LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_STRING = r""""(?:[^"\\\n]|\\.){0,1000}+"|'(?:[^'\\\n]|\\.){0,1000}+'"""
+_STRING = r""""(?>[^"\\\n]|\\.){0,1000}+"|'(?>[^'\\\n]|\\.){0,1000}+'"""
 _SLASHES = r"(?<![:\\])//.*|(?<![\w/*])/\*(?s:.*?)(?:\*/|\Z)"
 _HASH = r"(?<!\S)#(?!\{).*"
 _COMMENTS = {
