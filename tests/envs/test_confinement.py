@@ -46,7 +46,7 @@ def test_only_the_host_reaches_a_file_and_a_server_outside(spec, workspace, tmp_
 
 
 @CONFINED
-def test_memory_and_processes_are_limited(spec, workspace):
+def test_memory_and_processes_are_limited(spec, workspace, caplog):
     small, large, many = shell(
         {**spec, "memory_mb": 100, "max_processes": 20},
         workspace,
@@ -54,9 +54,22 @@ def test_memory_and_processes_are_limited(spec, workspace):
         "python3 -c 'print(len(b\"x\" * 3 * 10**8))'",
         "sh -c 'for i in $(seq 30); do sleep 5 >/dev/null 2>&1 & done; echo all'",
     )
+    if "without some of its limits" in caplog.text:
+        pytest.skip("needs root or cgroups v2, for podman to set limits")
     assert small["stdout"] == "10000000\n"
     assert large["returncode"] != 0 and not large["stdout"]
     assert "fork" in many["stderr"] and not many["stdout"]
+
+
+@pytest.mark.parametrize("spec", ["full_container"], indirect=True)
+def test_a_limit_that_the_container_engine_drops_draws_a_warning(spec, workspace, tmp_path, caplog):
+    notice = "Resource limits are not supported and ignored on cgroups V1 rootless systems"
+    podman = tmp_path / "podman"
+    podman.write_text(f'#!/bin/sh\n[ "$1" != run ] || echo {notice} >&2\nexec podman "$@"\n')
+    podman.chmod(0o755)
+    (result,) = shell({**spec, "program": str(podman)}, workspace, "echo in")
+    assert result["stdout"] == "in\n"
+    assert f"without some of its limits: {notice}" in caplog.text
 
 
 @CONFINED

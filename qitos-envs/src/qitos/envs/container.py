@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import logging
 import os
 import re
 import resource
@@ -28,12 +29,15 @@ from qitos.envs.confined import (
     secrets_in,
 )
 
+log = logging.getLogger("qitos")
+
 WORKSPACE = "/workspace"
 
 _HIGHEST_ULIMIT = 32768
 _KILL_SECONDS = 30
 _PULL_SECONDS = 1800
 _MARK = "QITOS_COMMAND"
+_LIMIT_DROPPED = re.compile(r"limit.*(?:ignored|discarded)", re.IGNORECASE)
 
 # $0 is the container and $1 the copy of the workspace, if there is one.
 _KEEPER = """
@@ -167,7 +171,7 @@ class ContainerEnv(ConfinedEnv):
         keeper = ["/bin/sh", "-c", _KEEPER, self.container_name, self._copy or ""]
         run = [self._client, "run", *self._run_options(), self.image, "-c", INIT_SCRIPT]
         try:
-            self._open([*keeper, *run], _PULL_SECONDS if self.pull else START_SECONDS)
+            said = self._open([*keeper, *run], _PULL_SECONDS if self.pull else START_SECONDS)
         except EnvError as error:
             if not any(words in str(error) for words in ("image not known", "No such image")):
                 raise
@@ -175,6 +179,8 @@ class ContainerEnv(ConfinedEnv):
                 f'The image "{self.image}" is not on this machine. Build it, set pull: true, or '
                 f"download it with: {os.path.basename(self._client)} pull {self.image}"
             ) from error
+        for line in filter(_LIMIT_DROPPED.search, said):
+            log.warning("The container runs without some of its limits: %s", line)
 
     def _find_client(self) -> str:
         names = [self.program] if self.program else ["podman", "docker"]
