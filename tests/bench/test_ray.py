@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from pathlib import Path
 import pytest
 
 from qitos.bench import run_experiment
+from qitos.bench.cluster import RayExecutor
+from qitos.core.errors import EnvError
 from support.programs import require_program
 
 HERE = Path(__file__).parent
@@ -54,6 +57,13 @@ def run_isolated(script):
                     os.killpg(ray.pid, signal.SIGKILL)
 
 
+def test_a_python_without_tar_filters_is_refused_before_any_trial(monkeypatch):
+    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    with pytest.raises(EnvError, match=r"Python 3\.11\.4"):
+        RayExecutor().start()
+
+
+@pytest.mark.skipif(not hasattr(tarfile, "data_filter"), reason="needs Python 3.11.4")
 def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_rows_of_threads(
     bench, experiment, rows
 ):

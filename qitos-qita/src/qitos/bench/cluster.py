@@ -45,6 +45,10 @@ class RayExecutor(Executor):
         self._owns_connection = False
 
     def start(self) -> None:
+        if not hasattr(tarfile, "data_filter"):
+            raise EnvError(
+                "The ray executor needs Python 3.11.4 or newer, to unpack a trial's files safely."
+            )
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray
 
