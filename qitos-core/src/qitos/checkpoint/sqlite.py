@@ -124,7 +124,7 @@ class SqliteCheckpointStore(CheckpointStore):
     def _connect(self) -> sqlite3.Connection:
         Path(self.path).parent.mkdir(parents=True, exist_ok=True)
         db = sqlite3.connect(
-            self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
