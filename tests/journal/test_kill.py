@@ -11,15 +11,22 @@ from support.crashing import Job
 logging.disable()
 number, stride, seeded = signal.Signals[sys.argv[1]], int(sys.argv[2]), random.Random(7)
 Job(tempfile.mkdtemp(dir=".")).go()
-trials = unknown = 0
+trials = 0
 for start in itertools.count(0, stride):
     job = Job(tempfile.mkdtemp(dir="."))
     point = start + seeded.randrange(stride)
     if not job.go_until_killed(at_call=point, number=number):
         break
     print("killed at", point, flush=True)
-    trials, unknown = trials + 1, unknown + job.finish_and_check()
-print(trials, unknown)
+    job.finish_and_check()
+    trials += 1
+# Whether the sweep lands inside a tool depends on how threads take turns. These always do.
+unknown = []
+for payment in ("c1", "d1"):
+    job = Job(tempfile.mkdtemp(dir="."))
+    assert job.go_until_killed(in_payment=payment, number=number)
+    unknown.append(job.finish_and_check())
+print(trials, *unknown)
 """
 
 
@@ -30,5 +37,6 @@ def test_a_process_killed_at_points_all_through_a_run_resumes(name, stride, monk
         [sys.executable, "-c", SWEEP, name, str(stride)], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-100:] + done.stderr
-    trials, unknown = map(int, done.stdout.split()[-2:])
-    assert trials > 30 and unknown > 0
+    trials, unknown_in_run, unknown_in_child = map(int, done.stdout.split()[-3:])
+    assert trials > 30
+    assert (unknown_in_run, unknown_in_child) == (1, 1)

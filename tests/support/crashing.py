@@ -27,6 +27,7 @@ class Job:
 
     def __init__(self, folder, pause=0.0):
         self.run_dir, self.log, self.pause = Path(folder, "run"), Path(folder, "calls.log"), pause
+        self.signals_after = {}
         job = self
 
         def pay(name: str):
@@ -64,6 +65,8 @@ class Job:
         time.sleep(self.pause)
         with self.log.open("a") as log:
             log.write(f"{line}\n")
+        if line in self.signals_after:
+            os.kill(os.getpid(), self.signals_after.pop(line))
         time.sleep(self.pause)
 
     def go(self):
@@ -77,12 +80,16 @@ class Job:
         writer = TraceWriter(self.run_dir.parent, "run")
         return self.agent.run("main", return_state=True, trace=writer, critics=[self.critic()])
 
-    def go_until_killed(self, *, at_call=None, after_seconds=None, number=signal.SIGKILL):
+    def go_until_killed(
+        self, *, at_call=None, in_payment=None, after_seconds=None, number=signal.SIGKILL
+    ):
         """``at_call`` counts function calls within QitOS. Returns False if the run ended first."""
         if (pid := os.fork()) == 0:
             try:
                 if at_call is not None:
                     _signal_at_call(at_call, number)
+                if in_payment is not None:
+                    self.signals_after[in_payment] = number
                 self.go()
             finally:
                 os._exit(1 if sys.exc_info()[0] else 0)
