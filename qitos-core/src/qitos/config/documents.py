@@ -19,7 +19,6 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 100
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
-_TRAILING_COMMA = "JSON allows no comma before a closing bracket."
 _LONG_DOTTED_KEY = re.compile(
     r"""(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""",
     re.MULTILINE,
@@ -31,7 +30,8 @@ _CAUSES = {
 }
 _JSON_CAUSES = {
     r"(?m)^\s*(//|#)": "JSON has no comments; YAML and TOML do.",
-    r",\s*[\]}]": _TRAILING_COMMA,
+    # Python 3.13 names the comma and points at it, so the bracket may be on a later line.
+    r",\s*[\]}]|\A\d+: Illegal trailing comma": "JSON allows no comma before a closing bracket.",
 }
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -86,11 +86,9 @@ def _explain(error: ValueError, text: str) -> str:
     )
     found = re.search(r"^(\d+): |at line (\d+)", problem)
     number = int(found[1] or found[2]) if found else 0
-    if "trailing comma" in problem:  # Python 3.13 points at the comma, not at the bracket
-        return f"{number}: {_TRAILING_COMMA}"
-    nearby = "\n".join(text.split("\n")[max(number - 2, 0) : number])
+    clues = "\n".join([problem, *text.split("\n")[max(number - 2, 0) : number]])
     causes = {**_CAUSES, **_JSON_CAUSES} if is_json else _CAUSES
-    cause = next((f" {why}" for sign, why in causes.items() if re.search(sign, nearby)), "")
+    cause = next((f" {why}" for sign, why in causes.items() if re.search(sign, clues)), "")
     return f"{'' if found and found[1] else ' '}{problem}.{cause}"
 
 
