@@ -1,7 +1,7 @@
 """QitOS: build, journal and study LLM agents."""
 
 __path__ = __import__("pkgutil").extend_path(__path__, __name__)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from typing import TYPE_CHECKING
 
