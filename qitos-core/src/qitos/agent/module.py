@@ -13,6 +13,7 @@ from qitos.core.model import Model, is_in_use
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
 from qitos.core.tool_registry import ToolRegistry
+from qitos.engine._keywords import ENGINE_ARGUMENTS
 from qitos.engine.engine import Engine
 from qitos.engine.prompt import choose_dialect
 from qitos.engine.run import Run, current_run
@@ -25,12 +26,6 @@ from qitos.tracing.writer import TraceWriter, new_run_id
 StateT = TypeVar("StateT", bound=StateSchema)
 ObservationT = TypeVar("ObservationT")
 ActionT = TypeVar("ActionT")
-
-_ENGINE_ARGUMENTS = (
-    *("workspace", "env", "parser", "protocol", "search", "critics", "stop_criteria"),
-    *("history_policy", "run_spec", "experiment_spec", "budget", "permissions", "approve"),
-    *("snapshots", "trace_processors", "checkpoint_store", "agent_registry"),
-)
 
 
 class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
@@ -177,7 +172,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         ``stop_criteria``, ``history_policy``, ``budget``, ``permissions``, ``approve``,
         ``snapshots``, ``trace_processors``, ``checkpoint_store``, ``agent_registry``,
         ``run_spec``, ``experiment_spec``, ``hooks``, ``render_hooks``, ``render``, ``theme`` and
-        ``engine_kwargs``. Any other keyword goes to ``init_state``.
+        ``engine_kwargs``. Any other keyword goes to ``init_state``, and is reported if unused.
         """
         engine_kwargs, state_kwargs = split_run_arguments(kwargs)
         if isinstance(trace, TraceWriter):
@@ -205,7 +200,7 @@ def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
     """The keywords of ``run`` as those for the engine and those for ``init_state``."""
     rest = dict(arguments)
     engine_kwargs = dict(rest.pop("engine_kwargs", None) or {})
-    for name in _ENGINE_ARGUMENTS:
+    for name in ENGINE_ARGUMENTS:
         if (value := rest.pop(name, None)) is not None:
             engine_kwargs[name] = value
     for name in ("hooks", "render_hooks"):

@@ -21,6 +21,7 @@ from qitos.core.model import RecordedModel
 from qitos.core.secrets import REDACTED
 from qitos.core.state import StopReason
 from qitos.core.task import Task
+from qitos.engine._keywords import check_keywords
 from qitos.engine.approval import ApprovalRequest, Approver
 from qitos.engine.divergence import Divergence, DivergenceError
 from qitos.engine.engine import Engine
@@ -183,6 +184,7 @@ class _Plan:
             k: v for k, v in arguments.items() if k not in ("max_steps", *_ONLY_FOR_NEW_RUNS)
         }
         engine_kwargs, state_kwargs = split_run_arguments(arguments)
+        check_keywords(agent, state_kwargs, (*LIMITS, "config", "overrides", "task"))
         self._state_kwargs = {**unpack(self._trace.start["state_kwargs"]), **state_kwargs}
         if missing := set(self._trace.start.get("unrecorded_kwargs", ())) - state_kwargs.keys():
             raise ConfigError(f"The run's {min(missing)}= was not JSON data. Pass it again.")

@@ -17,6 +17,7 @@ from qitos.core.secrets import register_environment_secrets
 from qitos.core.spec import ExperimentSpec, RunSpec
 from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget, objective_of
+from qitos.engine._keywords import check_keywords
 from qitos.engine.approval import ApprovalRequired, Approver, Permissions
 from qitos.engine.budget import limits_of
 from qitos.engine.children import run_as_child
@@ -117,6 +118,7 @@ class Engine:
         conversation. ``checkpoint_config`` goes on from a checkpoint, or names a new thread.
         After an answer, another task on the same thread is its next turn.
         """
+        check_keywords(self.agent, state_kwargs)
         start = choose_start(self, task, continue_from, checkpoint_config)
         return self._run(task, start, state_kwargs)
 
