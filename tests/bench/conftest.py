@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from qitos.bench import runner
+from qitos.bench._execution import runner
 from qitos.cli.main import cli
 from support.http import completion, serve
 

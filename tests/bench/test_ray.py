@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from qitos.bench import run_experiment
-from qitos.bench.cluster import RayExecutor
+from qitos.bench._execution.ray import RayExecutor
 from qitos.core.errors import EnvError
 from support.programs import require_program
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from qitos.bench import folder, read_results, run_experiment, runner
-from qitos.bench.progress import describe_progress
+from qitos.bench import read_results, run_experiment
+from qitos.bench._cli.progress import describe_progress
+from qitos.bench._execution import runner
+from qitos.bench._experiment import folder
 from support.http import Reply, completion
 
 PRICED = {"input_price": 10_000, "output_price": 10_000}  # a trial's 100 tokens cost 1

@@ -8,7 +8,8 @@ import numpy
 import pytest
 from scipy import stats
 
-from qitos.bench import Arm, Trial, compare, statistics, summarize
+from qitos.bench import Arm, Trial, compare, summarize
+from qitos.bench._analysis import statistics
 
 
 def arm(outcomes, name="arm"):

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from qitos.bench import tables
-from qitos.bench.task_file import TaskFile
+from qitos.bench._benchmarks import tables
+from qitos.bench._benchmarks.task_file import TaskFile
 from qitos.core.errors import ConfigError
 
 TASKS = [("1", "Café, or tea?", "café"), ("2", 'Say "hi"\nto me; now', "hi")]

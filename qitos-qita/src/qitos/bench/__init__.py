@@ -3,29 +3,29 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.bench.comparison import Comparison as Comparison
-    from qitos.bench.comparison import Flip as Flip
-    from qitos.bench.comparison import compare as compare
-    from qitos.bench.comparison import compare_to_baseline as compare_to_baseline
-    from qitos.bench.contracts import Benchmark as Benchmark
-    from qitos.bench.contracts import Executor as Executor
-    from qitos.bench.contracts import Sample as Sample
-    from qitos.bench.contracts import Score as Score
-    from qitos.bench.contracts import Scorer as Scorer
-    from qitos.bench.contracts import Submission as Submission
-    from qitos.bench.contracts import Worker as Worker
-    from qitos.bench.contracts import WorkerLost as WorkerLost
-    from qitos.bench.results import Arm as Arm
-    from qitos.bench.results import Results as Results
-    from qitos.bench.results import Trial as Trial
-    from qitos.bench.results import is_experiment as is_experiment
-    from qitos.bench.results import read_results as read_results
-    from qitos.bench.runner import Tally as Tally
-    from qitos.bench.runner import run_experiment as run_experiment
-    from qitos.bench.summary import ArmSummary as ArmSummary
-    from qitos.bench.summary import summarize as summarize
-    from qitos.bench.trial import Job as Job
-    from qitos.bench.trial import LocalWorker as LocalWorker
+    from qitos.bench._analysis.comparison import Comparison as Comparison
+    from qitos.bench._analysis.comparison import Flip as Flip
+    from qitos.bench._analysis.comparison import compare as compare
+    from qitos.bench._analysis.comparison import compare_to_baseline as compare_to_baseline
+    from qitos.bench._analysis.results import Arm as Arm
+    from qitos.bench._analysis.results import Results as Results
+    from qitos.bench._analysis.results import Trial as Trial
+    from qitos.bench._analysis.results import is_experiment as is_experiment
+    from qitos.bench._analysis.results import read_results as read_results
+    from qitos.bench._analysis.summary import ArmSummary as ArmSummary
+    from qitos.bench._analysis.summary import summarize as summarize
+    from qitos.bench._contracts import Benchmark as Benchmark
+    from qitos.bench._contracts import Executor as Executor
+    from qitos.bench._contracts import Job as Job
+    from qitos.bench._contracts import Sample as Sample
+    from qitos.bench._contracts import Score as Score
+    from qitos.bench._contracts import Scorer as Scorer
+    from qitos.bench._contracts import Submission as Submission
+    from qitos.bench._contracts import Worker as Worker
+    from qitos.bench._contracts import WorkerLost as WorkerLost
+    from qitos.bench._execution.runner import Tally as Tally
+    from qitos.bench._execution.runner import run_experiment as run_experiment
+    from qitos.bench._execution.trial import LocalWorker as LocalWorker
 else:
     from qitos._lazy import lazy_exports
 

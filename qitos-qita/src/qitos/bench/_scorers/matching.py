@@ -8,7 +8,7 @@ from abc import abstractmethod
 from fractions import Fraction
 from typing import Any, Literal
 
-from qitos.bench.contracts import Sample, Score, Scorer, Submission
+from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.core.data import as_text, shorten
 
 NO_ANSWER = Score(False, "There is no answer.")

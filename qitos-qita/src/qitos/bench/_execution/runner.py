@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from qitos.bench import folder as folders
-from qitos.bench.contracts import Executor, Worker, WorkerLost
-from qitos.bench.experiment import Settings, load_experiment
-from qitos.bench.plan import Plan
-from qitos.bench.results import RESULTS, Row
-from qitos.bench.trial import Job, failed, is_error
+from qitos.bench._analysis.results import RESULTS, Row
+from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
+from qitos.bench._execution.plan import Plan
+from qitos.bench._execution.trial import failed, is_error
+from qitos.bench._experiment import folder as folders
+from qitos.bench._experiment.file import Settings, load_experiment
 from qitos.engine.signals import signals_caught
 from qitos.tracing.files import PathLike
 

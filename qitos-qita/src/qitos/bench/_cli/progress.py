@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from qitos.core.data import printable
 
 if TYPE_CHECKING:
-    from qitos.bench.runner import Tally
+    from qitos.bench._execution.runner import Tally
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from qitos.bench import statistics
-from qitos.bench.results import Arm, Results, Trial, natural_order
+from qitos.bench._analysis import statistics
+from qitos.bench._analysis.results import Arm, Results, Trial, natural_order
 from qitos.core.errors import ConfigError, did_you_mean
 
 

@@ -10,9 +10,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.bench.command import code_blocks, hiding, scratch_env
-from qitos.bench.contracts import Benchmark, Sample, Score, Scorer, Submission
-from qitos.bench.matching import NO_ANSWER
+from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Submission, hiding
+from qitos.bench._scorers.command import code_blocks, scratch_env
+from qitos.bench._scorers.matching import NO_ANSWER
 from qitos.core.data import as_text
 from qitos.core.errors import EnvError
 from qitos.core.task import Task

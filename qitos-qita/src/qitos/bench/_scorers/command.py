@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from qitos.bench.contracts import Sample, Score, Scorer, Submission
-from qitos.bench.matching import require_expected
-from qitos.config.values import as_list
+from qitos.bench._contracts import Sample, Score, Scorer, Submission
+from qitos.bench._scorers.matching import require_expected
 from qitos.core.data import as_text
 from qitos.core.env import Env
 from qitos.core.errors import ConfigError, ToolError
 from qitos.plugins import create
-from qitos.plugins.factory import is_spec, split_spec
+from qitos.plugins.factory import split_spec
 from qitos.plugins.registry import normalize
 
 _CONFINED = ("sandbox", "container")
@@ -39,18 +37,6 @@ def scratch_env(spec: Any, copy_of: str | None = None) -> Iterator[Env]:
         with closing(create("env", spec, workspace_root=folder)) as env:
             env.reset(workspace=folder)
             yield env
-
-
-def hiding(packages: Sequence[str], spec: Any) -> Any:
-    """An env's spec. If it is a sandbox, which shows all of this Python, less ``packages``."""
-    if not (packages and spec and is_spec(spec)):
-        return spec
-    name, options = split_spec("env", spec)
-    if normalize(name) != "sandbox":
-        return spec
-    found = filter(None, map(importlib.util.find_spec, packages))
-    folders = [folder for package in found for folder in package.submodule_search_locations or ()]
-    return {"use": name, **options, "hide": [*as_list(options.get("hide")), *folders]}
 
 
 def _special(folder: str, names: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qitos.bench.results import DEFAULT_ARM
+from qitos.bench._analysis.results import DEFAULT_ARM
 from qitos.config import Config
 from qitos.core.data import as_text
 from qitos.core.errors import ConfigError

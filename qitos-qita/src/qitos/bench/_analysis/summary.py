@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from qitos.bench import statistics
-from qitos.bench.results import Arm
+from qitos.bench._analysis import statistics
+from qitos.bench._analysis.results import Arm
 
 
 @dataclass

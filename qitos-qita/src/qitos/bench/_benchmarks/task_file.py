@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from qitos.bench.contracts import Benchmark, Sample
-from qitos.bench.tables import MAX_BYTES, column_key, read_table
+from qitos.bench._benchmarks.tables import MAX_BYTES, column_key, read_table
+from qitos.bench._contracts import Benchmark, Sample
 from qitos.core.data import as_text
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.task import Task

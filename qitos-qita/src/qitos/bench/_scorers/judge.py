@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
-from qitos.bench.contracts import Sample, Score, Scorer, Submission
-from qitos.bench.matching import NO_ANSWER, require_expected
+from qitos.bench._contracts import Sample, Score, Scorer, Submission
+from qitos.bench._scorers.matching import NO_ANSWER, require_expected
 from qitos.core.data import as_text, shorten
 from qitos.core.errors import ModelError
 from qitos.core.model import Model

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from qitos.bench.contracts import Executor, Worker, WorkerLost
-from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker, mute_failed_runs, remove_files
+from qitos.bench._analysis.results import Row
+from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
+from qitos.bench._execution.trial import LocalWorker, mute_failed_runs, remove_files
 from qitos.core.errors import ConfigError, EnvError
 
 

@@ -7,8 +7,8 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from qitos.bench.comparison import Comparison, arm_named, compare
-from qitos.bench.results import Arm, Results, Trial, read_results
+from qitos.bench._analysis.comparison import Comparison, arm_named, compare
+from qitos.bench._analysis.results import Arm, Results, Trial, read_results
 from qitos.core.errors import ConfigError, TraceError, did_you_mean
 
 Choice = tuple[str, Results, Arm | None]

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qitos.bench.contracts import Sample
-from qitos.bench.experiment import Experiment
-from qitos.bench.trial import Job
+from qitos.bench._contracts import Job, Sample
+from qitos.bench._experiment.file import Experiment
 from qitos.config import Config
 from qitos.config.variables import expand
 from qitos.core.errors import ConfigError

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from qitos.bench import rendering
-from qitos.bench.comparison import count
-from qitos.bench.results import read_results
-from qitos.bench.selection import compare_sources, find_trial
+from qitos.bench._analysis.comparison import count
+from qitos.bench._analysis.results import read_results
+from qitos.bench._cli import rendering
+from qitos.bench._cli.selection import compare_sources, find_trial
 from qitos.core.data import printable, to_data
 from qitos.core.errors import TraceError
 
@@ -51,9 +51,9 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 
     Exits with 1 if a trial ended in error or was left undone.
     """
-    from qitos.bench.progress import showing_progress
-    from qitos.bench.runner import run_experiment
-    from qitos.bench.trial import mute_failed_runs
+    from qitos.bench._cli.progress import showing_progress
+    from qitos.bench._execution.runner import run_experiment
+    from qitos.bench._execution.trial import mute_failed_runs
 
     mute_failed_runs()
     try:
@@ -107,7 +107,7 @@ def compare(sources: tuple[str, ...], as_json: bool) -> None:
 @_json_option
 def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) -> None:
     """Score the finished runs in DIR again, without running the agent."""
-    from qitos.bench.revisit import PREVIOUS_RESULTS, score_experiment
+    from qitos.bench._execution.rescoring import PREVIOUS_RESULTS, score_experiment
 
     outcome = score_experiment(folder, experiment, **changes)
     _print_report(folder, "json" if as_json else "markdown")
@@ -123,7 +123,7 @@ def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) ->
 @_json_option
 def rerun(results: str, as_json: bool) -> None:
     """Re-execute every trial in DIR offline. Exits with 1 unless all match their records."""
-    from qitos.bench.revisit import rerun_trials
+    from qitos.bench._execution.rescoring import rerun_trials
 
     trials, mismatches = 0, []
     for arm, trial, problem in rerun_trials(read_results(results)):

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
-import re
 import shutil
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.bench.blame import child_outage, own_outage
-from qitos.bench.command import hiding
-from qitos.bench.contracts import Sample, Score, Submission, Worker
-from qitos.bench.experiment import build_component
-from qitos.bench.results import RUNS, WORKSPACES, Row
-from qitos.config import Config
+from qitos.bench._analysis.outages import child_outage, own_outage
+from qitos.bench._analysis.results import Row
+from qitos.bench._contracts import Job, Score, Submission, Worker
+from qitos.bench._experiment.file import build_component
 from qitos.config.replay import resume
-from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
+from qitos.core.data import to_data
 from qitos.core.errors import QitosRuntimeError, TraceError, describe_error
-from qitos.core.spec import BenchmarkRunResult, ExperimentSpec, RunSpec
 from qitos.core.state import StopReason
 from qitos.engine.divergence import DivergenceError
 from qitos.engine.engine import Engine
 from qitos.engine.hooks import EngineHook
 from qitos.engine.states import EngineResult
-from qitos.tracing.files import EVENTS, MANIFEST, is_alive, read_events, read_manifest
+from qitos.tracing.files import EVENTS, is_alive, read_events, read_manifest
 from qitos.tracing.trace import has_begun
 from qitos.tracing.writer import TraceWriter
 
@@ -37,68 +31,6 @@ _ORPHAN_SECONDS = 5.0
 _SCORE_KEYS = ("status", "error", "stage", "attempts", "explanation", "scoring_cost")
 
 log = logging.getLogger("qitos")
-
-
-@dataclass
-class Job:
-    """All that a worker needs for one trial. It can be pickled."""
-
-    folder: Path
-    arm: str
-    epoch: int
-    sample: Sample
-    config: Config
-    scorer: Any
-    experiment_path: Path
-    run_spec: RunSpec
-    experiment_spec: ExperimentSpec
-    answer_packages: tuple[str, ...] = ()
-
-    @property
-    def id(self) -> str:
-        """Readable, safe as a file name, and distinct even where case is ignored."""
-        key = (self.arm, self.sample.task.id, str(self.epoch))
-        words = [re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in key]
-        digest = hashlib.sha256(dumps(to_data(key)).encode()).hexdigest()
-        return f"{'.'.join(words)}-{digest[:12]}".lstrip("-")
-
-    @property
-    def run_dir(self) -> Path:
-        return self.folder / RUNS / self.id
-
-    @property
-    def workspace(self) -> Path:
-        return self.folder / WORKSPACES / self.id
-
-    def local_config(self) -> Config:
-        """The config with the answers hidden, wherever this machine has installed them."""
-        if not (self.answer_packages and self.config.data.get("env")):
-            return self.config
-        env = self.config.value("env")
-        hidden = hiding(self.answer_packages, env)
-        if hidden == env:
-            return self.config
-        return self.config.with_overrides({"env.hide": hidden["hide"]})
-
-    def row(self, result: EngineResult[Any] | None = None) -> Row:
-        """The trial's row, before it is scored."""
-        spec, metadata = self.experiment_spec, {"arm": self.arm, "epoch": self.epoch}
-        row = BenchmarkRunResult(
-            self.sample.task.id, spec.benchmark_name or "", spec.benchmark_split or ""
-        )
-        if (self.run_dir / MANIFEST).exists():
-            row.trace_run_dir = f"{RUNS}/{self.id}"
-            row.run_spec_ref = f"{row.trace_run_dir}/{MANIFEST}#/run_spec"
-        if result is not None:
-            row.prediction = to_data(result.final_result, MAX_RESULT_CHARS)
-            row.stop_reason, row.steps = result.stop_reason, result.step_count
-            row.latency_seconds, row.token_usage = result.runtime_seconds, result.total_tokens
-            row.cost = result.cost
-            metadata |= {"run_error": result.error} if result.error else {}
-            if result.cost is None and result.usage.get("cost"):  # only some calls had a price
-                metadata["known_cost"] = result.usage["cost"]
-        row.metadata = metadata
-        return row.to_dict()
 
 
 def mute_failed_runs(is_muted: bool = True) -> None:

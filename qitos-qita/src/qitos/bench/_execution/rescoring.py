@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.bench import folder as folders
-from qitos.bench.experiment import load_experiment
-from qitos.bench.plan import Plan
-from qitos.bench.results import RESULTS, Results, Row, Trial, read_record
-from qitos.bench.trial import is_error, scored
+from qitos.bench._analysis.results import RESULTS, Results, Row, Trial, read_record
+from qitos.bench._execution.plan import Plan
+from qitos.bench._execution.trial import is_error, scored
+from qitos.bench._experiment import folder as folders
+from qitos.bench._experiment.file import load_experiment
 from qitos.config import Config
 from qitos.config.replay import rerun
 from qitos.core.errors import ConfigError, TraceError, describe_error

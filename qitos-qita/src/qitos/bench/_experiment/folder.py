@@ -12,9 +12,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from qitos.bench.comparison import config_difference
-from qitos.bench.experiment import Experiment
-from qitos.bench.results import FORMAT_VERSION, RECORD, RESULTS, Row, read_record, read_rows
+from qitos.bench._analysis.comparison import config_difference
+from qitos.bench._analysis.results import (
+    FORMAT_VERSION,
+    RECORD,
+    RESULTS,
+    Row,
+    read_record,
+    read_rows,
+)
+from qitos.bench._experiment.file import Experiment
 from qitos.config import Config
 from qitos.config.variables import expand
 from qitos.core.data import as_text, shorten, to_data

@@ -11,8 +11,8 @@ from typing import Any
 
 import pydantic
 
-from qitos.bench.arms import build_arms
-from qitos.bench.contracts import Benchmark, Executor, Sample, Scorer
+from qitos.bench._contracts import Benchmark, Executor, Sample, Scorer
+from qitos.bench._experiment.arms import build_arms
 from qitos.config import Config, load_config, read_document
 from qitos.config.keys import KEYS
 from qitos.config.variables import expand, load_dotenv

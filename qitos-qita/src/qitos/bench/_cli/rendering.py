@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from qitos.bench.comparison import Comparison, count
-from qitos.bench.results import Results
-from qitos.bench.statistics import Interval
-from qitos.bench.summary import ArmSummary, summarize
+from qitos.bench._analysis.comparison import Comparison, count
+from qitos.bench._analysis.results import Results
+from qitos.bench._analysis.statistics import Interval
+from qitos.bench._analysis.summary import ArmSummary, summarize
 from qitos.core.data import as_text, printable
 
 _MAX_LISTED = 20

@@ -12,13 +12,13 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from qitos.bench.contracts import Executor, Worker, WorkerLost
-from qitos.bench.results import Row
-from qitos.bench.trial import Job, LocalWorker, mute_failed_runs
+from qitos.bench._analysis.results import Row
+from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
+from qitos.bench._execution.trial import LocalWorker, mute_failed_runs
 
 _GRACE_SECONDS = 3.0
 # The parent's module path comes first, so that the worker imports what the parent does.
-_START = "import sys; sys.path[:] = sys.argv[2:]; import qitos.bench.executors as e; e.serve()"
+_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as e; e.serve()"
 
 
 class ThreadExecutor(Executor):

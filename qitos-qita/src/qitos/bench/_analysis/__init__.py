@@ -1,0 +1,1 @@
+"""Reads results, and sums them up. Nothing here runs an agent."""

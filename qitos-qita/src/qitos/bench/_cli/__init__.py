@@ -1,0 +1,1 @@
+"""The ``qitos bench`` command, and how it shows results."""

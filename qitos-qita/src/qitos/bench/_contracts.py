@@ -1,0 +1,197 @@
+"""What a benchmark, a scorer and an executor are, for those who write one."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qitos.bench._analysis.results import RUNS, WORKSPACES, Row
+from qitos.config.values import as_list
+from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
+from qitos.core.errors import QitosRuntimeError
+from qitos.core.spec import BenchmarkRunResult, ExperimentSpec, RunSpec
+from qitos.core.task import Task
+from qitos.plugins.factory import is_spec, split_spec
+from qitos.plugins.registry import normalize
+from qitos.tracing.files import MANIFEST
+
+if TYPE_CHECKING:
+    from qitos.config import Config
+    from qitos.engine.states import EngineResult
+
+
+@dataclass
+class Sample:
+    """The agent gets ``task``, and ``files`` in its workspace. Only the scorer gets ``expected``.
+
+    ``origin``, such as ``tasks.csv:12``, names the sample in errors.
+    """
+
+    task: Task
+    expected: Any = None
+    files: Mapping[str, str | bytes] = field(default_factory=dict)
+    origin: str = ""
+
+
+class Benchmark(ABC):
+    """A factory that declares ``base_dir`` gets the experiment file's folder."""
+
+    name = "benchmark"
+    split = "test"
+    scorer: Any = "exact"
+    """The spec of the scorer for an experiment that names none."""
+    answer_packages: tuple[str, ...] = ()
+    """Installed packages that hold the answers. A trial's sandbox hides them."""
+
+    @abstractmethod
+    def samples(self) -> Iterable[Sample]:
+        """The same samples in the same order each time. Raise ``ConfigError`` for bad data."""
+
+
+@dataclass
+class Submission:
+    """What a trial left. ``prediction`` is None if the agent gave no answer.
+
+    ``env`` is the spec of the trial's env. A scorer must not change ``workspace``, which does not
+    exist if the agent left no files.
+    """
+
+    sample: Sample
+    prediction: Any
+    workspace: str | None = None
+    run_dir: str | None = None
+    env: Any = None
+
+
+@dataclass
+class Score:
+    """``cost`` is what scoring itself cost."""
+
+    success: bool
+    explanation: str = ""
+    cost: float | None = None
+
+
+class Scorer(ABC):
+    def check(self, sample: Sample) -> None:  # noqa: B027
+        """Raise ``ValueError`` if ``sample`` cannot be scored. This runs before any trial."""
+
+    @abstractmethod
+    def score(self, submission: Submission) -> Score | bool:
+        """Judge the answer. An exception is an infrastructure failure, never a wrong answer."""
+
+
+@dataclass
+class Job:
+    """All that a worker needs for one trial. It can be pickled."""
+
+    folder: Path
+    arm: str
+    epoch: int
+    sample: Sample
+    config: Config
+    scorer: Any
+    experiment_path: Path
+    run_spec: RunSpec
+    experiment_spec: ExperimentSpec
+    answer_packages: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        """Readable, safe as a file name, and distinct even where case is ignored."""
+        key = (self.arm, self.sample.task.id, str(self.epoch))
+        words = [re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in key]
+        digest = hashlib.sha256(dumps(to_data(key)).encode()).hexdigest()
+        return f"{'.'.join(words)}-{digest[:12]}".lstrip("-")
+
+    @property
+    def run_dir(self) -> Path:
+        return self.folder / RUNS / self.id
+
+    @property
+    def workspace(self) -> Path:
+        return self.folder / WORKSPACES / self.id
+
+    def local_config(self) -> Config:
+        """The config with the answers hidden, wherever this machine has installed them."""
+        if not (self.answer_packages and self.config.data.get("env")):
+            return self.config
+        env = self.config.value("env")
+        hidden = hiding(self.answer_packages, env)
+        if hidden == env:
+            return self.config
+        return self.config.with_overrides({"env.hide": hidden["hide"]})
+
+    def row(self, result: EngineResult[Any] | None = None) -> Row:
+        """The trial's row, before it is scored."""
+        spec, metadata = self.experiment_spec, {"arm": self.arm, "epoch": self.epoch}
+        row = BenchmarkRunResult(
+            self.sample.task.id, spec.benchmark_name or "", spec.benchmark_split or ""
+        )
+        if (self.run_dir / MANIFEST).exists():
+            row.trace_run_dir = f"{RUNS}/{self.id}"
+            row.run_spec_ref = f"{row.trace_run_dir}/{MANIFEST}#/run_spec"
+        if result is not None:
+            row.prediction = to_data(result.final_result, MAX_RESULT_CHARS)
+            row.stop_reason, row.steps = result.stop_reason, result.step_count
+            row.latency_seconds, row.token_usage = result.runtime_seconds, result.total_tokens
+            row.cost = result.cost
+            metadata |= {"run_error": result.error} if result.error else {}
+            if result.cost is None and result.usage.get("cost"):  # only some calls had a price
+                metadata["known_cost"] = result.usage["cost"]
+        row.metadata = metadata
+        return row.to_dict()
+
+
+def hiding(packages: Sequence[str], spec: Any) -> Any:
+    """An env's spec. If it is a sandbox, which shows all of this Python, less ``packages``."""
+    if not (packages and spec and is_spec(spec)):
+        return spec
+    name, options = split_spec("env", spec)
+    if normalize(name) != "sandbox":
+        return spec
+    found = filter(None, map(importlib.util.find_spec, packages))
+    folders = [folder for package in found for folder in package.submodule_search_locations or ()]
+    return {"use": name, **options, "hide": [*as_list(options.get("hide")), *folders]}
+
+
+class WorkerLost(QitosRuntimeError):
+    """A worker died during a trial, which is then tried again on a new one."""
+
+
+class Worker(ABC):
+    """Runs one trial at a time."""
+
+    @abstractmethod
+    def run(self, job: Job) -> Row | None:
+        """Do what ``LocalWorker().run(job)`` does, leaving the trial's files in ``job.folder``."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """From another thread, ask the trial to stop so that it can be resumed."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the worker, alive or not."""
+
+
+class Executor(ABC):
+    """Supplies workers. Retries, limits and ``results.jsonl`` stay with the caller."""
+
+    in_process = False
+    """Whether the workers share this process, and so its request-rate limit."""
+
+    def start(self) -> None:  # noqa: B027
+        """Connect. Called once, before the first worker is asked for."""
+
+    @abstractmethod
+    def worker(self) -> Worker:
+        """A new worker. Several threads call this."""
+
+    def close(self) -> None:  # noqa: B027
+        """Undo ``start``."""

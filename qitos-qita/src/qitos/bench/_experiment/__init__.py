@@ -1,0 +1,1 @@
+"""An experiment's file, its arms and its output folder."""
