@@ -22,6 +22,7 @@ def qitos_register_benchmarks(register: Register) -> None:
         requires=["human_eval"],
         extra="humaneval",
     )
+    register("gsm8k", "qitos.bench._benchmarks.gsm8k:GSM8K", "GSM8K's word problems.")
 
 
 @hookimpl
@@ -42,6 +43,7 @@ def qitos_register_scorers(register: Register) -> None:
             "_benchmarks.humaneval:HumanEvalScorer",
             "HumanEval's tests pass, in the sandbox.",
         ),
+        ("gsm8k", "_benchmarks.gsm8k:GSM8KScorer", "The number after #### is the expected one."),
     ):
         register(name, f"qitos.bench.{target}", summary)
 
