@@ -8,7 +8,7 @@ config:
     base_url: ${OPENAI_BASE_URL}
     temperature: 0
     max_tokens: 320
-    stop: ["Question:"]
+    extra_body: {stop: ["Question:"]}
     timeout: 3600
   agent: {use: react, system_prompt: You are a helpful assistant.}
   protocol: native_tools_v1 # with no tools, the whole reply is the answer
