@@ -33,6 +33,8 @@ KEYS = {
     "history_policy": Key("Limits on the history in each request.", type="object"),
     "memory": Key("Records that outlive a run.", "memory"),
     "search": Key("Chooses among the candidates of a branch.", "search"),
+    "branch_selector": Key("Chooses a candidate if there is no search.", "branch_selector"),
+    "stop_criteria": Key("Reasons to stop. Default: final-result.", "stop_criteria", "array"),
     "critics": Key("Judge each step.", "critic", "array"),
     "team": Key("Other agents, to delegate or hand off to.", type="object"),
     "max_steps": Key("The step budget. Default: 10.", type="integer"),

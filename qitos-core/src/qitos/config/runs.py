@@ -46,7 +46,15 @@ def _components(config: ConfigValues, agent: Agent) -> dict[str, Any]:
     """Each is built once as a check. The engine gets the specs of those that are a run's own."""
     offered = {"llm": agent.llm or RecordedModel(), "workspace_root": "."}
     arguments = {}
-    for key in ("protocol", "parser", "env", "search", "critics"):
+    for key in (
+        "protocol",
+        "parser",
+        "env",
+        "search",
+        "critics",
+        "branch_selector",
+        "stop_criteria",
+    ):
         arguments[key] = config.value(key) if config.components(key, **offered) else None
     if not config.offline:
         arguments |= {

@@ -19,7 +19,7 @@ log = logging.getLogger("qitos")
 ENGINE_ARGUMENTS = (
     *("workspace", "env", "parser", "protocol", "search", "critics", "stop_criteria"),
     *("history_policy", "run_spec", "experiment_spec", "budget", "permissions", "approve"),
-    *("snapshots", "trace_processors", "checkpoint_store", "agent_registry"),
+    *("snapshots", "trace_processors", "checkpoint_store", "agent_registry", "branch_selector"),
 )
 _OTHER_ARGUMENTS = (
     *("max_steps", "return_state", "trace", "trace_logdir", "trace_prefix", "continue_from"),

@@ -34,6 +34,7 @@ from qitos.engine.stop_criteria import FinalResultCriteria, StopCriteria
 from qitos.engine.validation import StateValidationGate
 from qitos.plugins import create
 from qitos.plugins.factory import is_spec, split_spec
+from qitos.plugins.hookspecs import Spec
 from qitos.tracing.files import PathLike
 from qitos.tracing.items import unpack
 from qitos.tracing.writer import TraceWriter
@@ -55,8 +56,8 @@ class Engine:
         recovery_policy: RecoveryPolicy | None = None,
         trace_writer: TraceWriter | None = None,
         parser: Any = None,
-        stop_criteria: Iterable[StopCriteria] | None = None,
-        branch_selector: BranchSelector | None = None,
+        stop_criteria: Iterable[StopCriteria | Spec] | None = None,
+        branch_selector: BranchSelector | Spec | None = None,
         search: Any = None,
         critics: Iterable[Any] | None = None,
         env: Any = None,
@@ -86,9 +87,11 @@ class Engine:
         self.recovery_policy = recovery_policy or RecoveryPolicy()
         self.trace_writer = trace_writer
         self.parser, self.protocol = parser, protocol
-        self.stop_criteria = [FinalResultCriteria()] if stop_criteria is None else [*stop_criteria]
+        self.stop_criteria = (
+            [FinalResultCriteria()] if stop_criteria is None else _listed(stop_criteria)
+        )
         self.branch_selector = branch_selector or FirstCandidateSelector()
-        self.search, self.critics, self.env = search, list(critics or ()), env
+        self.search, self.critics, self.env = search, _listed(critics or ()), env
         if not isinstance(history_policy, HistoryPolicy):
             history_policy = HistoryPolicy(**history_policy or {})
         self.history_policy = history_policy
@@ -145,7 +148,7 @@ class Engine:
             model_id=profile.name if profile else None,
             **{f"budget_{name}": limit for name, limit in vars(budget).items()},
             critic_names=tuple(_name("critic", critic) for critic in self.critics),
-            stop_criteria_names=tuple(type(criteria).__name__ for criteria in self.stop_criteria),
+            stop_criteria_names=tuple(_name("stop_criteria", c) for c in self.stop_criteria),
             protocol_id=dialect.protocol.id if dialect else None,
             tool_count=len(self.agent.tool_registry.specs),
             has_env=bool(self.env or self.workspace),
@@ -168,10 +171,11 @@ class Engine:
 
     def _recordable_arguments(self) -> dict[str, Any]:
         """The arguments that are data. A replay takes them from the record by default."""
-        arguments = {name: getattr(self, name) for name in ("protocol", "parser", "search", "env")}
-        recordable = {name: spec for name, spec in arguments.items() if is_spec(spec)}
-        if self.critics and all(map(is_spec, self.critics)):
-            recordable["critics"] = self.critics
+        single = ("protocol", "parser", "search", "env", "branch_selector")
+        recordable = {name: spec for name in single if is_spec(spec := getattr(self, name))}
+        for name in ("critics", "stop_criteria"):
+            if (specs := getattr(self, name)) and all(map(is_spec, specs)):
+                recordable[name] = specs
         plain = {"history_policy": self.history_policy, "permissions": self.permissions}
         return dict(to_data(recordable | plain | {"snapshots": self.snapshots}))
 
@@ -224,3 +228,7 @@ class Engine:
 
 def _name(kind: str, component: Any) -> str:
     return split_spec(kind, component)[0] if is_spec(component) else type(component).__name__
+
+
+def _listed(components: Any) -> list[Any]:
+    return [components] if is_spec(components) else [*components]

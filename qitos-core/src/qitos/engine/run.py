@@ -266,8 +266,8 @@ class Run:
             "history", given if given is not None else suggested or History()
         )
         self.search = engine.search and build("search", engine.search)
-        self.selector = own_copy(engine.branch_selector)
-        self.stop_criteria = [own_copy(criteria) for criteria in engine.stop_criteria]
+        self.selector = build("branch_selector", engine.branch_selector)
+        self.stop_criteria = [build("stop_criteria", criteria) for criteria in engine.stop_criteria]
         self.critics = [build("critic", critic) for critic in engine.critics]
         own = [build("critic", critic) for critic in agent.build_critics()]
         self.critics[:0] = [c for c in own if not any(isinstance(g, type(c)) for g in self.critics)]

@@ -19,6 +19,23 @@ def qitos_register_histories(register: Register) -> None:
 
 
 @hookimpl
+def qitos_register_branch_selectors(register: Register) -> None:
+    register("first", "qitos.engine.search:FirstCandidateSelector", "Takes the first candidate.")
+
+
+@hookimpl
+def qitos_register_stop_criteria(register: Register) -> None:
+    for name, target, summary in (
+        ("final-result", "FinalResultCriteria", "Stops once the state has a final result."),
+        ("max-steps", "MaxStepsCriteria", "Stops after a number of steps."),
+        ("max-runtime", "MaxRuntimeCriteria", "Stops after a number of seconds."),
+        ("max-tokens", "MaxTokensCriteria", "Stops after a number of tokens."),
+        ("stagnation", "StagnationCriteria", "Stops when the state no longer changes."),
+    ):
+        register(name, f"qitos.engine.stop_criteria:{target}", summary)
+
+
+@hookimpl
 def qitos_register_checkpoint_stores(register: Register) -> None:
     register("memory", "qitos.checkpoint.memory:InMemoryCheckpointStore", "In this process.")
     register("sqlite", "qitos.checkpoint.sqlite:SqliteCheckpointStore", "In one SQLite file.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import pluggy
@@ -21,6 +21,8 @@ KINDS = {
     "history": "histories",
     "memory": "memories",
     "search": "searches",
+    "branch_selector": "branch_selectors",
+    "stop_criteria": "stop_criteria",
     "trace_processor": "trace_processors",
     "hook": "hooks",
     "checkpoint_store": "checkpoint_stores",
@@ -31,6 +33,9 @@ KINDS = {
     "executor": "executors",
     "command": "commands",
 }
+
+Spec = str | Mapping[str, Any]
+"""A component by its name, by ``module:attr``, or as ``{"use": name, **options}``."""
 
 hookimpl = pluggy.HookimplMarker("qitos")
 _hookspec = pluggy.HookspecMarker("qitos")

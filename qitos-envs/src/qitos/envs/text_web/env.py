@@ -23,7 +23,7 @@ MAX_DOWNLOAD_BYTES = 30_000_000
 
 
 class TextWebEnv(HostEnv):
-    """Offers ``browser`` ops besides the host's ``file`` and ``process``.
+    """Offers ``browser`` ops, also called ``web``, besides the host's ``file`` and ``process``.
 
     Args:
         timeout: Seconds for loading one page or search.
@@ -59,7 +59,7 @@ class TextWebEnv(HostEnv):
         return super().reset(task, workspace, **kwargs)
 
     def get_ops(self, group: str) -> Any:
-        return self._browser if group == "browser" else super().get_ops(group)
+        return self._browser if group in ("browser", "web") else super().get_ops(group)
 
     def observe(self, state: Any = None) -> EnvObservation:
         """Only where the browser is: the tools' results have already shown the text."""
