@@ -1,9 +1,7 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from qitos.core.errors import ToolError
-from qitos.core.fetch import decode
+from qitos.core.fetch import Response
 from qitos.core.webpage import html_to_markdown, pdf_to_text
 from qitos.kit import HTMLExtractText, HTTPGet
 from support.http import Reply, serve
@@ -37,9 +35,9 @@ def test_charsets(text, encoding, content_type):
         assert HTTPGet().run(server.url)["content"] == text
 
 
-@given(st.text(min_size=1).filter(lambda text: text[0] != "\ufeff"), st.integers(0, 50))
-def test_a_cut_never_breaks_a_character(text, size):
-    assert text.startswith(decode(text.encode()[:size], cut=True))
+def test_a_character_that_the_limit_cuts_shows_as_damaged():
+    headers = {"content-type": "text/plain; charset=utf-8"}
+    assert Response("", 200, "OK", headers, "né".encode()[:2], True).text() == "n\ufffd"
 
 
 def test_extraction_keeps_what_a_reader_sees():

@@ -23,6 +23,9 @@ class Action:
         name, args = payload.get("name"), payload.get("args") or {}
         if not isinstance(name, str) or not name or not isinstance(args, Mapping):
             raise ValueError(f'An action needs a "name" and a mapping of "args", got {payload!r}.')
+        if "args" not in payload:
+            for key in {"arguments", "parameters", "input"} & payload.keys():
+                raise ValueError(f'An action has its arguments under "args", not "{key}".')
         return cls(
             name,
             dict(args),

@@ -12,10 +12,10 @@ from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
+from w3lib.encoding import html_to_unicode
 
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
-from qitos.core.fetch import decode
 from qitos.core.ops import FileOps
 from qitos.core.webpage import MAX_TAGS, Page, html_to_text
 
@@ -60,7 +60,7 @@ class Book:
         if path in self._encrypted:
             raise ToolError(f"{self.name} is protected by DRM, so its text cannot be read.")
         is_picture = path.lower().endswith((".jpg", ".jpeg", ".png", ".gif", ".webp"))
-        page = html_to_text("" if is_picture else decode(self._read(path)))
+        page = html_to_text("" if is_picture else _decode(self._read(path)))
         if page.truncated:
             raise ToolError(f"{self.name}: {path} has more than {MAX_TAGS:,} tags.")
         own_title = page.title if page.title != self.title else ""
@@ -95,7 +95,7 @@ class Book:
 
     def _xml(self, path: str) -> Element:
         try:
-            return fromstring(decode(self._read(path)).lstrip())
+            return fromstring(_decode(self._read(path)).lstrip())
         except (ParseError, ValueError) as error:  # defusedxml's refusals are ValueErrors
             raise ToolError(f"{self.name} is damaged: {path} cannot be read ({error}).") from None
 
@@ -128,7 +128,7 @@ def _is_nav(item: Element) -> bool:
 def _entries(contents: bytes) -> list[tuple[str, str]]:
     """The links and labels of an EPUB 3 navigation page or an EPUB 2 NCX file."""
     try:
-        root = fromstring(decode(contents).lstrip().replace("&nbsp;", " "))
+        root = fromstring(_decode(contents).lstrip().replace("&nbsp;", " "))
     except (ParseError, ValueError):
         return []  # the chapters then go by their own titles
     for nav in root.iterfind(".//{*}nav"):
@@ -148,3 +148,7 @@ def _resolve(base: str, link: str) -> str:
 
 def _text_of(element: Element | None) -> str:
     return "" if element is None else " ".join("".join(element.itertext()).split())
+
+
+def _decode(markup: bytes) -> str:
+    return html_to_unicode(None, markup)[1]
