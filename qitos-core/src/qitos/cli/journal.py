@@ -79,6 +79,9 @@ def rerun(
 @click.option(
     "--approve/--deny", "answer", default=None, help="Answer the approval that the run waits for."
 )
+@click.option(
+    "--workspace", type=click.Path(file_okay=False), help="Where its files have moved to."
+)
 @config_option
 @agent_option
 @set_option
@@ -86,6 +89,7 @@ def rerun(
 def resume(
     run: str,
     answer: bool | None,
+    workspace: str | None,
     config: str | None,
     agent: str | None,
     assignments: tuple[str, ...],
@@ -95,7 +99,7 @@ def resume(
     arguments = terminal_arguments(as_json) | _changes(config, assignments)
     if answer is not None:
         arguments["approve"] = replay.answer_pending(Trace(run), answer, ask_on_terminal)
-    finish(replay.resume(run, agent, **arguments), as_json)
+    finish(replay.resume(run, agent, workspace=workspace, **arguments), as_json)
 
 
 @click.command()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,13 +29,12 @@ from qitos.engine.start import Start
 from qitos.engine.states import EngineResult, RuntimeBudget
 from qitos.plugins import create
 from qitos.plugins.factory import accepts
+from qitos.tracing._places import relocated
 from qitos.tracing.file_store import FileStore
 from qitos.tracing.files import FILE_STORE, PathLike, child_folder
 from qitos.tracing.items import unpack
 from qitos.tracing.trace import Trace
 from qitos.tracing.writer import TraceWriter, new_run_id
-
-log = logging.getLogger("qitos")
 
 _ONLY_FOR_NEW_RUNS = ("trace", "trace_logdir", "trace_prefix", "return_state", "continue_from")
 
@@ -92,11 +91,7 @@ def fork(
         )
     origin = {"run_id": parent.start["run_id"], "run_dir": str(parent.run_dir), "step": step}
     start = Start("fork", parent, snapshot, parent={"relation": "fork", **origin})
-    settings = parent.start["settings"]
-    start.former_workspaces = [
-        *settings["former_workspaces"],
-        *filter(None, [parent.workspace]),
-    ]
+    start.former_workspaces = [*parent.start["settings"]["former_workspaces"], *parent._workspaces]
     plan = _Plan(start, agent, run_kwargs)
     writer = run_kwargs.get("trace")
     if not isinstance(writer, TraceWriter):
@@ -106,14 +101,13 @@ def fork(
         )
     files = start.files = writer.create()
     try:
-        _copy_folders(parent, step, files.run_dir)
-        start.workspace = _rewind_files(
-            parent, snapshot, files.run_dir, run_kwargs.get("workspace")
-        )
+        _copy_children(parent, step, files.run_dir)
+        _rewind_files(start, files.run_dir, run_kwargs.get("workspace"), plan.engine.workspace)
         return plan.execute()
     finally:
         files.close()
         if files.is_empty:
+            FileStore(files.run_dir / FILE_STORE)._discard_secrets()
             shutil.rmtree(files.run_dir)
 
 
@@ -131,10 +125,8 @@ def answer_pending(trace: Trace, answer: bool, afterwards: Approver | None = Non
     return approve
 
 
-def _copy_folders(parent: Trace, step: int, run_dir: Path) -> None:
-    """The children and the saved files that the kept steps refer to."""
-    if (store := parent.run_dir / FILE_STORE).exists():
-        shutil.copytree(store, run_dir / FILE_STORE, ignore=shutil.ignore_patterns("index"))
+def _copy_children(parent: Trace, step: int, run_dir: Path) -> None:
+    """The children that the kept steps refer to."""
     for event in parent.events_before(step):
         if event["type"] == "intent" and event["kind"] == "agent":
             folder = child_folder(event["path"])
@@ -143,24 +135,25 @@ def _copy_folders(parent: Trace, step: int, run_dir: Path) -> None:
             )
 
 
-def _rewind_files(
-    parent: Trace, snapshot: dict[str, Any], run_dir: Path, wanted: Any
-) -> str | None:
-    version = snapshot.get("files") or next(
-        (e["files"] for e in parent.events if "files" in e), None
-    )
-    if version is None:
-        if workspace := wanted or parent.workspace:
-            log.warning(
-                "Files are not rewound: the run kept no snapshots. The fork works in %s as it is.",
-                workspace,
-            )
-        return None
-    target = Path(wanted or run_dir / "workspace").absolute()
-    if target.exists() and any(target.iterdir()):
+def _rewind_files(start: Start, run_dir: Path, wanted: Any, inherited: str | None) -> None:
+    """Give a fork its parent's snapshots and, if it can, a workspace with the files of its step."""
+    assert start.trace is not None and start.snapshot is not None
+    saved = (event["files"] for event in start.trace.events if "files" in event)
+    version = start.snapshot.get("files") or next(saved, None)
+    target = Path(wanted or run_dir / "workspace").expanduser().absolute()
+    if version and target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise ConfigError(f"{target} is not empty. A fork's files go to a new or empty folder.")
-    FileStore(run_dir / FILE_STORE).restore(version, target)
-    return str(target)
+    store = FileStore(run_dir / FILE_STORE, warn=start.warnings.append)
+    is_in_trace = bool(version) and target.resolve().is_relative_to(run_dir.resolve())
+    store._copy_from(FileStore(start.trace.run_dir / FILE_STORE), with_secrets=not is_in_trace)
+    if version:
+        store.restore(version, target)
+        start.workspace = str(target)
+    elif inherited:
+        start.warnings.append(
+            "Files are not rewound: the run kept no snapshots. "
+            f"The fork works in {inherited} as it is."
+        )
 
 
 class _Plan:
@@ -175,11 +168,14 @@ class _Plan:
         task = given.pop("task", self._trace.start["task"])
         self._task = Task.from_dict(task) if isinstance(task, dict) else task
         config = self._config(given.pop("config", None), given.pop("overrides", {}), agent)
-        agent = self._agent(config, agent)
+        with _naming_a_lost_folder(config):
+            agent = self._agent(config, agent)
         if not isinstance(agent, AgentModule):
             raise ConfigError(f"The agent must be an AgentModule, not a {type(agent).__name__}.")
         start.limits = self._new_limits(config, given)
-        arguments = merge_run_arguments(self._inherited(config, agent), given)
+        with _naming_a_lost_folder(config):
+            inherited = self._inherited(config, agent, "workspace" in given)
+        arguments = merge_run_arguments(inherited, given)
         arguments = {
             k: v for k, v in arguments.items() if k not in ("max_steps", *_ONLY_FOR_NEW_RUNS)
         }
@@ -194,6 +190,9 @@ class _Plan:
                 state.pop(name, None)
         self.engine: Engine = agent.build_engine(**engine_kwargs)
         self._check_env()
+        recorded_env = self._trace.start["settings"]["arguments"].get("env")
+        if start.mode == "resume" and recorded_env and self.engine.env == recorded_env:
+            start.workspace = self.engine.workspace  # and not the root that the spec names
 
     def execute(self) -> EngineResult[Any]:
         return self.engine._run(self._task, self._start, self._state_kwargs)
@@ -211,9 +210,10 @@ class _Plan:
         if given is not None:
             config = given if isinstance(given, Config) else load_config(given)
         elif manifest["config"] is not None:
-            load_dotenv(".", manifest["config_dir"])
+            folder = manifest["config_dir"] and self._relocated(manifest["config_dir"])
+            load_dotenv(".", folder)
             source = os.path.join(self._trace.run_dir, "manifest.json")
-            config = Config(_without_redacted(manifest["config"]), source, manifest["config_dir"])
+            config = Config(_without_redacted(manifest["config"]), source, folder)
         elif agent is None:
             raise ConfigError(
                 f"The agent of {self._trace.run_dir} was built in Python, so it has no config. "
@@ -249,22 +249,44 @@ class _Plan:
                 )
         return config.build_agent() if config and agent is None else create("agent", agent)
 
-    def _inherited(self, config: Config | None, agent: Any) -> dict[str, Any]:
+    def _inherited(self, config: Config | None, agent: Any, has_workspace: bool) -> dict[str, Any]:
         settings, manifest = self._trace.start["settings"], self._trace.manifest
         old, new = manifest["config"] or {}, config.data if config else {}
         by_config = {*old, *new}
         if old.get("family") != new.get("family") or old.get("parser") != new.get("parser"):
             by_config.add("protocol")
         recorded = {k: v for k, v in settings["arguments"].items() if k not in by_config}
-        arguments = _without_redacted(recorded) | (config.run_arguments(agent) if config else {})
+        arguments = _without_redacted(recorded)
+        workspace = self._trace.workspace and self._relocated(self._trace.workspace)
+        is_inherited = not self._config_places_workspace(config, workspace)
+        if config and (has_workspace or is_inherited):  # its own is not used, and may be gone
+            arguments |= config.with_overrides({"workspace": None}).run_arguments(agent)
+            arguments["engine_kwargs"]["config"] = config.data
+        elif config:
+            arguments |= config.run_arguments(agent)
         if config and config.offline and old.get("family") != new.get("family"):
             for family in () if arguments.get("parser") else config.components("family"):
                 arguments.setdefault(
                     "protocol", family.default_protocol
                 )  # no model is built to say so
-        if old.get("workspace") == new.get("workspace"):
-            arguments["workspace"] = self._trace.workspace
+        if is_inherited:
+            arguments["workspace"] = workspace
         return dict(arguments)
+
+    def _relocated(self, folder: str) -> str:
+        return relocated(folder, self._trace.manifest, self._trace.run_dir)
+
+    def _config_places_workspace(self, config: Config | None, recorded: str | None) -> bool:
+        """Whether it names another than the run's, or has moved and taken the run's along."""
+        manifest = self._trace.manifest
+        named = config.data.get("workspace") if config else None
+        if named != (manifest["config"] or {}).get("workspace"):
+            return True
+        if not (config and named and recorded and manifest["config_dir"]):
+            return False
+        old_place = os.path.realpath(os.path.join(manifest["config_dir"], named))
+        has_moved = config.base_dir != manifest["config_dir"] and not os.path.isdir(recorded)
+        return has_moved and recorded == old_place
 
     def _new_limits(self, config: Config | None, given: dict[str, Any]) -> dict[str, Any]:
         old = self._trace.manifest["config"] or {}
@@ -284,6 +306,20 @@ class _Plan:
         has_env = self.engine.env is not None or getattr(self._task, "env_spec", None)
         if self._start.mode != "rerun" and recorded not in (None, "HostEnv") and not has_env:
             raise ConfigError(f"The run used the env {recorded}. Pass it again, as env=.")
+
+
+@contextmanager
+def _naming_a_lost_folder(config: Config | None) -> Iterator[None]:
+    """A config may need nothing from its folder, so that is only named once something fails."""
+    try:
+        yield
+    except ConfigError as error:
+        if not (config and config.base_dir) or os.path.isdir(config.base_dir):
+            raise
+        raise ConfigError(
+            f"{error} The config's folder {config.base_dir} is not there. If it has moved, pass "
+            "the config file's new place as config= (--config)."
+        ) from error
 
 
 def _without_redacted(value: Any) -> Any:

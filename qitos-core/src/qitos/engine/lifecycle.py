@@ -132,6 +132,8 @@ def _close(
         except JournalFailed as failure:
             result = _result(run, stop_for(run, failure))
         recording.close(result)
+        if result.task_result.success:
+            run.world.snapshots.finish()
     if result.error and not isinstance(error, ConfigError) and not run.is_rerun:
         log.getChild("result").error("The run stopped (%s): %s", result.stop_reason, result.error)
     run.hooks.call("on_run_end", result)

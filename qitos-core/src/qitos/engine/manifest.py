@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,7 @@ from qitos.core.state import StopReason
 from qitos.engine.run import Run
 from qitos.engine.states import EngineResult
 from qitos.plugins import origin_of
+from qitos.tracing._places import location_of
 from qitos.tracing.files import FORMAT_VERSION, Event
 
 _STATUS = {
@@ -54,10 +56,21 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "experiment_spec": engine.experiment_spec,
         "config": engine.config,
         "config_dir": engine.config_dir,
+        "location": location_of(run.run_dir, [run.world.workspace, engine.config_dir]),
         "components": _components(run),
         "summary": None,
     }
     return with_tools(to_data(manifest), run)
+
+
+def with_places(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
+    """A resumed run may have moved."""
+    workspace, config_dir = run.world.workspace, manifest["config_dir"]
+    if config_dir and not os.path.isdir(config_dir):
+        config_dir = run.engine.config_dir or config_dir
+    location = location_of(run.run_dir, [workspace, config_dir])
+    places = {"workspace": workspace, "config_dir": config_dir, "location": location}
+    return manifest | dict(to_data(places))
 
 
 def with_tools(manifest: dict[str, Any], run: Run) -> dict[str, Any]:

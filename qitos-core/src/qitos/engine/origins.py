@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qitos.checkpoint.saver import snapshot_of
-from qitos.checkpoint.store import CheckpointConfig
+from qitos.checkpoint.store import Checkpoint, CheckpointConfig, CheckpointStore
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.errors import ConfigError, TraceError
 from qitos.core.task import Task, objective_of
@@ -77,12 +78,47 @@ def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> 
     if has_answer and to_data(objective_of(task)) != to_data(snapshot.get("task")):
         start = Start(writer=writer, parent={"relation": "turn", **parent})
         snapshot = next_turn(snapshot)
-    elif is_head and run_dir and os.path.exists(os.path.join(run_dir, EVENTS)):
-        start = Start.resume(run_dir)  # the journal knows what happened after the checkpoint
+    elif is_head and (journal := _find_journal(checkpoint, store, writer)):
+        start = Start.resume(journal)  # the journal knows what happened after the checkpoint
+    elif is_head and run_dir and not has_answer:
+        raise TraceError(
+            f'The journal of the thread "{config.thread_id}" is no longer in {run_dir}, so calls '
+            "made after its last checkpoint would be repeated. If the log folder has moved, pass "
+            "its new place as trace_logdir=. To go on regardless, use fork_checkpoint() first."
+        )
     else:
         start = Start(writer=writer, parent={"relation": "fork", **parent, "step": checkpoint.step})
     start.snapshot, start.checkpoint, start.thread_id = snapshot, checkpoint, config.thread_id
+    start.is_branch = not is_head or _is_copy(checkpoint, store, config.thread_id)
     return start
+
+
+def _is_copy(checkpoint: Checkpoint, store: CheckpointStore, thread_id: str) -> bool:
+    """Whether ``fork_checkpoint`` made it: its parent is its twin, or is in another thread."""
+    if checkpoint.run_dir or not checkpoint.parent_id:
+        return False
+    parent = store.get_tuple(CheckpointConfig(thread_id, checkpoint.parent_id))
+    return parent is None or parent.checkpoint.snapshot == checkpoint.snapshot
+
+
+def _find_journal(
+    checkpoint: Checkpoint, store: CheckpointStore, writer: TraceWriter | None
+) -> Path | None:
+    """The run that made ``checkpoint``: where it was, in the log folder, or beside the store."""
+    if not checkpoint.run_dir:
+        return None
+    recorded = Path(checkpoint.run_dir)
+    if (recorded / EVENTS).exists():
+        return recorded
+    bases = [Path.cwd(), *Path(getattr(store, "path", ".")).absolute().parents[:2]]
+    bases[:0] = [Path(writer.output_dir)] if writer else []
+    tails = [recorded.parts[first:] for first in range(len(recorded.parts) - 1, 0, -1)]
+    for folder in (base.joinpath(*tail) for base in bases for tail in tails):
+        if (folder / EVENTS).exists():
+            meter = Trace(folder).snapshot_at(checkpoint.step).get("meter")
+            if meter == checkpoint.snapshot["meter"]:  # with its clock, no other run has this
+                return folder
+    return None
 
 
 def _was_cut_off(writer: TraceWriter, task: str | Task, thread_id: str) -> bool:

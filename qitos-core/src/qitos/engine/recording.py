@@ -11,7 +11,7 @@ from typing import Any
 
 from qitos.core.data import to_data
 from qitos.core.snapshot import is_plain
-from qitos.engine.manifest import closing_manifest, opening_manifest, with_tools
+from qitos.engine.manifest import closing_manifest, opening_manifest, with_places, with_tools
 from qitos.engine.replay import Replay
 from qitos.engine.run import Run
 from qitos.engine.states import EngineResult, StepRecord
@@ -130,10 +130,11 @@ class Recording:
         run, journal = self._run, self._run.journal
         assert journal.files is not None
         journal.files.repair(trace.step_rows())
-        self._manifest = with_tools(self._manifest, run)
+        self._manifest = with_places(with_tools(self._manifest, run), run)
         self._manifest |= {"status": "running", "ended_at": None, "summary": None}
         self._announce()
-        journal.write("run_resume", {**resume, "step": None})
+        workspace = to_data(run._recorded_workspace())
+        journal.write("run_resume", {**resume, "workspace": workspace, "step": None})
         unfinished = trace.steps.get(trace.step_count)
         known = [(e["type"], e.get("data")) for e in unfinished.events] if unfinished else []
         for event_type, data in run.held_events:

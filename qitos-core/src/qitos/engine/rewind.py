@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, ref
@@ -16,10 +14,7 @@ from qitos.core.data import to_data
 from qitos.core.effects import Effect
 from qitos.core.errors import EnvError
 from qitos.core.tool_registry import RegisteredTool
-from qitos.engine.children import lineage
 from qitos.engine.run import Run
-from qitos.tracing.file_store import FileStore
-from qitos.tracing.files import FILE_STORE
 
 
 @dataclass
@@ -82,7 +77,7 @@ class Rewinder:
         def go() -> None:
             self._restore_env(point, restart)
             if point.files and (workspace := self._run.world.workspace):
-                self._store.restore(point.files, workspace)
+                self._run.world.snapshots.store.restore(point.files, workspace)
             self._has_gone_back = True
 
         self._perform("restore", go)
@@ -105,16 +100,6 @@ class Rewinder:
     def _is_stateful(self) -> bool:
         return self._run.world.takes_actions or self._env_snapshot() is not None
 
-    @cached_property
-    def _store(self) -> FileStore:
-        run, root = self._run, [*lineage(self._run)][-1]
-        folder = run.run_dir or run.world.cleanup.enter_context(tempfile.TemporaryDirectory())
-        # Traces and checkpoints may lie in the workspace, and must never go back in time.
-        records = [root.run_dir, os.path.dirname(root.run_dir)] if root.run_dir else []
-        if database := getattr(root.engine.checkpoint_store, "path", None):
-            records += [f"{database}{suffix}" for suffix in ("", "-wal", "-shm", "-journal")]
-        return FileStore(Path(folder, FILE_STORE), records)
-
     def _perform(self, name: str, work: Any, request: Any = None) -> Any:
         return self._run.perform(Effect("env", name, work, request, repeatable=True))
 
@@ -126,7 +111,7 @@ class Rewinder:
         world = self._run.world
         point = SavePoint(env=self._env_snapshot())
         if self._keeps_files and world.workspace:
-            point.files = self._store.save(world.workspace)
+            point.files = world.snapshots.store.save(world.workspace)
         if point.env is None and world.takes_actions:
             point.actions, point.seen = actions, self._look()
         return point

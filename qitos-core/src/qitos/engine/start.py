@@ -31,6 +31,8 @@ class Start:
     caller: Any = None  # the run in whose tool this one is started, and whose rules it keeps
     thread_id: str | None = None
     checkpoint: Checkpoint | None = None
+    is_branch: bool = False  # the checkpoint is not where its thread had come to
+    warnings: list[str] = field(default_factory=list)  # from before there was a journal
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     @property

@@ -18,9 +18,8 @@ from qitos.core.observation import error_result
 from qitos.core.revive import revive
 from qitos.core.tool import BaseTool, ToolSpec
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine._workspace import Snapshots, check_workspaces
 from qitos.plugins import create
-from qitos.tracing.file_store import FileStore
-from qitos.tracing.files import FILE_STORE
 
 if TYPE_CHECKING:
     from qitos.engine.run import Run
@@ -52,6 +51,10 @@ class World:
         root = root or (roots.pop() if len(roots) == 1 and not self.env else None)
         self.workspace: str | None = os.path.realpath(str(root)) if root else None
         self.former_workspaces: list[str] = [*parent.former_workspaces] if parent else []
+        if run.start.record:  # tools may have their roots there, though it has moved since
+            self.former_workspaces += run.start.record._workspaces
+        check_workspaces(run, self.env, map(str, [self.workspace] if self.workspace else roots))
+        self.snapshots = Snapshots(run)
         self.declared: ToolRegistry = run.agent._tools_in(self.workspace if self.env else None)
         self.tools = ToolRegistry().include(self.declared)
         self.specs: list[ToolSpec] = self.tools.specs
@@ -74,12 +77,16 @@ class World:
         extras: dict[str, Any] = {}
 
         def start() -> dict[str, Any]:
+            for message in self._run.start.warnings:
+                self.warn(message)
+            if self._run.start.is_branch and self.workspace:
+                self.snapshots.rewind_branch(self.workspace, self.files)
             self.go_live()
             extras.update(self.save_files())
             return self._found
 
         result = gate.settle(Effect("setup", "start", start, task.id, repeatable=True), extras)
-        found, self.files = result["value"], result.get("files", self.files)
+        found, self.files = result["value"], result.get("files")
         discovered = [revive(ToolSpec, spec) for spec in found.get("tools", ())]
         self.specs = self.specs + discovered
         for spec in () if self.is_live else discovered:
@@ -152,12 +159,13 @@ class World:
 
     def save_files(self) -> dict[str, str]:
         """Live only: save the workspace, if the run keeps snapshots."""
-        run_dir = self._run.run_dir
-        if not (self._run.engine.snapshots and self.workspace and run_dir):
+        if not (self._run.engine.snapshots and self.workspace and self._run.run_dir):
             return {}
-        excluded = [run_dir, os.path.dirname(run_dir)]
-        self.files = FileStore(Path(run_dir, FILE_STORE), excluded).save(self.workspace)
+        self.files = self.snapshots.store.save(self.workspace)
         return {"files": self.files}
+
+    def warn(self, message: str) -> None:
+        self._run.emit("warning", {"message": message})
 
     def _see(self, data: dict[str, Any]) -> None:
         if data != self.observed:
@@ -187,11 +195,28 @@ class World:
         else:
             self.cleanup.callback(env.close)
             first = env.reset(task=self._run.task, workspace=self.workspace)
+            self._warn_if_afresh(env)
         if self.saved_env is not None and _overrides(env, "restore"):
             env.restore(self.saved_env)
             first = env.observe(self._run.state)
         observable = any(_overrides(env, name) for name in ("observe", "step", "is_terminal"))
         return {"observation": first.data if first else {}, "observable": observable}
+
+    def _warn_if_afresh(self, env: Env) -> None:
+        """Its actions are not taken again, since they may have effects outside it."""
+        record = self._run.start.record
+        if not (self._run.step_id or (record and record.steps)):
+            return
+        from qitos.core.host import HostEnv
+
+        name = type(env).__name__
+        if lost := getattr(env, "lost_on_resume", None):
+            self.warn(f"The env {name} is not as the run left it. {lost}")
+        elif type(env) is not HostEnv and not _overrides(env, "restore"):
+            self.warn(
+                f"The env {name} starts afresh, and not from where the run had brought it. "
+                "Give it snapshot() and restore() to go on from there."
+            )
 
     def _start_toolsets(self) -> dict[str, Any]:
         run = self._run

@@ -1,114 +1,97 @@
-"""Saves a workspace's files in a git store of our own. The user's repository is never touched."""
+"""Snapshots of a workspace: saved exactly, and restored without losing anything."""
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from qitos.core.errors import EnvError
-from qitos.core.secrets import redact
-from qitos.tracing.files import PathLike
+from qitos.tracing._contents import Storage, vaults_folder
+from qitos.tracing._git_store import read_git_version
+from qitos.tracing._restore import Restorer
+from qitos.tracing._scan import Scanner
+from qitos.tracing._tree import Node, read_listing, write_listing
+from qitos.tracing.files import FILE_STORE, PathLike
 
-_EMPTY_FOLDER = ".qitos-empty-folder"  # git has no entry for a folder without files
+log = logging.getLogger("qitos")
 
-
-def _holds_secrets(entry: os.DirEntry[str]) -> bool:
-    if ".env" not in entry.name:
-        return False
-    text = Path(entry).read_bytes().replace(b"\0", b"").decode(errors="replace")  # UTF-16 too
-    return redact(text) != text
+_GIT_STORE, _GIT_ID_LENGTH = "files.git", 40
+_ROOT = "workspace"  # a version is a listing with this one entry
+_MOST_NAMED = 20
 
 
 class FileStore:
-    """Keeps every file, ignored ones too, byte for byte.
+    """A store of a workspace's versions, with their bytes, modes, times, links and pipes.
 
-    Left out are ``.git`` folders, and ``.env`` files that hold a known secret.
+    Files that hold a known secret are kept outside it, in a folder private to the user. ``.git``
+    and the ``excluded`` paths are left alone. So is whatever cannot be saved, and ``warn`` is told.
     """
 
-    def __init__(self, path: PathLike, excluded: Sequence[PathLike] = ()) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        excluded: Sequence[PathLike] = (),
+        *,
+        warn: Callable[[str], None] = log.warning,
+    ) -> None:
         self.path = Path(path).absolute()
-        self._excluded = {os.path.realpath(folder) for folder in (self.path, *excluded)}
+        folder = self.path.with_name(FILE_STORE) if self.path.name == _GIT_STORE else self.path
+        self._git = folder.with_name(_GIT_STORE) if folder.name == FILE_STORE else folder
+        self._storage = Storage(folder)
+        own = (folder, self._git, vaults_folder())
+        self._scanner = Scanner(self._storage, set(map(os.path.realpath, (*own, *excluded))))
+        self._warn = warn
+        self._named: set[str] = set()
 
     def save(self, root: PathLike) -> str:
         """Store the files under ``root``, and return the id of that version."""
-        if not (self.path / "HEAD").exists():
-            self._create()
-        entries = dict(self._entries(root))
-        files = [name for name, is_file in entries.items() if is_file]
-        known = self._git(root, "ls-files", "-z").split("\0")[:-1]
-        gone = [name for name in known if not entries.get(name)]
-        self._git(root, "update-index", "--force-remove", "-z", "--stdin", feed=gone)
-        self._git(
-            root, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=files
-        )
-        if folders := [name for name, is_file in entries.items() if not is_file]:
-            nothing = self._git(root, "hash-object", "-w", "--stdin").strip()
-            markers = [f"100644 {nothing}\t{folder}/{_EMPTY_FOLDER}" for folder in folders]
-            self._git(root, "update-index", "-z", "--index-info", feed=markers)
-        return self._git(root, "write-tree").strip()
+        version, _ = self._save(os.path.realpath(root))
+        if news := {p: why for p, why in self._scanner.skipped.items() if p not in self._named}:
+            self._named |= news.keys()
+            self._warn(f"The snapshot of {root} leaves out {_listed(news)}.")
+        return version
 
     def restore(self, version: str, root: PathLike) -> None:
-        """Make the files under ``root`` those of ``version``, removing any others."""
-        Path(root).mkdir(parents=True, exist_ok=True)
-        self.save(root)  # so that git knows what to remove, and nothing is lost for good
-        self._git(root, "read-tree", "--reset", "-u", "--end-of-options", version)
-        entries = dict(self._entries(root))
-        for name, is_file in entries.items():
-            if not is_file:
-                self._remove_empty(Path(root), Path(name))
-        for name in entries:
-            if name.endswith(f"/{_EMPTY_FOLDER}"):
-                Path(root, name).unlink()
+        """Make the files under ``root`` those of ``version``. What is there is saved first."""
+        root = os.path.realpath(root)
+        try:
+            os.makedirs(root, exist_ok=True)
+        except OSError as error:
+            raise EnvError(f"The workspace {root} is not a usable folder: {error}") from error
+        _, now = self._save(root)
+        if len(version) == _GIT_ID_LENGTH:
+            wanted = read_git_version(self._git, version, self._storage.shared, now)
+        else:
+            wanted = read_listing(self._storage.shared, version)[_ROOT]
+        restorer = Restorer(self._storage, self._scanner, root)
+        restorer.put(root, now, wanted)
+        if restorer.problems:
+            self._warn(f"{root} is as in the snapshot, except for {_listed(restorer.problems)}.")
 
-    @staticmethod
-    def _remove_empty(root: Path, folder: Path) -> None:
-        while folder.name and not any((root / folder).iterdir()):
-            (root / folder).rmdir()
-            folder = folder.parent
+    def _save(self, root: str) -> tuple[str, Node]:
+        try:
+            self._storage.prepare()
+        except OSError as error:
+            raise EnvError(f"The workspace snapshot failed: {error}") from error
+        tree = self._scanner.scan(root)
+        return write_listing(self._storage.shared, {_ROOT: tree}), tree
 
-    def _entries(self, root: PathLike) -> Iterator[tuple[str, bool]]:
-        """Each file or symlink, as ``(name, True)``, and each empty folder."""
-        pending = [""]
-        while pending:
-            prefix = pending.pop()
-            entries = list(os.scandir(os.path.join(os.path.realpath(root), prefix)))
-            if prefix and not entries:
-                yield prefix.rstrip("/"), False
-            for entry in entries:
-                if entry.name.lower() == ".git" or entry.path in self._excluded:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(f"{prefix}{entry.name}/")
-                elif entry.is_symlink() or (entry.is_file() and not _holds_secrets(entry)):
-                    yield prefix + entry.name, True
+    def _holds(self, version: str) -> bool:
+        return version in self._storage.shared
 
-    def _create(self) -> None:
-        (self.path / "info").mkdir(parents=True, exist_ok=True)
-        # The workspace's own .gitattributes must not convert or filter anything.
-        (self.path / "info" / "attributes").write_text(
-            "* -text -filter -ident -working-tree-encoding\n"
-        )
-        self._git(None, "init", "--quiet", "--bare", "--template=")
+    def _copy_from(self, source: FileStore, with_secrets: bool) -> None:
+        self._storage.copy_from(source._storage, with_secrets)
+        if (source._git / "HEAD").exists():
+            shutil.copytree(source._git, self._git, dirs_exist_ok=True)
 
-    def _git(self, root: PathLike | None, *arguments: str, feed: Sequence[str] = ()) -> str:
-        if shutil.which("git") is None:
-            raise EnvError("Workspace snapshots need git. Install it, or turn snapshots off.")
-        env = {
-            "PATH": os.environ.get("PATH", ""),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_DIR": str(self.path),
-            **({"GIT_WORK_TREE": os.path.abspath(root)} if root else {}),
-        }
-        if root:  # only a killed run leaves this behind, since a store has one writer
-            (self.path / "index.lock").unlink(missing_ok=True)
-        stdin = b"".join(os.fsencode(line) + b"\0" for line in feed)
-        done = subprocess.run(
-            ["git", *arguments], input=stdin, cwd=root, env=env, capture_output=True
-        )
-        if done.returncode:
-            raise EnvError(f"The workspace snapshot failed: {os.fsdecode(done.stderr).strip()}")
-        return os.fsdecode(done.stdout)
+    def _discard_secrets(self) -> None:
+        self._storage.discard_private()
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
+    named = [f"{path!r} ({reasons[path]})" for path in sorted(reasons)[:_MOST_NAMED]]
+    more = len(reasons) - len(named)
+    return ", ".join(named) + (f" and {more} more" if more else "")

@@ -15,7 +15,7 @@ from qitos.tracing.assets import restore_assets
 
 FORMAT_VERSION = 1
 MANIFEST, EVENTS, STEPS = "manifest.json", "events.jsonl", "steps.jsonl"
-CHILDREN, FILE_STORE = "children", "files.git"
+CHILDREN, FILE_STORE = "children", "files"
 
 Event = dict[str, Any]
 PathLike = str | os.PathLike[str]

@@ -115,8 +115,13 @@ class Trace:
 
     @property
     def workspace(self) -> str | None:
-        recorded = self.start["settings"]["workspace"]
-        return recorded and str(self.run_dir / recorded)
+        return self._workspaces[-1] if self._workspaces else None
+
+    @property
+    def _workspaces(self) -> list[str]:
+        """Where the run began, and where each resume went on."""
+        recorded = (part.get("workspace") for part in (self.start["settings"], *self.resumes))
+        return [str(self.run_dir / place) for place in recorded if place]
 
     @cached_property
     def step_count(self) -> int:
