@@ -12,8 +12,9 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from qitos.config.documents import read_text
+from qitos.core._known_secrets import register_named
 from qitos.core.errors import ConfigError
-from qitos.core.secrets import is_secret_name, register_environment_secrets, register_secret
+from qitos.core.secrets import is_secret_name, register_environment_secrets
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 
@@ -68,8 +69,11 @@ def expand(value: Any, where: str, strict: bool, is_secret: bool = False) -> Any
     if not isinstance(value, str):
         return value
     filled = _fill(value, os.environ, where, strict)
-    if is_secret and where.rpartition(".")[2].lower() not in ("key", "score_key"):
-        register_secret(filled.removeprefix("Bearer "))
+    name = where.rpartition(".")[2].partition("[")[0]
+    if is_secret and name.lower() != "key":
+        register_named(name if is_secret_name(name) else "secret", filled)
+    elif "header" in name.lower() or re.fullmatch(r"\S+://\S+", filled):
+        register_named("headers", filled)
     return filled
 
 

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from qitos.core._known_secrets import around
 from qitos.core.secrets import redact
 
 MAX_RESULT_CHARS = 1_000_000
@@ -55,7 +56,8 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = max(limit // 2, 1)
-    return f"{text[:half]}\n[... {len(text) - 2 * half} characters omitted ...]\n{text[-half:]}"
+    head, tail = around(text, half)[0], around(text, len(text) - half)[1]  # never half a secret
+    return f"{text[:head]}\n[... {tail - head} characters omitted ...]\n{text[tail:]}"
 
 
 def clean_text(text: str) -> str:

@@ -2,80 +2,57 @@
 
 from __future__ import annotations
 
-import functools
-import json
 import os
 import re
-import threading
 from collections.abc import Iterable
 
-REDACTED = "[redacted]"
-MIN_SECRET_LENGTH = 8  # replacing a shorter value would corrupt ordinary text
-
-_PLACEHOLDERS = frozenset({"dummy-key", "not-needed", "lm-studio", "password", "required"})
-_SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?"
-    r"|AUTHORIZATION|COOKIE)$|SECRET|PASSWORD$",
-    re.IGNORECASE,
+from qitos.core._known_secrets import (
+    MIN_SECRET_LENGTH,
+    REDACTED,
+    redact,
+    register_named,
+    register_secret,
+    spans_in,
+    unfinished,
 )
+from qitos.core._secret_shapes import is_secret_name
 
-_WORD = re.compile(r"[a-z_]{1,15}")
+__all__ = [
+    "MIN_SECRET_LENGTH",
+    "REDACTED",
+    "child_environment",
+    "is_secret_name",
+    "redact",
+    "redact_stream",
+    "register_environment_secrets",
+    "register_secret",
+]
 
-_lock = threading.Lock()
-_spellings: tuple[str, ...] = ()
-
-
-@functools.lru_cache(maxsize=4096)
-def is_secret_name(name: str) -> bool:
-    """Whether a variable, option or header of this name is taken to hold a secret."""
-    return _SECRET_NAME.search(name) is not None
-
-
-def register_secret(value: str | None) -> None:
-    """Redact ``value`` from now on, everywhere in this process."""
-    global _spellings
-    value = (value or "").strip()
-    if len(value) < MIN_SECRET_LENGTH or value in _PLACEHOLDERS or value in _spellings:
-        return
-    if value.isdigit() or "${" in value:  # digits would match inside JSON numbers
-        return
-    with _lock:
-        known = {*_spellings, value, json.dumps(value, ensure_ascii=False)[1:-1]}
-        _spellings = tuple(sorted(known, key=len, reverse=True))
+# Without these a command reaches nothing, or installs from another index than the user's.
+_ROUTES = re.compile(r"(?:PROXY|INDEX_URL)$", re.IGNORECASE)
 
 
 def register_environment_secrets() -> None:
-    """Register the value of each environment variable that is named like a secret."""
-    for name in filter(is_secret_name, list(os.environ)):
-        value = os.environ.get(name, "")
-        is_path = value.startswith("/") and os.path.exists(value)
-        # Redacting POSTGRES_PASSWORD=postgres or SORT_KEY=created_at would corrupt ordinary text.
-        is_word = _WORD.fullmatch(value) and not re.search("API|TOKEN|SECRET", name.upper())
-        if not (is_path or is_word):
-            register_secret(value)
-
-
-def redact(text: str) -> str:
-    for secret in _spellings:
-        if secret in text:
-            text = text.replace(secret, REDACTED)
-    return text
+    """Register the secrets among the environment's variables, and those inside their values."""
+    for name, value in list(os.environ.items()):
+        register_named(name, value)
 
 
 def redact_stream(text: str) -> tuple[str, str]:
     """What is safe to show now, and an end that must wait because a secret may begin there."""
-    text = redact(text)
-    for start in range(max(len(text) - len(_spellings[0]), 0), len(text)) if _spellings else ():
-        if any(secret.startswith(text[start:]) for secret in _spellings):
-            return text[:start], text[start:]
-    return text, ""
+    start = unfinished(text)
+    return redact(text[:start]), text[start:]
 
 
 def child_environment(pass_env: Iterable[str] = ()) -> dict[str, str]:
-    """The environment for a child process: ours, less every secret not named in ``pass_env``."""
+    """The environment for a child process: ours, less every secret not named in ``pass_env``.
+
+    The addresses of proxies and package indexes stay, with any password.
+    """
+    register_environment_secrets()
     allowed = set(pass_env)
     return {
         name: value
         for name, value in os.environ.items()
-        if name in allowed or not (is_secret_name(name) or redact(value) != value)
+        if name in allowed or _ROUTES.search(name) or not (is_secret_name(name) or spans_in(value))
     }

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from qitos.core.action import Action
-from qitos.core.data import as_text, shorten, to_data
+from qitos.core.data import shorten, to_data
 from qitos.core.effects import GRACE_SECONDS, Effect, Leaf, Scope, entered, parallel, sleep
 from qitos.core.errors import Cancelled, EnvError, ToolError, describe_error
 from qitos.core.observation import error_result
-from qitos.core.secrets import REDACTED
 from qitos.core.snapshot import clone
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine._restoring import with_secrets
 from qitos.engine.approval import ApprovalRequest, ApprovalRequired
 from qitos.engine.gate import active_scope
 from qitos.engine.state_changes import StateDraft, apply_changes
@@ -87,6 +87,7 @@ class ToolCall:
     ) -> None:
         self._run, self._action, self._scope, self._registry = run, action, scope, registry
         self._entry = self._tools.resolve(action.name) if action.name in self._tools else None
+        self._args = action.args
         self._refusal: str | None = None
         self.changes: list[Change] = []
         self.result: Any = None
@@ -184,24 +185,11 @@ class ToolCall:
             return run.world.step(action)
         entry = self._tools.resolve(action.name)  # again, since going live replaces stand-ins
         self._tools.check_guards(entry.spec, action.args, run.state)
-        self._question_redacted_text(entry)
+        self._args = with_secrets(run, entry, action.args)  # once: an attempt may change the file
         if entry.spec.composite:
             value, self.changes = self._invoke(entry)
             return value
         return self._call_with_retries(entry)
-
-    def _question_redacted_text(self, entry: RegisteredTool) -> None:
-        """The model never sees a secret, so writing back what it read would destroy one."""
-        rights = entry.spec.permissions
-        if not rights.filesystem_write or rights.command:
-            return
-        call = as_text(to_data([entry.spec.name, self._action.args]))
-        if REDACTED in str(self._action.args) and call not in self._run.questioned_calls:
-            self._run.questioned_calls.add(call)
-            raise ToolError(
-                f'Nothing was written: "{REDACTED}" may stand for a secret that was hidden from '
-                "you. Edit around it. If you do mean that very text, repeat this call."
-            )
 
     def _call_with_retries(self, entry: RegisteredTool) -> Any:
         spec, attempt = entry.spec, 0
@@ -240,7 +228,7 @@ class ToolCall:
             "step_id": run.step_id,
             "workspace": world.workspace,
         }
-        value = entry.tool.invoke(clone(self._action.args), context)
+        value = entry.tool.invoke(clone(self._args), context)
         return value, draft.changes() if draft else []
 
 

@@ -10,9 +10,14 @@ from typing import Any
 from qitos.core.data import shorten
 from qitos.core.errors import QitosRuntimeError, RunHalt
 from qitos.core.message import content_text, split_images
+from qitos.core.secrets import REDACTED, redact
 
 _MAX_LINES = 60
 _WIDTH = 160
+_ABOUT_SECRETS = (
+    f"{REDACTED} hides a secret. If the lines differ only there, or look the same, a value counts "
+    "as a secret in one run and not in the other. Set the same secret variables as for the record."
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ def _transcript(messages: list[dict[str, Any]]) -> list[str]:
 
 
 def _unified(old: list[str], new: list[str]) -> str:
-    lines = list(difflib.unified_diff(old, new, "recorded", "now", n=2, lineterm=""))
+    lines = [*map(redact, difflib.unified_diff(old, new, "recorded", "now", n=2, lineterm=""))]
     removed = next((line for line in lines[2:] if line.startswith("-")), "")
     added = next((line for line in lines[2:] if line.startswith("+")), "")
     column = next(
@@ -83,7 +88,8 @@ def _unified(old: list[str], new: list[str]) -> str:
     column = column or min(len(removed), len(added))
     shown = [_excerpt(line, column if line in (removed, added) else 0) for line in lines]
     more = [f"... {len(lines) - _MAX_LINES} more lines"] if len(lines) > _MAX_LINES else []
-    return "\n".join(shown[:_MAX_LINES] + more)
+    has_marker = any(REDACTED in line for line in lines[2:] if line.startswith(("-", "+")))
+    return "\n".join(shown[:_MAX_LINES] + more + [_ABOUT_SECRETS] * has_marker)
 
 
 def _excerpt(line: str, column: int) -> str:

@@ -119,7 +119,6 @@ class Run:
         self.critic_traces: list[CriticTrace] = []
         self.handoff_traces: list[HandoffTrace] = []
         self.held_events: list[tuple[str, dict[str, Any]]] = []
-        self.questioned_calls: set[str] = set()
         self._is_compacting = False
 
     @property

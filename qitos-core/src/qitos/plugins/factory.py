@@ -11,6 +11,7 @@ from qitos.core.errors import ConfigError, QitosRuntimeError, describe_error
 from qitos.core.model import as_model
 from qitos.core.signature import Parameters
 from qitos.core.tool import is_tool
+from qitos.plugins._credentials import register_keys
 from qitos.plugins.loader import catalog
 from qitos.plugins.registry import Component
 
@@ -23,6 +24,8 @@ def create(kind: str, spec: Any, /, **offered: Any) -> Any:
     Options are checked against the factory's signature. Each ``offered`` value, such as the run's
     ``llm`` or ``workspace_root``, is passed if the factory declares it and the spec has none.
     """
+    if spec is not None:
+        register_keys(spec, is_settings=is_spec(spec) or kind == "model")
     if is_spec(spec):
         name, options = split_spec(kind, spec)
         component = find(kind, name)
@@ -31,6 +34,7 @@ def create(kind: str, spec: Any, /, **offered: Any) -> Any:
     else:
         return as_model(spec) if kind == "model" and spec is not None else spec
     built = _build(component, options, offered)
+    register_keys(built, is_settings=kind == "model")
     if kind == "model":
         built = as_model(built)
     if hasattr(built, "__dict__") and not inspect.isclass(built):

@@ -12,7 +12,7 @@ from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host import HostEnv
 from qitos.core.host_process import HostProcessOps
 from qitos.core.ops import CommandResult
-from qitos.core.secrets import is_secret_name
+from qitos.core.secrets import is_secret_name, redact
 from qitos.envs.backend import Backend, running
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def _path_outside(root: str) -> str:
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
     """The variables to keep off command lines, which every user of the machine can read."""
-    return {name: value for name, value in env.items() if is_secret_name(name)}
+    return {n: value for n, value in env.items() if is_secret_name(n) or redact(value) != value}
 
 
 def is_under(path: str, folder: str) -> bool:

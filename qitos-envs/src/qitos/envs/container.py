@@ -31,6 +31,8 @@ from qitos.envs.confined import (
 
 log = logging.getLogger("qitos")
 
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
+
 WORKSPACE = "/workspace"
 
 _HIGHEST_ULIMIT = 32768
@@ -219,6 +221,9 @@ class ContainerEnv(ConfinedEnv):
             argv.append("--http-proxy=false")  # a proxy's address may hold a password
         else:
             argv += ["--user", f"{os.getuid()}:{os.getgid()}"]  # or root would own the new files
+            # Docker adds the proxies of its config.json, with any password, unless they are set.
+            names = (name for proxy in _PROXIES for name in (proxy, proxy.lower()))
+            argv += [f"--env={name}=" for name in names if name not in self.pass_env]
         return [*argv, *self._limits(), *self.run_args]
 
     def _limits(self) -> list[str]:

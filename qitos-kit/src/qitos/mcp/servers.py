@@ -10,7 +10,9 @@ import asyncio
 import atexit
 import functools
 import importlib.util
+import itertools
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -23,9 +25,10 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from qitos._lazy import install_command
+from qitos.core._known_secrets import register_named
 from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
 from qitos.core.fetch import register_header_secrets
-from qitos.core.secrets import is_secret_name, redact, register_secret
+from qitos.core.secrets import redact
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -150,8 +153,10 @@ class MCPServerStdio(MCPServer):
         self.label = f'"{os.path.basename(self.command)}"'
         self._stderr: IO[str] | None = None
         self._stderr_tail = ""
-        for name in filter(is_secret_name, self.env):
-            register_secret(self.env[name])
+        for name, value in self.env.items():
+            register_named(name, str(value))
+        for flag, value in itertools.pairwise(["", *self.args]):  # --api-key X, or --api-key=X
+            register_named(flag.lstrip("-") if re.fullmatch(r"--[\w-]+", flag) else "args", value)
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
@@ -209,6 +214,7 @@ class MCPServerStreamableHttp(MCPServer):
         self.label = f"at {urlsplit(url).netloc.rpartition('@')[2] or url}"  # a path may be a key
         self._status = 200
         register_header_secrets(self.headers)
+        register_named("url", url)
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:

@@ -231,6 +231,7 @@ def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
     }
     if address.key_header and "authorization" not in {name.lower() for name, _ in address.headers}:
         headers.pop("authorization", None)
+    register_secrets(None, address.api_key, headers)  # the SDK adds some from the environment
     for name, value in headers.items():
         if not (name + value).isascii() or not (name + value).isprintable():
             what = "The API key" if address.api_key in value else f"The header {name!r}"

@@ -12,6 +12,7 @@ from urllib.parse import urljoin
 from qitos.core.browser import BrowserOps
 from qitos.core.errors import ToolError
 from qitos.core.fetch import Fetcher
+from qitos.core.secrets import redact
 from qitos.core.webpage import read_page
 from qitos.envs.text_web.services import Services
 
@@ -107,7 +108,7 @@ class TextBrowser(BrowserOps):
         page = read_page(response)
         lines = [
             piece
-            for line in page.text.splitlines()
+            for line in redact(page.text).splitlines()  # before long lines are wrapped
             for piece in ([line] if len(line) <= LINE_WIDTH else _LINE_PIECE.findall(line))
         ]
         digest = hashlib.sha256(page.text.encode(errors="replace")).hexdigest()[:16]

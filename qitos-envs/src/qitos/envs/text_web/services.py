@@ -13,6 +13,7 @@ from qitos._lazy import install_command
 from qitos.core.addresses import AddressRules
 from qitos.core.errors import ToolError, describe_error
 from qitos.core.fetch import Fetcher
+from qitos.core.secrets import redact
 
 WAYBACK_URL = "https://archive.org/wayback/available"
 MAX_SNIPPET_CHARS = 500
@@ -35,7 +36,7 @@ class Services:
             hits, keys = self._ask_searxng(self.search_url, query), ("title", "url", "content")
         rows = ([" ".join(str(hit.get(key) or "").split()) for key in keys] for hit in hits)
         return [
-            {"title": title, "url": url, "snippet": snippet[:MAX_SNIPPET_CHARS]}
+            {"title": title, "url": url, "snippet": redact(snippet)[:MAX_SNIPPET_CHARS]}
             for title, url, snippet in rows
             if url
         ][:max_results]

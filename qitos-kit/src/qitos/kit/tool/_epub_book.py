@@ -17,7 +17,9 @@ from w3lib.encoding import html_to_unicode
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
+from qitos.core.secrets import redact
 from qitos.core.webpage import MAX_TAGS, Page, html_to_text
+from qitos.kit.workspace._gaps import warn
 
 MAX_MEMBER_BYTES = 10_000_000
 MAX_BOOK_BYTES = 50_000_000
@@ -49,10 +51,12 @@ class Book:
         self._items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
         self.title = _text_of(package.find(".//{*}title"))
         self.authors = [_text_of(creator) for creator in package.iterfind(".//{*}creator")]
-        spine = (self._items.get(ref.get("idref")) for ref in package.iterfind(".//{*}itemref"))
-        self.chapters = [self._path_of(item) for item in spine if item is not None]
+        spine = [ref.get("idref") for ref in package.iterfind(".//{*}itemref")]
+        self.chapters = [self._path_of(self._items[ref]) for ref in spine if ref in self._items]
         if not self.chapters:
             raise ToolError(f"{name} is damaged: its spine lists no chapters.")
+        if missing := len(spine) - len(self.chapters):
+            warn(f"{name} is damaged: it lacks {missing} of the chapters that its spine lists.")
 
     def chapter(self, index: int) -> Page:
         """A chapter's text, titled by the table of contents or else by the chapter itself."""
@@ -64,8 +68,8 @@ class Book:
         if page.truncated:
             raise ToolError(f"{self.name}: {path} has more than {MAX_TAGS:,} tags.")
         own_title = page.title if page.title != self.title else ""
-        title = self._contents.get(path) or own_title or page.text.partition("\n")[0][:80]
-        return Page(title, page.text)
+        title = self._contents.get(path) or own_title or redact(page.text.partition("\n")[0])[:80]
+        return Page(title, redact(page.text))  # before it is cut into pages
 
     def chapter_title(self, index: int) -> str:
         path = self.chapters[index]
@@ -129,8 +133,11 @@ def _entries(contents: bytes) -> list[tuple[str, str]]:
     """The links and labels of an EPUB 3 navigation page or an EPUB 2 NCX file."""
     try:
         root = fromstring(_decode(contents).lstrip().replace("&nbsp;", " "))
-    except (ParseError, ValueError):
-        return []  # the chapters then go by their own titles
+    except (ParseError, ValueError) as error:
+        warn(
+            f"A book's table of contents is damaged ({error}), so chapters go by their own titles."
+        )
+        return []
     for nav in root.iterfind(".//{*}nav"):
         if "toc" in nav.get(_EPUB_TYPE, "toc").split():
             return [(link.get("href", ""), _text_of(link)) for link in nav.iterfind(".//{*}a")]

@@ -25,6 +25,7 @@ class Question:
 
 class AskToolSet(KitToolSet):
     name = "ask"
+    _only_takes_notes = True
 
     def __init__(self, ask: Ask | None = None) -> None:
         self.ask = ask

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from qitos.core._known_secrets import unfinished
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.ops import Process, ProcessOps
@@ -19,6 +20,7 @@ from qitos.kit.workspace.base import RUNS, Result, method_tool, success
 
 _MAX_RUNNING = 16
 _MAX_WAIT_SECONDS = 600
+_HARMLESS_START = 4  # ordinary output often ends in the first letters of some secret
 
 
 class _Job:
@@ -38,11 +40,17 @@ class _Job:
             self._reader.join(0.5)  # a child that it left behind may hold the pipe open
         with self._lock:
             unread, self._unread = self._unread, OutputBuffer(2 * MAX_OUTPUT)
+            output = unread.text()
+            if returncode is None:  # the rest of a secret may be on its way
+                end = unfinished(output)
+                if len(output) - end >= _HARMLESS_START:
+                    self._unread.add(output[end:].encode())
+                    output = output[:end]
         return success(
             command_id=command_id,
             running=returncode is None,
             **({} if returncode is None else {"returncode": returncode}),
-            output=unread.text(),
+            output=output,
             truncated=unread.truncated,
         )
 

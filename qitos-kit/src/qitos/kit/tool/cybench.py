@@ -18,6 +18,8 @@ class SubmitAnswer(BaseTool):
         stop: Whether the answer also becomes the run's result and ends it.
     """
 
+    _only_takes_notes = True
+
     def __init__(self, stop: bool = True) -> None:
         super().__init__()
         self.stop = stop

@@ -172,13 +172,14 @@ class _Query:
         target = PurePosixPath(unquote(urlsplit(found.get("uri") or found["targetUri"]).path))
         start = (found.get("range") or found["targetSelectionRange"])["start"]
         try:
-            return self._place(self._file_ops.relative(str(target.relative_to(self._root))), start)
+            path = self._file_ops.relative(str(target.relative_to(self._root)))
         except (ValueError, ToolError):  # a library: its full path must not reach the prompt
             return {
                 "path": "/".join(target.parts[-2:]),
                 "line": start["line"] + 1,
                 "external": True,
             }
+        return self._place(path, start)
 
     def _diagnostic(self, item: dict[str, Any]) -> Result:
         return {

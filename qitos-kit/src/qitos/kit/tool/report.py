@@ -37,6 +37,7 @@ class ReportToolSet(WorkspaceToolSet):
     """Record findings, and write them as Markdown, JSON or SARIF."""
 
     name = "report"
+    _only_takes_notes = True
 
     @method_tool(idempotent=True)
     def finding_add(

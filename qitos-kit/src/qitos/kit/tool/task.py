@@ -87,6 +87,7 @@ class TaskToolSet(WorkspaceToolSet):
     """
 
     name = "task"
+    _only_takes_notes = True
 
     def __init__(
         self, workspace_root: str | os.PathLike[str] = ".", board_relpath: str = DEFAULT_BOARD

@@ -32,6 +32,7 @@ class ThinkingToolSet(KitToolSet):
     """Records numbered thoughts, which may revise or branch from earlier ones."""
 
     name = "thinking"
+    _only_takes_notes = True
 
     @method_tool(read_only=True)
     def sequential_thinking(

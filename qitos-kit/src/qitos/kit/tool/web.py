@@ -8,10 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from qitos.core._known_secrets import cut_outside_secrets
 from qitos.core.addresses import AddressRules
 from qitos.core.errors import ToolError
 from qitos.core.fetch import MAX_BYTES, USER_AGENT, Fetcher, Response
 from qitos.core.message import image_part
+from qitos.core.secrets import redact
 from qitos.core.tool import BaseTool, ToolPermission, tool
 from qitos.core.tool_registry import ToolRegistry, ToolSet, marked_methods
 from qitos.core.webpage import html_to_text, read_page
@@ -71,7 +73,7 @@ def _result(response: Response, max_chars: int) -> dict[str, Any]:
         "status_code": response.status_code,
         "url": response.url,
         "headers": {k: v for k, v in response.headers.items() if k not in _DULL_HEADERS},
-        "content": text[:max_chars],
+        "content": cut_outside_secrets(text, 0, max_chars),
         "truncated": response.truncated or len(text) > max_chars,
     }
 
@@ -157,7 +159,7 @@ class HTMLExtractText(BaseTool):
             keep_links: Put each link's URL after its text.
         """
         page = html_to_text(html, keep_links=keep_links)
-        content = page.text[:max_chars]
+        content = cut_outside_secrets(page.text, 0, max_chars)
         return {
             "status": "success",
             "title": page.title,
@@ -219,10 +221,11 @@ class WebToolSet(ToolSet):
         if response.media_type in _IMAGE_TYPES and not response.truncated:
             return {**result, "content": image_part(response.body, response.media_type)}
         page, end = read_page(response), offset + max_chars
-        if offset > len(page.text):
-            raise ToolError(f"offset is {offset}, but the page has {len(page.text)} characters.")
-        rest = {"next_offset": end} if end < len(page.text) else {}
-        shown = {"title": page.title, "content": page.text[offset:end]}
+        text = redact(page.text)  # before it is cut into parts
+        if offset > len(text):
+            raise ToolError(f"offset is {offset}, but the page has {len(text)} characters.")
+        rest = {"next_offset": end} if end < len(text) else {}
+        shown = {"title": page.title, "content": text[offset:end]}
         return {**result, **shown, "truncated": bool(rest) or page.truncated, **rest}
 
 

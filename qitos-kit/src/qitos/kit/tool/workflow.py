@@ -21,6 +21,7 @@ class WorkflowToolSet(KitToolSet):
     """Keeps ``todos`` and ``mode`` in ``state.metadata``, and changes nothing else."""
 
     name = "workflow"
+    _only_takes_notes = True
 
     def guard(self, spec: ToolSpec, args: Mapping[str, Any], state: Any) -> str | None:
         if spec.read_only or state.metadata.get("mode") != "plan":

@@ -35,6 +35,8 @@ def success(**fields: Any) -> Result:
 
 
 class KitToolSet(ToolSet):
+    _only_takes_notes = False  # if so, a redaction marker in its arguments stays a marker
+
     @cached_property
     def own_state(self) -> StateSchema:
         """Stands in for the run's state in calls made outside any run."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileInfo, FileOps
+from qitos.kit.workspace._gaps import warn
 from qitos.kit.workspace.globs import MAX_PATTERN, glob_to_regex
 from qitos.kit.workspace.text import read_text
 
@@ -88,14 +89,13 @@ class Visibility:
         """Nearest first, since the nearest file that speaks of a path decides."""
         if folder not in self._rules:
             above = self._rules_for(posixpath.dirname(folder)) if folder else []
+            self._rules[folder], path = above, posixpath.join(folder, ".gitignore")
             try:
-                text = read_text(
-                    self._file_ops, posixpath.join(folder, ".gitignore"), _MAX_IGNORE_FILE
-                )
-            except ToolError:  # most folders have none, and git also passes over unreadable ones
-                self._rules[folder] = above
-            else:
-                self._rules[folder] = [_IgnoreFile(folder, text), *above]
+                if self._file_ops.stat(path) is not None:
+                    text = read_text(self._file_ops, path, _MAX_IGNORE_FILE)
+                    self._rules[folder] = [_IgnoreFile(folder, text), *above]
+            except ToolError as error:  # git also goes on without it
+                warn(f'The rules in "{path}" are not applied: {error}')
         return self._rules[folder]
 
 
@@ -125,5 +125,6 @@ def walk_files(
 def _children(file_ops: FileOps, folder: FileInfo) -> list[FileInfo]:
     try:
         return file_ops.list_directory(folder.path)
-    except ToolError:  # one folder that is locked or has just gone must not end the whole walk
+    except ToolError as error:  # one locked folder must not end the whole walk
+        warn(f'The folder "{folder.path}" was passed over: {error}')
         return []

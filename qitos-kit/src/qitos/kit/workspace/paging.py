@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from qitos.core._known_secrets import cut_outside_secrets, reach
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps
 from qitos.kit.workspace.base import Result, success
@@ -50,13 +51,16 @@ def read_page(
         if page.full or len(page.lines) == count:
             page.more = True
             break
-        room -= _json_length(line) + numbered * _NUMBER_CHARS
+        room -= _json_length(line[: PAGE_CHARS + 1]) + numbered * _NUMBER_CHARS
         page.full = room < 0
         if page.full and page.lines:
             page.more = True
             break
         page.clipped = page.full
-        page.lines.append(line[: max(len(line) + room, PAGE_CHARS // 2)] if page.full else line)
+        shown = line[: PAGE_CHARS + 1]
+        if page.full:
+            shown = cut_outside_secrets(line, 0, max(len(shown) + room, PAGE_CHARS // 2))
+        page.lines.append(shown)
     info = file_ops.stat(path)
     if not page.more and page.lines:
         page.total = page.last
@@ -76,7 +80,7 @@ def number_lines(lines: Iterable[str], first: int) -> str:
 
 def _lines_from(chunks: Iterable[str], first: int) -> Iterator[str]:
     """Lines from number ``first`` on. Of one longer than a page, only the start is kept."""
-    to_skip, line = first - 1, ""
+    to_skip, line, kept = first - 1, "", PAGE_CHARS + 1 + reach()
     for chunk in chunks:
         if to_skip and (newlines := chunk.count("\n")) < to_skip:
             to_skip -= newlines
@@ -84,9 +88,9 @@ def _lines_from(chunks: Iterable[str], first: int) -> Iterator[str]:
         *ended, rest = chunk.split("\n")[to_skip:]
         to_skip = 0
         for piece in ended:
-            yield f"{line}{piece}\n"[: PAGE_CHARS + 1]
+            yield f"{line}{piece}\n"[:kept]
             line = ""
-        line = (line + rest)[: PAGE_CHARS + 1]
+        line = (line + rest)[:kept]
     if line:
         yield line
 

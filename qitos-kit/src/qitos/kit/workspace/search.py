@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+from qitos.core._known_secrets import cut_outside_secrets
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileOps, ProcessOps
 from qitos.kit.workspace import prefilter
+from qitos.kit.workspace._gaps import warn
 from qitos.kit.workspace.base import Result, success
 from qitos.kit.workspace.globs import MAX_PATTERN, glob_matcher
 from qitos.kit.workspace.ignore import Visibility, walk_files
@@ -169,6 +171,8 @@ class Search:
                     self._check_time()
                     yield block
         except ToolError as error:
+            if not (named or isinstance(error, BinaryFileError)):
+                warn(f'The search passed over "{path}": {error}')
             raise error if named else _UnreadableError from None
 
     def _check_time(self) -> None:
@@ -211,7 +215,7 @@ def _clip(line: str, at: int) -> str:
         return line
     start = max(at - _SHOWN_CHARS // 4, 0)
     end = start + _SHOWN_CHARS
-    return f"{'…' * (start > 0)}{line[start:end]}{'…' * (end < len(line))}"
+    return f"{'…' * (start > 0)}{cut_outside_secrets(line, start, end)}{'…' * (end < len(line))}"
 
 
 def _glob_filter(glob: str | None, top: str) -> Callable[[str], bool]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from qitos.core.secrets import redact
 from qitos.kit.tool.security.finding import Finding
 from qitos.kit.tool.security.source import Source
 
@@ -112,7 +113,7 @@ def _looks_like_weak_password(value: str, match: re.Match[str]) -> bool:
 
 def evidence(line: str) -> str:
     """``line`` as a result may show it. Masking errs on the side of hiding too much."""
-    return mask(line.strip())[:EVIDENCE_CHARS]
+    return mask(redact(line.strip()))[:EVIDENCE_CHARS]
 
 
 def mask(text: str) -> str:
