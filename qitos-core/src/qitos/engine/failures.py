@@ -9,6 +9,9 @@ from qitos.core.snapshot import plain_attributes
 
 _MAX_CHARS = 4000
 
+_MOVED = {"qitos.bench.contracts.WorkerLost": "qitos.bench._contracts.WorkerLost"}
+"""Errors are recorded by module and class, so each class that moves needs its old path here."""
+
 
 def record_error(error: Exception) -> dict[str, Any]:
     types = [_name(cls) for cls in type(error).__mro__ if issubclass(cls, Exception)]
@@ -19,7 +22,8 @@ def record_error(error: Exception) -> dict[str, Any]:
 def rebuild_error(record: dict[str, Any]) -> Exception:
     """An instance of the nearest class that is already loaded. Nothing is imported or run."""
     base: type[Exception] = Exception
-    for name in reversed(record["types"]):
+    for recorded in reversed(record["types"]):
+        name = _MOVED.get(recorded, recorded)
         base = next((cls for cls in _descendants(base) if _name(cls) == name), base)
     if issubclass(base, BaseExceptionGroup):  # cannot exist without its members
         base = Exception
