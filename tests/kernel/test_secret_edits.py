@@ -10,6 +10,9 @@ from qitos import Action, Decision, tool
 from qitos.core.secrets import redact, register_secret
 from qitos.kit import ReActAgent
 from support.agents import CallsInOrder, files_of, react, run, run_tools
+from support.secrets import own_secrets
+
+__all__ = ["own_secrets"]
 
 STRIPE, MAIL, ODD = "sk_test_4eC39Hq7Lyjw", "SG.b7Qp2mXv9Rt4", "p$w`d'9\"&/Zq41x"
 ENV = f"STRIPE_KEY={STRIPE}\nDEBUG=0\nMAIL_KEY={MAIL}\n"
@@ -20,7 +23,7 @@ KIT = ["editor", "codebase", "shell"]
 
 
 @pytest.fixture(autouse=True)
-def project():
+def project(own_secrets):
     for secret in (STRIPE, MAIL, ODD):
         register_secret(secret)
     FILE.parent.mkdir()
@@ -119,6 +122,15 @@ def test_a_users_tool_that_fails_halfway_and_is_retried():
         Path(path).write_text("".join(lines))
 
     call(("save", {"path": str(FILE), "lines": EDITED.splitlines(True)}), tools=[save])
+    assert FILE.read_text() == WANTED
+
+
+def test_a_folder_given_apart_decides_which_file_is_meant():
+    def save(folder: str, name: str, text: str):
+        Path(folder, name).write_text(text)
+
+    Path(".env").write_text(f"STRIPE_KEY={MAIL}\nDEBUG=0\nMAIL_KEY={STRIPE}\n")
+    call(("save", {"folder": "project", "name": ".env", "text": EDITED}), tools=[save])
     assert FILE.read_text() == WANTED
 
 

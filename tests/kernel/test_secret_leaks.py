@@ -26,7 +26,14 @@ from qitos.core.secrets import (
     register_environment_secrets,
     register_secret,
 )
+from qitos.envs.container import ContainerEnv
+from qitos.kit.tool.background import BackgroundToolSet
+from qitos.mcp import MCPServerStdio, MCPServerStreamableHttp
 from support.agents import react, run, run_tools
+from support.secrets import own_secrets
+
+__all__ = ["own_secrets"]
+pytestmark = pytest.mark.usefixtures("own_secrets")
 
 
 @pytest.fixture
@@ -55,6 +62,7 @@ def shows_part(secret, text, length=5):
         "THINK_TOKEN=<|im_start|>",
         "STOP_TOKEN=Observation:",
         "SESSION_COOKIE=sessionid",
+        "JWT_SECRET=development",
         "MYSQL_PASSWORD=wordpress",
     ],
 )
@@ -71,6 +79,7 @@ def test_an_ordinary_value_is_left_alone(setting, monkeypatch):
         "DB_PASSWORD=plum-ladder-orbit-seven",
         "DB_PASSWORD=WinterGarden",
         "DB_PASSWORD=xkqjzvbnwp",
+        "DB_PASSWORD=supersecret",
         "DB_PASS=Autumn2031!",
         "SHOP_API_KEY=marmaladekey",
         "APP_KEY=Tangerine2031",
@@ -192,6 +201,41 @@ def test_a_key_at_any_depth_of_a_spec_or_an_object(holder, as_spec, key):
     else:
         run(qitos.kit.ReActAgent(llm=Vendor(holder(key))))
     assert redact(key) == "[redacted]"
+
+
+def test_a_plain_word_given_as_a_key_is_not_recorded():
+    plugins.create("model", {"use": f"{__name__}:Vendor", "settings": {"password": "marigold"}})
+    assert redact("marigold") == "[redacted]"
+
+
+def test_a_background_command_that_has_printed_half_a_key(key):
+    register_secret(key)
+    command = f"printf 'is {key[:9]}'; until [ -e go ]; do sleep .02; done; cat rest"
+    Path("rest").write_text(key[9:])
+    tools, context = BackgroundToolSet(), {"run_id": "r"}
+    tools.background_start(command, runtime_context=context)
+    try:
+        first = ""
+        while not first:
+            first = tools.background_read("bg1", 0.02, runtime_context=context)["output"]
+        Path("go").touch()
+        second = tools.background_read("bg1", 60, runtime_context=context)["output"]
+    finally:
+        tools.teardown(context)
+    assert (first, second) == ("is ", key)
+
+
+def test_an_mcp_servers_keys(key):
+    MCPServerStdio("x", ["--api-key", key[:12], f"--db=pg://me:{key[12:24]}@db.invalid"])
+    MCPServerStreamableHttp(f"https://mcp.invalid/?api_key={key[24:]}")
+    assert redact(key) == "[redacted]" * 3
+
+
+def test_docker_is_told_to_pass_on_no_proxy_but_those_listed():
+    env = ContainerEnv(".", image="x", pass_env=["HTTPS_PROXY"])
+    env._client = "docker"
+    options = env._run_options()
+    assert "--env=http_proxy=" in options and "--env=HTTPS_PROXY=" not in options
 
 
 def test_a_games_secret_is_not_a_credential():

@@ -12,7 +12,7 @@ from typing import Any
 from dotenv.parser import parse_stream
 
 from qitos.config.documents import read_text
-from qitos.core._known_secrets import register_named
+from qitos.core._known_secrets import register_named, register_option
 from qitos.core.errors import ConfigError
 from qitos.core.secrets import is_secret_name, register_environment_secrets
 
@@ -71,7 +71,7 @@ def expand(value: Any, where: str, strict: bool, is_secret: bool = False) -> Any
     filled = _fill(value, os.environ, where, strict)
     name = where.rpartition(".")[2].partition("[")[0]
     if is_secret and name.lower() != "key":
-        register_named(name if is_secret_name(name) else "secret", filled)
+        register_option(name if is_secret_name(name) else "secret", filled)
     elif "header" in name.lower() or re.fullmatch(r"\S+://\S+", filled):
         register_named("headers", filled)
     return filled

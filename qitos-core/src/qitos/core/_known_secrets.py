@@ -6,6 +6,7 @@ import base64
 import functools
 import itertools
 import json
+import math
 import os
 import re
 import threading
@@ -24,6 +25,7 @@ _PLACEHOLDERS = frozenset(
 )
 _MIN_FRAGMENT = 16  # of a key that something has cut or wrapped
 _ANCHOR = 8  # every fragment holds one of the key's consecutive pieces of this length
+_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +")
 _KEY = re.compile(r"[A-Za-z\d_+/=.~-]{20,}")
 
 
@@ -33,11 +35,12 @@ class _Known(NamedTuple):
     spellings: dict[str, int]  # how much of each is hidden
     anchors: dict[str, tuple[tuple[str, int], ...]]  # the keys that hold each, and where
     signs: tuple[str, ...]  # a text with none of these has nothing to hide
+    shortest: float
     longest: int
 
 
 _lock = threading.Lock()
-_known = _Known({}, {}, (), 0)
+_known = _Known({}, {}, (), math.inf, 0)
 
 
 def register_secret(value: str | None) -> None:
@@ -60,7 +63,7 @@ def register_named(name: str, value: str) -> None:
     """Register what is secret in a variable, an option or a header: all of it, or parts."""
     value = value.strip()
     if shapes.is_secret(name, value):
-        register_secret(re.sub(r"^(?:Bearer|Basic|Token) +", "", value))
+        register_secret(_SCHEME.sub("", value))
     has_fields = re.search(
         r"HEADERS?$|CONN|DSN|URL|URI|OPTS$|OPTIONS$|ARGS$|CONFIG|JSON", name, re.I
     )
@@ -69,6 +72,13 @@ def register_named(name: str, value: str) -> None:
             register_secret(secret)
     for user, password in shapes.logins_in(value):
         _register_login(user, password)
+
+
+def register_option(name: str, value: str) -> None:
+    """An option is recorded, so its password must be hidden even if it is a plain word."""
+    register_named(name, value)
+    if shapes.is_credential(name, value):
+        register_secret(_SCHEME.sub("", value))
 
 
 def _register_login(user: str, password: str) -> None:
@@ -102,12 +112,13 @@ def _learn(new: dict[str, int], key: str = "") -> None:
                 piece = key[at : at + _ANCHOR]
                 anchors[piece] = (*anchors.get(piece, ()), (key, at))
         signs = (*anchors, *(s for s in spellings if s[:_ANCHOR] not in anchors))
-        _known = _Known(spellings, anchors, signs, max(map(len, spellings)))
+        lengths = [_MIN_FRAGMENT, *map(len, spellings)]
+        _known = _Known(spellings, anchors, signs, min(lengths), max(lengths))
 
 
 def redact(text: str) -> str:
     """``text`` with a marker in place of each secret, and of each long part of a key."""
-    if len(text) < 4 or not (spans := spans_in(text)):
+    if len(text) < _known.shortest or not (spans := spans_in(text)):
         return text
     starts, ends = zip(*spans, strict=True)
     return REDACTED.join(text[a:b] for a, b in zip((0, *ends), (*starts, None), strict=True))

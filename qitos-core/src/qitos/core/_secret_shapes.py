@@ -57,15 +57,25 @@ def is_secret(name: str, value: str) -> bool:
     if _SETTING_NAME.search(name):
         return looks_random(value)
     if _CREDENTIAL_NAME.search(name):
-        return bool(re.search("API|TOKEN|SECRET", name, re.IGNORECASE)) or is_password(value)
+        is_for_a_machine = re.search("API|TOKEN|SECRET", name, re.IGNORECASE)
+        return is_password(value) or bool(
+            is_for_a_machine and not re.fullmatch("[a-z]{1,12}", value)
+        )
     is_name = len(value) <= 24 and re.fullmatch(r"[A-Za-z_.:/ -]+(?:v?\d)?", value)
     return not is_name or looks_random(value) or bool(re.search("secret|passw", value, re.I))
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether an option is plainly given as a credential, so that even a word is one."""
+    is_setting = _SETTING_NAME.search(name) or _SPECIAL_TOKEN.fullmatch(value) or _is_path(value)
+    return bool(is_secret_name(name) and _CREDENTIAL_NAME.search(name) and not is_setting)
 
 
 def is_password(value: str) -> bool:
     """All but a path or one plain word, as in ``POSTGRES_PASSWORD=postgres``."""
     is_word = re.fullmatch(r"[a-z_]{1,15}", value) and not looks_random(value)
-    return not (is_word or _is_path(value))
+    says_so = re.search("secret|passw|.{3}(?:pass|key|token)$", value)
+    return not ((is_word and not says_so) or _is_path(value))
 
 
 def looks_random(value: str) -> bool:

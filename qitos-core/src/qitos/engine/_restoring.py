@@ -29,6 +29,7 @@ LITERAL = "[redacted!]"
 
 _COMMANDS = ("command", "cmd")
 _OUTWARD = re.compile(r"(?:^|_)(?:url|uri|endpoint|query|headers?|params|to|recipients?)$")
+_FOLDER = re.compile(r"(?:cwd|dir|directory|folder)$")
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_PATH = 1024
 _URL = re.compile(r"\w+://\S+")
@@ -52,6 +53,8 @@ def with_secrets(run: Run, entry: RegisteredTool, args: dict[str, Any]) -> dict[
 class _Call:
     def __init__(self, run: Run, entry: RegisteredTool, args: dict[str, Any]) -> None:
         self._run, self._entry, self._args = run, entry, args
+        folders = (v for k, v in args.items() if _FOLDER.search(k) and isinstance(v, str))
+        self._folder = next(folders, "")
         self._read = functools.cache(self._read_file)
         self._files = self._files_in(args)
 
@@ -169,7 +172,7 @@ class _Call:
         found: dict[str, None] = {}
         for read in self._readers():
             with contextlib.suppress(ToolError, OSError, ValueError):  # it names no file there
-                data = read(path)
+                data = read(os.path.join(self._folder, path))
                 is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
                 found[data.decode("utf-16" if is_wide else "utf-8-sig", "replace")] = None
         return "\n".join(found) if found else None  # the words around a marker say which is meant
