@@ -12,6 +12,8 @@ from qitos.tracing._contents import Storage
 from qitos.tracing._scan import Scanner
 from qitos.tracing._tree import REPOSITORY, Node
 
+KEPT_OUT = "it holds a secret, which is kept out of the trace"
+
 
 class Restorer:
     """Each file is made anew and renamed into place, so nothing is written through a link."""
@@ -40,7 +42,7 @@ class Restorer:
         if wanted.kind == "unsaved":
             return f"not saved: {wanted.ref}"
         if wanted.kind == "secret" and wanted.ref not in (self._storage.private() or ()):
-            return "it holds a secret, which is kept out of the trace"
+            return KEPT_OUT
         if wanted.kind == "hardlink" and self._first_path(wanted) not in self._in_place:
             return f"it is a hard link to {wanted.ref!r}"
         return None

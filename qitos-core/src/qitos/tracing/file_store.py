@@ -11,7 +11,7 @@ from pathlib import Path
 from qitos.core.errors import EnvError
 from qitos.tracing._contents import Storage, vaults_folder
 from qitos.tracing._git_store import read_git_version
-from qitos.tracing._restore import Restorer
+from qitos.tracing._restore import KEPT_OUT, Restorer
 from qitos.tracing._scan import Scanner
 from qitos.tracing._tree import Node, read_listing, write_listing
 from qitos.tracing.files import FILE_STORE, PathLike
@@ -69,7 +69,13 @@ class FileStore:
         restorer = Restorer(self._storage, self._scanner, root)
         restorer.put(root, now, wanted)
         if restorer.problems:
-            self._warn(f"{root} is as in the snapshot, except for {_listed(restorer.problems)}.")
+            problems = _listed(restorer.problems)
+            is_in_trace = Path(root).is_relative_to(self.path.parent.resolve())
+            advice = " A fork with its own workspace= (--workspace) gets files with secrets too."
+            self._warn(
+                f"{root} is as in the snapshot, except for {problems}."
+                + (advice if is_in_trace and KEPT_OUT in restorer.problems.values() else "")
+            )
 
     def _save(self, root: str) -> tuple[str, Node]:
         try:
