@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from qitos.core.data import shorten
-from qitos.core.effects import token_counter
+from qitos.core.effects import emit, token_counter
 from qitos.core.errors import ContextOverflowError, ModelFormatError
 from qitos.core.fitting import fair_share
 from qitos.core.model import Model, ModelProfile
@@ -54,7 +54,8 @@ def ask(model: Model, system: str | None, prompt: str, **options: Any) -> str:
         messages = [{"role": "system", "content": shorten(system, limit)}] if system else []
         try:
             reply = model([*messages, {"role": "user", "content": user[:]}], **options)
-        except ModelFormatError:
+        except ModelFormatError as error:
+            emit("warning", message=f"A reply could not be read, and counts as empty: {error}")
             return ""
         except ContextOverflowError:
             overflows += 1

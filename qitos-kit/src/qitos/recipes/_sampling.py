@@ -8,7 +8,7 @@ from typing import Any
 
 from qitos.core.action import Action
 from qitos.core.decision import Decision
-from qitos.core.effects import parallel
+from qitos.core.effects import emit, parallel
 from qitos.core.errors import ContextOverflowError, ModelFormatError, ToolsRefusedError
 from qitos.core.history import History, HistoryMessage
 from qitos.core.message import Message
@@ -44,7 +44,10 @@ def sample(
     except ToolsRefusedError:
         run.conversation.fall_back_to_text()
         decisions = parallel(decide, seeds)
-    return [decision for decision in decisions if decision.mode in ("act", "final")]
+    usable = [decision for decision in decisions if decision.mode in ("act", "final")]
+    if lost := len(decisions) - len(usable):
+        emit("warning", message=f"{lost} of {len(decisions)} samples held no action or answer.")
+    return usable
 
 
 def _request(

@@ -10,6 +10,7 @@ from typing import Any
 from qitos.agent.team import AgentRegistry, AgentSpec, ContextStrategy
 from qitos.core.action import Action
 from qitos.core.decision import Decision
+from qitos.core.effects import emit
 from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
 from qitos.core.observation import is_error
@@ -186,8 +187,10 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
                 problem = str(error)
             if marked_answer(reply) is not None:
                 return ProgressLedger("The reply was an answer.", is_request_satisfied=True)
+        reason = f"The progress ledger could not be read. {problem}"
+        emit("warning", message=f"{reason} The round counts as a stall.")
         return ProgressLedger(
-            f"The progress ledger could not be read. {problem}",
+            reason,
             is_progress_being_made=False,
             next_speaker=members[state.rounds % len(members)],
             instruction_or_question=state.task,

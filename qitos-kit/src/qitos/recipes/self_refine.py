@@ -8,6 +8,7 @@ from typing import Any
 
 from qitos.core.action import Action
 from qitos.core.decision import Decision
+from qitos.core.effects import emit
 from qitos.core.history import check_counts
 from qitos.engine.briefing import as_short_text
 from qitos.engine.critic import CriticResult
@@ -66,6 +67,8 @@ class SelfRefineCritic(RecipeCritic[SelfRefineState]):
             return CriticResult()
         tried = notes.last_attempt or Attempt(decision.final_answer)
         verdict = self._judge(notes.task, tried)
+        if verdict.score is None:
+            emit("warning", message="The evaluator gave no score, so the draft counts as 0.")
         score = verdict.score or 0.0
         is_good = tried.answer is not None and score >= self.quality_threshold
         is_last = is_good or notes.refinement_count >= self.max_refinements

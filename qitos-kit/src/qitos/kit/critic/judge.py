@@ -7,6 +7,7 @@ from typing import Any
 
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.decision import Decision
+from qitos.core.effects import emit
 from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
 from qitos.core.message import split_images
@@ -35,7 +36,7 @@ _TEXT_CHARS = 8000
 class JudgeCritic(Critic):
     """Has a model grade each answer, beside the latest calls, and sends a poor one back.
 
-    A reply with no score in it lets the answer stand, and is recorded with a score of None.
+    A reply with no score in it lets the answer stand, with a warning and a score of None.
 
     Args:
         llm: The judge. By default, the run's own model.
@@ -70,6 +71,7 @@ class JudgeCritic(Critic):
             return CriticResult("continue")
         score, feedback = read_verdict(self._ask(state.task, answer))
         if score is None:
+            emit("warning", message=f"The judge gave no score, so the answer stands: {feedback}")
             return CriticResult("continue", f"The judge gave no score: {feedback}")
         if score >= self.threshold:
             return CriticResult("continue", feedback, score)
@@ -105,6 +107,8 @@ def read_verdict(reply: str) -> tuple[float | None, str]:
     match = found[-1]
     value = float(match[1])
     implied = 100 if match[2] == "%" or value > 10 else 10 if value > 1 else 1
+    if value > 1 and not match[2]:
+        emit("warning", message=f"The judge's score {match[1]} is taken to be out of {implied}.")
     rest = _FEEDBACK.split(reply[: match.start()] + reply[match.end() :], maxsplit=1)[-1]
     score = min(value / (float(match[3] or 0) or implied), 1.0)
     return score, shorten(rest.strip("{}\"',*` \n"), 4 * _EVIDENCE_CHARS)

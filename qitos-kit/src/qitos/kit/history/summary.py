@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from qitos.core.data import shorten
+from qitos.core.effects import emit
 from qitos.core.errors import describe_error
 from qitos.core.fitting import fair_share, message_text, one_line, shrunk
 from qitos.core.history import HistoryMessage
@@ -36,10 +37,11 @@ def write_summary(
     try:
         reply = llm.generate([{"role": "system", "content": instruction}, record.wire])
         text, problem = reply.text.rpartition("</think>")[2].strip(), "The reply was empty."
-    except Exception as error:  # the run is worth more than a better summary; the event has it
+    except Exception as error:  # the run is worth more than a better summary
         text, problem = "", describe_error(error)
     if text and not text.startswith("<think>"):
         return shorten(text, chars), {"method": "model"}
+    emit("warning", message=f"The model wrote no summary, so an extract stands in. {problem}")
     return extract(messages, chars), {"method": "extractive", "error": problem}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import logging
 import os
 import threading
 from collections import deque
@@ -14,6 +15,8 @@ from qitos.core.history import check_counts
 from qitos.core.memory import Memory, MemoryRecord
 from qitos.kit.memory.markdown_format import HEADER, RecordReader, opening_fence, write_record
 from qitos.kit.memory.records import Query
+
+log = logging.getLogger("qitos")
 
 _LANDMARK_BYTES = 256
 
@@ -76,6 +79,7 @@ class MarkdownFileMemory(Memory):
         self._offset = 0
         self._landmark = self._unfinished_line = b""
         self._seen = (0, 0, 0)
+        self._has_warned = False
 
     def _catch_up(self) -> None:
         """Read what has been added. A file that was changed in any other way is read anew."""
@@ -104,6 +108,9 @@ class MarkdownFileMemory(Memory):
             if not line.endswith(b"\n") and text != self._reader.open_fence:
                 self._unfinished_line = line  # another writer may be in the middle of it
                 return
+            if text.count("\ufffd") > line.count("\ufffd".encode()) and not self._has_warned:
+                log.warning("%s is not all UTF-8, so some characters are lost.", self.path.name)
+                self._has_warned = True
             if record := self._reader.feed(text):
                 self._dropped += len(self._records) == self.max_in_memory
                 self._records.append(record)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from qitos.core.data import dumps, to_data
 from qitos.core.errors import ConfigError
 from qitos.core.memory import MemoryRecord
+
+log = logging.getLogger("qitos")
 
 VERSION = 1
 HEADER = f"<!-- qitos-memory {VERSION} -->\n"
@@ -78,17 +81,19 @@ class RecordReader:
         if heading is None:
             return None
         text = "".join(self._body).replace(self._line_end, "\n").removesuffix("\n")
-        metadata = _json_or_text(self._fields.get("metadata", "{}"))
+        where = f'{self._name}, under "{heading[0]}"'
+        metadata = _json_or_text(self._fields.get("metadata", "{}"), where)
         return MemoryRecord(
-            str(_json_or_text(heading[2])) if heading[2].startswith('"') else heading[2],
-            _json_or_text(text) if self._fields.get("format") == "json" else text,
+            str(_json_or_text(heading[2], where)) if heading[2].startswith('"') else heading[2],
+            _json_or_text(text, where) if self._fields.get("format") == "json" else text,
             int(heading[1]),
             metadata if isinstance(metadata, dict) else {"text": metadata},
         )
 
 
-def _json_or_text(text: str) -> Any:
+def _json_or_text(text: str, where: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):  # edited by hand or cut off by a crash: still worth having
+        log.warning("%s: what should be JSON is not, and is read as text.", where)
         return text
