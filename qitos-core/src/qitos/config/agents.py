@@ -43,6 +43,7 @@ def build_agent(config: ConfigValues, more_tools: Sequence[Any] = ()) -> Agent:
         agent = create("agent", {**{key: part for key, part in parts.items() if part}, **spec})
         if not isinstance(agent, AgentModule):
             raise ConfigError(f'"{spec["use"]}" is a {type(agent).__name__}, not an AgentModule.')
+        vars(agent)["_config_dir"] = config.base_dir
         is_ours = type(agent).__module__.startswith("qitos.")
         if is_ours:
             _refuse_stray_options(agent)

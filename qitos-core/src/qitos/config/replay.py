@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,8 @@ from qitos.tracing.files import FILE_STORE, PathLike, child_folder
 from qitos.tracing.items import unpack
 from qitos.tracing.trace import Trace
 from qitos.tracing.writer import TraceWriter, new_run_id
+
+log = logging.getLogger("qitos")
 
 _ONLY_FOR_NEW_RUNS = ("trace", "trace_logdir", "trace_prefix", "return_state", "continue_from")
 
@@ -214,6 +217,7 @@ class _Plan:
             load_dotenv(".", folder)
             source = os.path.join(self._trace.run_dir, "manifest.json")
             config = Config(_without_redacted(manifest["config"]), source, folder)
+            self._warn_of_redacted(config, overrides)
         elif agent is None:
             raise ConfigError(
                 f"The agent of {self._trace.run_dir} was built in Python, so it has no config. "
@@ -237,10 +241,21 @@ class _Plan:
         config.offline = self._start.mode == "rerun"
         return config
 
+    def _warn_of_redacted(self, config: Config, overrides: Mapping[str, Any]) -> None:
+        """A secret inside a longer value cannot be left for the environment to supply."""
+        for key, value in config.with_overrides(overrides).data.items():
+            if self._start.mode != "rerun" and REDACTED in str(value):
+                log.warning(
+                    'The recorded config has %s in place of a secret under "%s", and is used so. '
+                    "Pass the config file as config= (--config), or write the secret as ${VAR}.",
+                    REDACTED,
+                    key,
+                )
+
     def _agent(self, config: Config | None, agent: Any) -> Any:
         """A named class or factory that takes a model gets its parts from the config."""
         if isinstance(agent, str):
-            with Config({}, "--agent").at(agent):
+            with Config({}, "--agent", config and config.base_dir).at(agent):
                 has_parts = config and {"model", "toolsets"} & config.data.keys()
                 if config and has_parts and accepts("agent", agent, "toolset"):
                     return config.with_overrides({"agent": agent}).build_agent()

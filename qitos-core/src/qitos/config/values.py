@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +13,7 @@ from qitos.config.variables import expand
 from qitos.core.data import to_data
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.plugins import create
+from qitos.plugins._folders import looking_in, prepare_import
 from qitos.plugins.factory import is_spec
 from qitos.tracing.files import PathLike
 
@@ -51,6 +52,9 @@ class ConfigValues:
         """A key's value with variables filled in, converted to the key's type."""
         value = expand(self.data.get(key), f"{self.source}: {key}", strict=not self.offline)
         wanted = KEYS[key].type
+        with looking_in(self.base_dir):  # a component may import one of its options by itself
+            for module in _modules_named(value):
+                prepare_import(module)
         if wanted == "array":
             return as_list(value)
         with self.at(key):
@@ -83,15 +87,21 @@ class ConfigValues:
     @contextmanager
     def at(self, key: str) -> Iterator[None]:
         """Name the file and ``key`` in any ``ConfigError`` raised inside."""
-        for folder in (self.base_dir, os.getcwd()):
-            if folder and folder not in sys.path:
-                sys.path.append(folder)  # last, so that nothing installed is shadowed
         try:
-            yield
+            with looking_in(self.base_dir):
+                yield
         except ConfigError as error:
             if str(error).startswith(f"{self.source}: "):
                 raise
             raise ConfigError(f"{self.source}: {key}: {error}") from error
+
+
+def _modules_named(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _modules_named(item)
+    elif isinstance(value, str) and (target := re.fullmatch(r"([\w.]+):[\w.]*", value)):
+        yield target[1]
 
 
 def as_list(value: Any) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from qitos.checkpoint.saver import DurabilityMode
@@ -33,6 +34,7 @@ from qitos.engine.states import EngineConfig, EngineResult, RuntimeBudget
 from qitos.engine.stop_criteria import FinalResultCriteria, StopCriteria
 from qitos.engine.validation import StateValidationGate
 from qitos.plugins import create
+from qitos.plugins._folders import looking_in
 from qitos.plugins.factory import is_spec, split_spec
 from qitos.plugins.hookspecs import Spec
 from qitos.tracing.files import PathLike
@@ -219,7 +221,9 @@ class Engine:
     ) -> EngineResult[Any]:
         self._active[id(start)] = start
         try:
-            return execute(Run(self, task, state_kwargs, start, parent))
+            folder = self.config_dir or getattr(self.agent, "_config_dir", None)
+            with looking_in(folder) if folder else nullcontext():  # a run builds specs anew
+                return execute(Run(self, task, state_kwargs, start, parent))
         finally:
             del self._active[id(start)]
             if start.files:

@@ -10,6 +10,7 @@ from typing import Any
 
 from qitos._lazy import install_command, where_to_get
 from qitos.core.errors import ConfigError, describe_error, did_you_mean
+from qitos.plugins._folders import prepare_import
 from qitos.plugins.first_party import FIRST_PARTY, provider_of
 
 
@@ -21,6 +22,11 @@ def normalize(name: str) -> str:
 def import_target(target: str) -> Any:
     """Import ``module:attr``."""
     module, _, attributes = target.partition(":")
+    if stranger := prepare_import(module):
+        raise ConfigError(
+            f'cannot load "{target}": its module is not beside this config, in the working '
+            f"directory or installed. The one in {stranger} belongs to another config."
+        )
     try:
         value: Any = importlib.import_module(module)
         for attribute in filter(None, attributes.split(".")):
@@ -79,6 +85,8 @@ def _is_importable(module: str) -> bool:
     """Asks about the top-level package alone, since finding a submodule imports its parents."""
     import sys
 
+    if prepare_import(module):
+        return False
     package = module.partition(".")[0]
     return package in sys.modules or (
         package.isidentifier() and importlib.util.find_spec(package) is not None

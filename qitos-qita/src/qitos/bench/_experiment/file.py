@@ -18,6 +18,7 @@ from qitos.config.keys import KEYS
 from qitos.config.variables import expand, load_dotenv
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.plugins import create
+from qitos.plugins._folders import share
 from qitos.plugins.factory import is_spec
 from qitos.tracing.files import PathLike
 
@@ -130,6 +131,7 @@ def _settings(data: Mapping[str, Any], path: Path) -> Settings:
 def _base_config(data: Mapping[str, Any], path: Path) -> Config:
     config = data.get("config", {})
     if isinstance(config, str):
+        share(str(path.parent.absolute()))  # an arm may name a module beside the experiment
         return load_config(path.parent / Path(config).expanduser())
     return Config(config, f"{path}: config", path.parent)
 
