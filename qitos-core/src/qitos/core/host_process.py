@@ -17,12 +17,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Self
 
+from qitos.core._unshared import unshared
+from qitos.core._warden import Warden, current_custody
 from qitos.core.boundary import Boundary
-from qitos.core.effects import check_cancelled
+from qitos.core.effects import check_cancelled, current_scope
 from qitos.core.errors import ToolError
 from qitos.core.ops import CommandResult, Process, ProcessOps
 from qitos.core.output import OutputBuffer
-from qitos.core.process_tree import is_alive, kill_tree
 from qitos.core.secrets import child_environment
 
 TIMED_OUT = 124  # as timeout(1) and the shell report them
@@ -74,21 +75,25 @@ class HostProcessOps(ProcessOps):
         if not os.path.isdir(self.boundary.root):
             raise ToolError("The workspace folder does not exist.")
         try:
-            child = subprocess.Popen(
-                self.wrap(argv, env),
-                cwd=self.boundary.root,
-                env=self.environment(env),
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                start_new_session=True,
-            )
+            wrapped, variables, warden = self.wrap(argv, env), self.environment(env), Warden()
+            with warden.starting() as mark:
+                child = subprocess.Popen(
+                    wrapped,
+                    cwd=self.boundary.root,
+                    env=variables | warden.variables,
+                    stdin=stdin,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    pass_fds=[mark],
+                    start_new_session=True,
+                )
+                warden.watch(child.pid)
+                return HostProcess(child, self._owner, warden)
         except FileNotFoundError:
             raise _NotFoundError(f"{argv[0]}: command not found") from None
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             raise ToolError(f"The command cannot start: {reason}.") from error
-        return HostProcess(child, self._owner)
 
     def run(
         self,
@@ -142,19 +147,33 @@ class HostProcessOps(ProcessOps):
 
 
 class HostProcess(Process):
-    def __init__(self, child: subprocess.Popen[bytes], owner: object) -> None:
+    """A command on this machine. Its ``warden`` ends it if this process dies first."""
+
+    def __init__(
+        self, child: subprocess.Popen[bytes], owner: object, warden: Warden | None = None
+    ) -> None:
         assert child.stdout is not None
         self.child = child
         self.owner = owner
         self.stdout = child.stdout
-        if child.stdin is not None:
-            self.stdin = child.stdin
+        if (stdin := child.stdin) is not None:
+            self.stdin = unshared(lambda: stdin)
+        if warden is None:
+            warden = Warden()
+            warden.watch(child.pid)
+        self._warden = warden
         self.on_stop: Callable[[], object] | None = None
         self._stopping = threading.Lock()
+        self._leftovers = _leftovers_of_run()
+        self._leftovers.add(self.stop)
         _running.add(self)
 
     def poll(self) -> int | None:
         return self.child.poll()
+
+    def allow_cleanup(self, seconds: int) -> None:
+        """If this process dies, give the command time to notice that its input has closed."""
+        self._warden.allow_cleanup(seconds)
 
     def stop(self) -> None:
         with self._stopping:
@@ -164,9 +183,19 @@ class HostProcess(Process):
                 if self.on_stop is not None:
                     self.on_stop()
             finally:
-                kill_tree(self.child)
+                self._warden.end_all(self.child.poll)
                 self._close_pipes()
-                _running.discard(self)
+                self._forget()
+
+    def _forget_if_all_ended(self) -> None:
+        with self._stopping:
+            if self in _running and not self._warden.finds_any():
+                self._warden.dismiss()
+                self._forget()
+
+    def _forget(self) -> None:
+        _running.discard(self)
+        self._leftovers.discard(self.stop)
 
     def _close_pipes(self) -> None:
         if self.child.stdin is None:
@@ -229,8 +258,8 @@ def _collect(process: HostProcess, timeout: float | None, max_output: int) -> Co
         returncode = _wait(process, pipes, math.inf if timeout is None else timeout)
         if returncode is None:
             process.stop()
-        elif not is_alive(process.child):
-            _running.discard(process)
+        else:
+            process._forget_if_all_ended()
         pipes.drain()
         out, err = pipes.buffers
         return CommandResult(
@@ -267,6 +296,13 @@ def _path_with_python(variables: Mapping[str, str]) -> str:
         first = sys.prefix != sys.base_prefix and "VIRTUAL_ENV" not in variables
         folders.insert(0 if first else len(folders), ours)
     return os.pathsep.join(folders)
+
+
+def _leftovers_of_run() -> set[Callable[[], None]]:
+    """What a tool starts ends with the run. What an env or a toolset starts is theirs to close."""
+    scope, custody = current_scope(), current_custody()
+    is_tools = scope and scope.leaf and scope.leaf.kind == "tool"
+    return custody.outermost.leftovers if custody and is_tools else set()
 
 
 def _stop_everything() -> None:

@@ -7,8 +7,9 @@ import signal
 from typing import Any
 
 from qitos.checkpoint.saver import CheckpointSaver
+from qitos.core._warden import current_custody, in_custody
 from qitos.core.effects import Scope, entered
-from qitos.core.errors import ConfigError, RunHalt, TraceError, describe_error
+from qitos.core.errors import ConfigError, QitosRuntimeError, RunHalt, TraceError, describe_error
 from qitos.core.model import in_use
 from qitos.core.secrets import redact
 from qitos.core.state import StateSchema, StopReason
@@ -33,7 +34,11 @@ _FINE_WITH_AN_ANSWER = (StopReason.AGENT_CONDITION, StopReason.ENV_TERMINAL)
 
 def execute(run: Run) -> EngineResult[Any]:
     recording = Recording(run)
-    with signals_caught(run.start.cancelled.set) as signals, in_use(run.model, run.is_rerun):
+    with (
+        signals_caught(run.start.cancelled.set) as signals,
+        in_use(run.model, run.is_rerun),
+        in_custody(lambda: None if run.is_rerun else run.run_dir),
+    ):
         try:
             stop, error = _run_to_a_stop(run, recording)
             with uninterrupted:
@@ -69,7 +74,7 @@ def _run_to_a_stop(run: Run, recording: Recording) -> tuple[Stop, BaseException 
             if stop.reason is StopReason.BUDGET_TIME and run.state.final_result is None:
                 run.state.final_result = run.agent.best_so_far(run.state)
             return stop, error
-        run.world.close()
+        _tear_down(run)
         recording.discard()
         if isinstance(error, JournalFailed):
             raise TraceError(str(error)) from error
@@ -113,7 +118,7 @@ def _close(
     run: Run, recording: Recording, stop: Stop, error: BaseException | None
 ) -> EngineResult[Any]:
     try:
-        run.world.close()
+        _tear_down(run)
     except Exception as failure:
         log.warning("Teardown failed: %s", redact(describe_error(failure)))
     try:
@@ -134,15 +139,36 @@ def _close(
         recording.close(result)
         if result.task_result.success:
             run.world.snapshots.finish()
+    elif _lacks_its_summary(run, stop):
+        recording.close(result)
     if result.error and not isinstance(error, ConfigError) and not run.is_rerun:
         log.getChild("result").error("The run stopped (%s): %s", result.stop_reason, result.error)
     run.hooks.call("on_run_end", result)
     return result
 
 
+def _tear_down(run: Run) -> None:
+    try:
+        run.world.close()
+    finally:
+        if custody := current_custody():
+            custody.end_leftovers()
+
+
+def _lacks_its_summary(run: Run, stop: Stop) -> bool:
+    """Whether this resumes a run that was killed between its last event and its manifest."""
+    replay = run.replay
+    if not (replay and replay.resuming and stop.reason == replay.recorded_stop):
+        return False
+    return replay.trace.manifest.get("summary") is None
+
+
 def _is_unchanged(run: Run, stop: Stop, error: BaseException | None) -> bool:
     """Whether this is a resume that has added nothing to its record."""
     if not (run.replay and run.journal.before_first_write):
+        return False
+    is_agents_crash = isinstance(error, Exception) and not isinstance(error, QitosRuntimeError)
+    if is_agents_crash and run.replay.recorded_stop is None:  # an end that the record lacks
         return False
     return error is not None or stop.reason == run.replay.recorded_stop
 

@@ -8,11 +8,13 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from datetime import datetime
 from io import FileIO
 from pathlib import Path
 from typing import Any
 
+from qitos.core._unshared import Folder, unshared
 from qitos.core.data import encode
 from qitos.core.errors import ConfigError, TraceError
 from qitos.tracing.assets import lift_assets, may_hold_assets, write_all, write_atomically
@@ -20,6 +22,8 @@ from qitos.tracing.files import EVENTS, MANIFEST, STEPS, PathLike
 
 # JSON may hold these as they are, but str.splitlines() would break a line at them.
 _LINE_SEPARATORS = {c.encode(): f"\\u{ord(c):04x}".encode() for c in "\x85\u2028\u2029"}
+_VIEWER_SECONDS = 0.2  # a viewer holds the lock for an instant, to see if the run is alive
+_COMMANDS_SECONDS = 60.0
 
 
 def new_run_id(prefix: str) -> str:
@@ -68,14 +72,21 @@ class RunFiles:
         self.fsync = fsync
         self._pending: list[bytes] = []
         self._steps: FileIO | None = None
-        self._events = FileIO(run_dir / EVENTS, mode)
-        self._lock()
+        self._events = unshared(lambda: FileIO(run_dir / EVENTS, mode))
+        if not _lock(self._events, _VIEWER_SECONDS):
+            self._events.close()
+            raise TraceError(f"The run {run_dir} is still running. Stop it first, or fork it.")
 
     @classmethod
     def reopen(cls, run_dir: PathLike) -> RunFiles:
-        """Take over a stopped run. Nothing changes until something is written."""
+        """Take over a stopped run once its commands have ended. Nothing changes until a write."""
         try:
-            return cls(Path(run_dir).absolute(), "r+b")
+            files = cls(Path(run_dir).absolute(), "r+b")
+            with closing(unshared(lambda: Folder(run_dir))) as folder:
+                if _lock(folder, _COMMANDS_SECONDS):  # the wardens of its commands hold this one
+                    return files
+            files.close()
+            raise TraceError(f"The commands of the run {run_dir} have not ended yet. Try again.")
         except OSError as error:
             raise TraceError(f"Cannot open the run {run_dir}: {error}") from error
 
@@ -126,11 +137,14 @@ class RunFiles:
                 line = line.replace(separator, escape)
         return line + b"\n"
 
-    def _lock(self) -> None:
-        for _ in range(20):  # a viewer holds the lock for an instant, to see if the run is alive
-            try:
-                return fcntl.flock(self._events, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                time.sleep(0.01)
-        self._events.close()
-        raise TraceError(f"The run {self.run_dir} is still running. Stop it first, or fork it.")
+
+def _lock(file: FileIO | Folder, seconds: float) -> bool:
+    """Whether the file could be locked within ``seconds``."""
+    for _ in range(round(seconds / 0.01)):
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.01)
+        else:
+            return True
+    return False

@@ -16,6 +16,7 @@ from contextlib import suppress
 from qitos.core.data import shorten
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import EnvError
+from qitos.core.host_process import HostProcess
 from qitos.core.ops import Process, ProcessOps
 
 _POLL_SECONDS = 0.05
@@ -32,6 +33,8 @@ class Backend:
         self._partial = bytearray()
         self._unsent = b""
         self._ended = False
+        if isinstance(process, HostProcess):
+            process.allow_cleanup(_CLOSE_SECONDS)
         for pipe in (process.stdin, process.stdout):
             os.set_blocking(pipe.fileno(), False)
 

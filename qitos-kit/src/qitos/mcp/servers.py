@@ -26,6 +26,7 @@ from urllib.parse import urlsplit
 
 from qitos._lazy import install_command
 from qitos.core._known_secrets import register_named
+from qitos.core._warden import Warden
 from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
 from qitos.core.fetch import register_header_secrets
 from qitos.core.secrets import redact
@@ -168,15 +169,17 @@ class MCPServerStdio(MCPServer):
                 f'the program "{self.command}" was not found. Install it, or fix its path'
             )
         args = ["-c", _REPORT_PID, "sh", os.path.abspath(program), *self.args]
-        server = StdioServerParameters(command="/bin/sh", args=args, env=self.env, cwd=self.cwd)
         with tempfile.TemporaryFile("a+") as stderr:
-            self._stderr = stderr
+            self._stderr, warden = stderr, Warden()
+            env = self.env | warden.variables
+            server = StdioServerParameters(command="/bin/sh", args=args, env=env, cwd=self.cwd)
             atexit.register(self._kill_process_group)
             try:
                 async with stdio_client(server, errlog=stderr) as streams:
                     yield streams
             finally:
                 self._kill_process_group()
+                warden.end_all()
                 atexit.unregister(self._kill_process_group)
                 self._stderr_tail, self._stderr = self._last_words(), None
 
