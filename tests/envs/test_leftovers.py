@@ -27,9 +27,7 @@ ESCAPES = {
     "daemon": "(setsid {} >/dev/null 2>&1 &);",
     "no variables": "(env -i setsid {} >/dev/null 2>&1 &);",
 }
-NO_FILES = """python -c "__import__('subprocess').Popen('{}'.split(), start_new_session=True)";"""
-    'python -c "import subprocess as s, sys; s.Popen(sys.argv[1:], start_new_session=True)" {};'
-)
+NO_FILES = """python -c "from subprocess import *; Popen('{}'.split(), start_new_session=1)"; """
 
 VICTIM = """
 import json, multiprocessing, sys, threading, time
@@ -53,7 +51,8 @@ def work(process_ops):
     print(worker.pid, flush=True)
     time.sleep(300)
 
-ReActAgent(llm=lambda messages: "Action: work()", toolset=[work]).run("Go.", env=env, trace_logdir="runs")
+agent = ReActAgent(llm=lambda messages: "Action: work()", toolset=[work])
+agent.run("Go.", env=env, trace_logdir="runs")
 """
 
 

@@ -62,14 +62,44 @@ class ActiveRun(Protocol):
     def is_cancelled(self) -> bool: ...
 
 
+class _Limit:
+    """A time limit on a call, and so on all that the call does."""
+
+    def __init__(self) -> None:
+        self.has_passed = False
+        self._outer = _limit.get()
+
+    @property
+    def is_over(self) -> bool:
+        return self.has_passed or (self._outer is not None and self._outer.is_over)
+
+
+_limit: contextvars.ContextVar[_Limit | None] = contextvars.ContextVar("qitos.limit", default=None)
+
+
+def _is_abandoned() -> bool:
+    limit = _limit.get()
+    return limit is not None and limit.is_over
+
+
+def _stop_if_abandoned() -> None:
+    """The run has gone on without a call that timed out, so that call may change nothing more."""
+    if _is_abandoned():
+        raise Cancelled
+
+
 @dataclass(slots=True)
 class Leaf:
     """A live effect in progress. It is replayed whole, so nothing inside it is recorded apart."""
 
     kind: str
     usage: list[dict[str, Any]] = field(default_factory=list)
-    abandoned: bool = False
     unstreamed: dict[str, str] = field(default_factory=dict)  # text that may begin a secret
+    limit: _Limit | None = field(default_factory=_limit.get)
+
+    @property
+    def abandoned(self) -> bool:
+        return self.limit is not None and self.limit.is_over
 
 
 @dataclass(slots=True)
@@ -120,7 +150,7 @@ def effect(
 
 def emit(event_type: str, /, **data: Any) -> None:
     """Add an event to the run's trace. Hooks and viewers see it; a replay does not compare it."""
-    if scope := current_scope():
+    if (scope := current_scope()) and not _is_abandoned():
         scope.run.emit(event_type, data)
 
 
@@ -178,7 +208,7 @@ def _is_plain(error: BaseException) -> bool:
 def check_cancelled() -> None:
     """Raise ``Cancelled`` if the run was cancelled or this call timed out. Poll it in long work."""
     scope = current_scope()
-    if scope and (scope.run.is_cancelled() or (scope.leaf and scope.leaf.abandoned)):
+    if _is_abandoned() or (scope and scope.run.is_cancelled()):
         raise Cancelled
 
 
@@ -210,5 +240,5 @@ def wants_stream() -> bool:
 
 def stream_text(text: str, channel: str = "content") -> None:
     """Hand a piece of a reply to the hooks. ``channel`` is ``content`` or ``reasoning``."""
-    if scope := current_scope():
+    if (scope := current_scope()) and not _is_abandoned():
         scope.run.stream(text, channel)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Literal, Self
 
 from qitos.core.boundary import Boundary, make_folder
-from qitos.core.effects import sleep
+from qitos.core.effects import _stop_if_abandoned, sleep
 from qitos.core.errors import ToolError
 from qitos.core.ops import FileInfo, FileOps
 
@@ -66,6 +66,7 @@ class HostFileOps(FileOps):
                     if old:
                         _take_over(descriptor, old, name)
                     os.fsync(descriptor)
+                _stop_if_abandoned()
                 os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 with suppress(FileNotFoundError):
@@ -118,6 +119,7 @@ class HostFileOps(FileOps):
 
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
+    _stop_if_abandoned()
     """The system's own messages hold absolute paths, which must not reach a prompt."""
     try:
         yield

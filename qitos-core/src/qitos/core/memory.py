@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.core.data import as_text, shorten, to_data
-from qitos.core.effects import Effect, current_scope
+from qitos.core.effects import Effect, _stop_if_abandoned, current_scope
 from qitos.core.snapshot import Item, Snapshotting
 
 
@@ -64,6 +64,7 @@ def _gated(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def call(memory: Memory, /, *args: Any, **kwargs: Any) -> Any:
         scope = current_scope()
         if scope is None or scope.leaf is not None:
+            _stop_if_abandoned()
             return method(memory, *args, **kwargs)
         perform = functools.partial(method, memory, *args, **kwargs)
         if name not in ("retrieve", "summarize"):

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from qitos.core._time_limit import with_timeout
 from qitos.core.data import to_data
-from qitos.core.effects import current_scope
+from qitos.core.effects import _stop_if_abandoned, current_scope
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
 from qitos.core.state import StateSchema
 from qitos.core.tool import BaseTool, FunctionTool, ToolPermissionSpec, ToolSpec, is_tool
@@ -175,11 +176,13 @@ class ToolRegistry:
         scope = current_scope()
         if scope is not None and scope.leaf is None:
             return scope.run.call_tool(self, name, args)
+        _stop_if_abandoned()
         entry = self.resolve(name)
         given = {"state": self._state_outside_runs, **(runtime_context or {})}
         context = entry.tool.context_for(given, entry.workspace_root)
         self.check_guards(entry.spec, args, context["state"])
-        return entry.tool.invoke(args, {"registry": self, **context})
+        context = {"registry": self, **context}
+        return with_timeout(lambda: entry.tool.invoke(args, context), entry.spec.timeout_s)
 
     def setup(self, context: dict[str, Any] | None = None) -> None:
         """Set every toolset up, and add the tools that only then exist.

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
-import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from qitos.core._time_limit import TimedOut, with_timeout
 from qitos.core.action import Action
 from qitos.core.data import shorten, to_data
-from qitos.core.effects import GRACE_SECONDS, Effect, Leaf, Scope, entered, parallel, sleep
-from qitos.core.errors import Cancelled, EnvError, ToolError, describe_error
+from qitos.core.effects import Effect, Scope, _stop_if_abandoned, entered, parallel, sleep
+from qitos.core.errors import EnvError, ToolError, describe_error
 from qitos.core.observation import error_result
 from qitos.core.snapshot import clone
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
@@ -25,15 +23,9 @@ from qitos.tracing.trace import action_path
 if TYPE_CHECKING:
     from qitos.engine.run import Run
 
-T = TypeVar("T")
-
 MAX_PARALLEL_CALLS = 16
 _MAX_ERROR_CHARS = 4000
 _RETRY_SECONDS = 0.1
-
-
-class _TimedOut(ToolError):
-    pass
 
 
 def carry_out(run: Run, actions: list[Action]) -> list[Any]:
@@ -131,7 +123,8 @@ class ToolCall:
             self._run.may_have_changed_files = True
         with entered(self._scope):
             if spec and spec.composite:
-                self.result = self._run.gate.enter(effect, lambda *_: perform())
+                timeout = action.timeout_s or spec.timeout_s
+                self.result = self._run.gate.enter(effect, lambda *_: perform(), timeout)
             else:
                 outcome = self._run.gate.settle(effect, extras)
                 self.result, self.changes = clone(outcome["value"]), outcome.get("state", [])
@@ -199,9 +192,7 @@ class ToolCall:
                 return value
             except Exception as error:
                 # A call that timed out may still be running, so a second could double its effect.
-                may_linger = isinstance(error, _TimedOut) and not (
-                    spec.read_only or spec.idempotent
-                )
+                may_linger = isinstance(error, TimedOut) and not (spec.read_only or spec.idempotent)
                 if may_linger or attempt >= (self._action.max_retries or spec.max_retries):
                     raise
             sleep(_RETRY_SECONDS * 2**attempt)
@@ -210,11 +201,9 @@ class ToolCall:
     def _invoke_in_time(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
         limits = (self._action.timeout_s or entry.spec.timeout_s, self._run.seconds_left())
         timeout = min((limit for limit in limits if limit is not None), default=None)
-        if timeout is None:
-            return self._invoke(entry)
-        if timeout <= 0:
+        if timeout is not None and timeout <= 0:
             raise ToolError("The run's time budget is spent, so the call was not made.")
-        return _with_timeout(lambda: self._invoke(entry), timeout)
+        return with_timeout(lambda: self._invoke(entry), timeout)
 
     def _invoke(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
         run, world = self._run, self._run.world
@@ -229,39 +218,5 @@ class ToolCall:
             "workspace": world.workspace,
         }
         value = entry.tool.invoke(clone(self._args), context)
+        _stop_if_abandoned()
         return value, draft.changes() if draft else []
-
-
-def _with_timeout(call: Callable[[], T], timeout: float) -> T:
-    """A thread cannot be killed, so a late call is told to stop and then left behind."""
-    scope = active_scope()
-    assert scope.leaf is not None
-    leaf = Leaf("tool", scope.leaf.usage)
-    values: list[T] = []
-    errors: list[BaseException] = []
-
-    def work() -> None:
-        try:
-            with entered(Scope(scope.run, scope.path, leaf)):
-                values.append(call())
-        except BaseException as error:  # raised again below, on the calling thread
-            errors.append(error)
-
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-    deadline = time.monotonic() + timeout
-    thread.start()
-    try:
-        while thread.is_alive() and (left := deadline - time.monotonic()) > 0:
-            thread.join(min(left, 0.05))
-            if thread.is_alive() and scope.run.is_cancelled():
-                raise Cancelled
-    except BaseException:
-        leaf.abandoned = True
-        thread.join(GRACE_SECONDS)
-        raise
-    if thread.is_alive():
-        leaf.abandoned = True
-        raise _TimedOut(f"The call timed out after {round(timeout, 2):g} seconds.")
-    if errors:
-        raise errors[0]
-    return values[0]

@@ -6,12 +6,24 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from qitos.core._time_limit import TimedOut, with_timeout
 from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
-from qitos.core.effects import Effect, Leaf, Scope, current_scope, entered
+from qitos.core.effects import (
+    GRACE_SECONDS,
+    Effect,
+    Leaf,
+    Scope,
+    _stop_if_abandoned,
+    current_scope,
+    entered,
+)
 from qitos.core.errors import Cancelled, EnvError, UnknownOutcomeError
 from qitos.core.message import Message
 from qitos.core.model import Model, ModelResponse
+from qitos.core.observation import error_result
 from qitos.core.snapshot import clone
+from qitos.engine._time_budget import OutOfTime, in_time
+from qitos.engine._timed_out import pass_over
 from qitos.engine.failures import rebuild_error, record_error
 from qitos.engine.meter import sum_usage, usage_of_call
 from qitos.engine.replay import EndOfRecord
@@ -45,6 +57,7 @@ class Gate:
     def perform(self, effect: Effect) -> Any:
         """The effect's value, as JSON data that the caller may change."""
         if active_scope().leaf is not None:
+            _stop_if_abandoned()
             return to_data(effect.perform(), _OTHER_LIMIT)
         return clone(self.settle(effect).get("value"))
 
@@ -60,18 +73,36 @@ class Gate:
             return self._give_up(effect, path)
         return self._perform_live(effect, path, {} if extras is None else extras)
 
-    def enter(self, effect: Effect, body: Callable[[str, RecordedEffect | None], Any]) -> Any:
-        """Run a composite, which only makes other effects. Every replay enters it again."""
+    def enter(
+        self,
+        effect: Effect,
+        body: Callable[[str, RecordedEffect | None], Any],
+        timeout: float | None = None,
+    ) -> Any:
+        """Run a composite, which only makes other effects. Every replay enters it again.
+
+        The exception is one that has timed out, since no replay could stop at the same place.
+        """
         run = self._run
         path, recorded = self._begin(effect, composite=True)
         if recorded is None:
             run.world.go_live()
             self._write_intent(effect, path)
-        with entered(Scope(run, path)):
-            value = to_data(body(path, recorded), MAX_RESULT_CHARS)
-        if (recorded is None or recorded.result is None) and not run.is_rerun:
-            run.journal.write("result", {"path": path, "value": value}, flush=True)
-        return clone(value)
+        elif recorded.result and recorded.result.get("timed_out"):
+            pass_over(run, path)
+            return clone(recorded.result["value"])
+        is_open = (recorded is None or recorded.result is None) and not run.is_rerun
+        try:
+            with entered(Scope(run, path)):
+                value = with_timeout(lambda: body(path, recorded), timeout if is_open else None)
+            outcome = {"value": to_data(value, MAX_RESULT_CHARS)}
+        except TimedOut as error:
+            pass_over(run, path)
+            outcome = {"value": error_result(str(error)), "timed_out": True}
+        if is_open:
+            _stop_if_abandoned()
+            run.journal.write("result", {"path": path, **outcome}, flush=True)
+        return clone(outcome["value"])
 
     def call_model(
         self,
@@ -95,14 +126,17 @@ class Gate:
             request = {"messages": wire, **options}
             result = self.settle(Effect("model", model.profile.name, perform, request, True))
             return ModelResponse(**clone(result["value"]), usage=dict(result["usage"]))
+        _stop_if_abandoned()
         with entered(Scope(scope.run, scope.path, leaf := Leaf("model"))):  # inside a tool
             value = to_data(perform())
+        _stop_if_abandoned()
         scope.leaf.usage += leaf.usage
         self._run.meter.count_answer(model.profile.name)
         return ModelResponse(**value, usage=leaf.usage[0])
 
     def _begin(self, effect: Effect, composite: bool = False) -> tuple[str, RecordedEffect | None]:
         run = self._run
+        _stop_if_abandoned()
         if run.is_cancelled():
             raise Cancelled
         if effect.kind in ("effect", "agent"):
@@ -123,6 +157,7 @@ class Gate:
         started = time.perf_counter()
 
         def record(outcome: dict[str, Any]) -> Event:
+            _stop_if_abandoned()
             fields = {"path": path, **outcome, "seconds": round(time.perf_counter() - started, 4)}
             fields |= {"usage": sum_usage(leaf.usage)} if leaf.usage else {}
             return self._account(effect, effect.name, run.journal.write("result", fields, True))
@@ -132,7 +167,7 @@ class Gate:
             return record({"value": inherited["value"]})
         try:
             with entered(Scope(run, path, leaf)):
-                value = effect.perform()
+                value = self._perform_in_time(effect)
                 env = run.world.env_if_changed() if effect.kind in _MAY_CHANGE_ENV else {}
         except Exception as error:
             # A call whose env died under it has no known outcome, so it gets no result.
@@ -142,6 +177,19 @@ class Gate:
         with uninterrupted:
             limit = _LIMITS.get(effect.kind, _OTHER_LIMIT)
             return record({"value": to_data(value, limit), **extras, **env})
+
+    def _perform_in_time(self, effect: Effect) -> Any:
+        left = self._run.seconds_left()
+        if left is None or effect.kind in ("tool", "setup"):  # these keep time by themselves
+            return effect.perform()
+        if effect.kind == "model" and left < -GRACE_SECONDS:  # a step that would never end
+            raise OutOfTime("The run's time budget is spent, so the model was not called.")
+        try:
+            return in_time(effect.perform, left, f'the {effect.kind} call "{effect.name}"')
+        except OutOfTime as error:
+            if effect.repeatable:
+                raise
+            raise UnknownOutcomeError(f"{error} Its outcome is unknown.") from None
 
     def _parents_result(self, effect: Effect, path: str) -> Event | None:
         """A fork runs ``init_state`` again, but repeats no call that its parent made there."""
@@ -166,6 +214,7 @@ class Gate:
         return result
 
     def _write_intent(self, effect: Effect, path: str) -> None:
+        _stop_if_abandoned()
         journal, request = self._run.journal, effect.request
         if effect.kind == "model":
             options = {key: value for key, value in request.items() if key != "messages"}

@@ -73,6 +73,13 @@ class Replay:
             self.run_past_end(f"now:      {now}")
         return recorded
 
+    def skip(self, step: int | None, path: str) -> list[RecordedEffect]:
+        """Take what is recorded inside the composite at ``path``, in the order that it ended."""
+        with self._lock:
+            waiting = self._waiting.get(step, {})
+            inside = [waiting.pop(p) for p in list(waiting) if p.startswith(f"{path}/")]
+        return sorted(inside, key=lambda effect: effect.last_seq)
+
     def check_model(self, model: Any) -> None:
         """A transport's own system prompt is in each request, though the gate never sees it."""
         recorded = self.trace.start["settings"]["model_system_prompt"]

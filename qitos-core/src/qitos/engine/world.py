@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 import threading
@@ -11,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from qitos.core.action import Action
 from qitos.core.data import to_data
-from qitos.core.effects import Effect, Leaf, Scope, entered
+from qitos.core.effects import Effect, Leaf, Scope, _stop_if_abandoned, entered
 from qitos.core.env import Env, EnvStepResult
 from qitos.core.errors import ConfigError, EnvError, QitosRuntimeError, describe_error
 from qitos.core.observation import error_result
 from qitos.core.revive import revive
 from qitos.core.tool import BaseTool, ToolSpec
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine._time_budget import in_time, on_the_same_thread
 from qitos.engine._workspace import Snapshots, check_workspaces
 from qitos.plugins import create
 
@@ -66,7 +68,7 @@ class World:
         self.is_observable = False
         self.last_step: EnvStepResult | None = None
         self.is_live = False
-        self._lock = threading.RLock()
+        self._lock, self._starting = threading.Lock(), threading.RLock()
         self.cleanup = ExitStack()
         self._own_hosts: dict[str, Env] = {}
 
@@ -97,13 +99,18 @@ class World:
     def go_live(self) -> None:
         if self.is_live:
             return
-        with self._lock, entered(Scope(self._run, "setup", Leaf("setup"))):
+        run = self._run
+        with self._starting, entered(Scope(run, "setup", Leaf("setup"))):
             if not self.is_live:
-                self._start()
+                if self._parent:
+                    self._parent.go_live()
+                run.meter.start_clock()
+                self._take_new_time_limit()
+                in_time(self._start, run.seconds_left(), "the start of its env and tools")
 
     def close(self) -> None:
         with entered(Scope(self._run, "teardown", Leaf("setup"))):
-            self.cleanup.close()
+            on_the_same_thread(self.cleanup.close, self._run.seconds_left())
 
     def observe(self) -> None:
         def look() -> dict[str, Any]:
@@ -131,7 +138,8 @@ class World:
     def step(self, action: Action) -> dict[str, Any]:
         """Live only: give the env an action that no tool has the name of."""
         assert self.env is not None
-        outcome = self.last_step = self.env.step(action, self._run.state)
+        step = functools.partial(self.env.step, action, self._run.state)
+        outcome = self.last_step = in_time(step, self._run.seconds_left(), "this action")
         facts = {"observation": outcome.observation.data, "done": outcome.done}
         facts |= {"reward": outcome.reward, "info": outcome.info}
         return error_result(outcome.error, **facts) if outcome.error else facts
@@ -149,7 +157,7 @@ class World:
     def env_if_changed(self) -> dict[str, Any]:
         if not (self.is_live and self.env and _overrides(self.env, "snapshot")):
             return {}
-        snapshot = to_data(self.env.snapshot())
+        snapshot = to_data(on_the_same_thread(self.env.snapshot, self._run.seconds_left()))
         return {} if snapshot == self.saved_env else {"env": snapshot}
 
     def keep_env(self, snapshot: Any) -> None:
@@ -171,10 +179,14 @@ class World:
         if data != self.observed:
             self.observed, self._run.conversation.carried.env_is_news = data, True
 
+    def _take_new_time_limit(self) -> None:
+        """A resume's limits hold from the next step, but the rest of this one needs time too."""
+        run = self._run
+        for resume in run.replay.resumes if run.replay else ():
+            if seconds := resume["limits"].get("max_runtime_seconds"):
+                run.meter.budget.max_runtime_seconds = seconds
+
     def _start(self) -> None:
-        if self._parent:
-            self._parent.go_live()
-        self._run.meter.start_clock()
         self._run.recall.catch_up()
         try:
             self._found = self._start_env() | self._start_toolsets()
@@ -184,6 +196,7 @@ class World:
             raise EnvError(f"Setting up failed: {describe_error(error)}") from error
         for entry in self.tools:
             self._check_ops(entry)
+        _stop_if_abandoned()
         self.is_live = True
 
     def _start_env(self) -> dict[str, Any]:
@@ -228,6 +241,7 @@ class World:
         }
         tools = ToolRegistry().include(self.declared)
         known = len(tools.specs)
+        _stop_if_abandoned()
         tools.setup(context)
         self.cleanup.callback(tools.teardown, context)
         self.tools = tools
