@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from qitos.core._spelling import spelled, spelled_float
 from qitos.core.data import is_deeper_than
 from qitos.core.errors import ConfigError
 from qitos.tracing.files import PathLike
@@ -114,6 +115,19 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     """Safe YAML, by libyaml where it is installed."""
 
 
+def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> int | float | str:
+    """As YAML 1.2 reads it: ``010`` is ten, not eight, and ``12:30`` is text, not 750."""
+    text: str = node.value
+    if ":" in text:
+        return text
+    if node.tag.endswith("float"):
+        return spelled(loader.construct_yaml_float(node), text)
+    digits = text.replace("_", "")
+    return spelled(int(digits, 10 if digits.lstrip("+-").isdigit() else 0), text)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _construct_number)
 # A date is text here, as in `api_version: 2024-10-21`.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
 
@@ -168,7 +182,7 @@ def _parse_toml(text: str) -> Any:
     if _LONG_DOTTED_KEY.search(text):  # tomllib takes quadratic time over one
         raise ValueError(_TOO_DEEP)
     try:
-        return tomllib.loads(f"{text}\n")
+        return tomllib.loads(f"{text}\n", parse_float=spelled_float)
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"at line (\d+)", str(error))
         if not line or not re.search("overwrite|twice|Duplicate", str(error)):
@@ -188,4 +202,4 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=unique_keys)
+    return json.loads(text, object_pairs_hook=unique_keys, parse_float=spelled_float)

@@ -5,146 +5,162 @@ from __future__ import annotations
 import functools
 import inspect
 import json
-import sys
-import typing
+import logging
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from qitos.core._callables import bound_names, docstring_of, name_of, signature_of
+from qitos.core._hints import Namespace
+from qitos.core._injection import is_injected
+from qitos.core._parameter import Parameter
+from qitos.core._schema import Shape, read_json
+from qitos.core._spelling import as_numbers, holds_spelled
 from qitos.core.data import shorten, to_data
-from qitos.core.errors import did_you_mean
-from qitos.core.revive import resolve_annotation
+from qitos.core.errors import ConfigError, did_you_mean
 
-_ALWAYS_INJECTED = ("runtime_context", "env", "ops", "file_ops", "process_ops")
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+log = logging.getLogger("qitos")
 
 
 class Parameters:
     """The keyword parameters of a callable, less those named in ``hidden``."""
 
     def __init__(self, function: Callable[..., Any], hidden: tuple[str, ...] = ()) -> None:
-        parameters = inspect.signature(function).parameters.values()
         self.function = function
-        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        self.named = {
-            p.name: p
-            for p in parameters
-            if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name not in hidden
-        }
+        self._signature = signature_of(function)
+        declared = self._signature.parameters.values()
+        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in declared)
+        self.named = {p.name: p for p in declared if self._offers(p) and p.name not in hidden}
 
     @cached_property
     def hints(self) -> dict[str, Any]:
-        target = self.function.__init__ if inspect.isclass(self.function) else self.function
-        target = inspect.unwrap(getattr(target, "func", target))
-        module = sys.modules.get(getattr(self.function, "__module__", ""))
-        namespace = {**getattr(module, "__dict__", {}), **getattr(target, "__globals__", {})}
-        return {
-            name: Any if p.annotation is p.empty else resolve_annotation(p.annotation, namespace)
-            for name, p in self.named.items()
-        }
+        return {name: parameter.hint for name, parameter in self._parameters.items()}
 
     def validate(self, values: Mapping[str, Any], noun: str) -> dict[str, Any]:
         """Convert ``values``, or raise a ``ValueError`` that lists every problem."""
-        import pydantic
-
         converted, problems = {}, []
-        for name, value in values.items():
-            if name not in self.named:
-                converted[name] = value
-                if not self.takes_any:
-                    hint = did_you_mean(str(name), self.named).rstrip("?").lower()
-                    problems.append(
-                        f'unknown {noun} "{name}"' + (f" ({hint[1:]}?)" if hint else "")
-                    )
-                continue
-            try:
-                is_default = value is None and self.named[name].default is None
-                converted[name] = (
-                    value if is_default else self._adapters[name].validate_python(value)
-                )
-            except pydantic.ValidationError as error:
-                detail = error.errors()[0]
-                place = "".join(f"[{part}]" for part in detail["loc"] if isinstance(part, int))
-                inner = [part for part in detail["loc"][-1:] if isinstance(part, str)]
-                place += f".{inner[0]}" if inner and isinstance(value, dict | list) else ""
-                got = shorten(json.dumps(to_data(detail["input"], 200), ensure_ascii=False), 80)
-                problems.append(f"{name}{place}: {detail['msg']}, got {got}")
-        problems += [f'missing {noun} "{name}"' for name in self.required if name not in values]
+        for key, value in values.items():
+            if parameter := self._by_key.get(key):
+                try:
+                    converted[parameter.name] = self._convert(parameter, value)
+                except ValueError as error:
+                    problems.append(f"{key}{error}")
+            elif self.takes_any:
+                converted[key] = as_numbers(value)
+            else:
+                hint = did_you_mean(str(key), self.named).rstrip("?").lower()
+                problems.append(f'unknown {noun} "{key}"' + (f" ({hint[1:]}?)" if hint else ""))
+        absent = [
+            p for p in self._parameters.values() if p.name not in values and p.label not in values
+        ]
+        problems += [f'missing {noun} "{p.label}"' for p in absent if p.is_required]
         if problems:
             raise ValueError("; ".join(problems[:5]))
+        for parameter in absent:
+            if parameter.field:
+                converted[parameter.name] = parameter.field.get_default(
+                    call_default_factory=True, validated_data=converted
+                )
         return converted
 
     @cached_property
     def required(self) -> list[str]:
-        return [name for name, p in self.named.items() if p.default is p.empty]
+        return [p.label for p in self._parameters.values() if p.is_required]
 
     @cached_property
     def docstring(self) -> tuple[str, dict[str, str]]:
         """The description, and what is said of each parameter."""
-        import docstring_parser
+        from qitos.core._docstrings import read_docstring
 
-        parsed = docstring_parser.parse(inspect.getdoc(self.function) or "")
-        notes = {p.arg_name: " ".join((p.description or "").split()) for p in parsed.params}
-        return (parsed.description or "").strip(), notes
+        documented = [*self._signature.parameters, *bound_names(self.function)]
+        return read_docstring(docstring_of(self.function), documented)
 
     def schema(self) -> dict[str, Any]:
-        properties, definitions = {}, {}
-        for name, parameter in self.named.items():
-            properties[name] = schema = _json_schema(self._adapters[name])
+        properties: dict[str, Any] = {}
+        definitions: dict[str, Any] = {}
+        notes = self.docstring[1]
+        for name, parameter in self._parameters.items():
+            note = notes.get(name) or notes.get(f"*{name}", "")
+            schema = parameter.schema(note)
+            if any(definitions.get(k, part) != part for k, part in schema.get("$defs", {}).items()):
+                schema = parameter.schema(note, prefix=f"{name}__")  # another type has the name
             definitions.update(schema.pop("$defs", {}))
-            if note := self.docstring[1].get(name):
-                schema.setdefault("description", note)
-            if parameter.default is not parameter.empty and parameter.default is not None:
-                default = to_data(parameter.default)
-                if not (isinstance(default, str) and default.startswith("<")):
-                    schema["default"] = default
+            properties[parameter.label] = schema
         extras = {"required": self.required, "$defs": definitions}
         extras = {key: value for key, value in extras.items() if value}
         open_ended = {"additionalProperties": True} if self.takes_any else {}
         return {"type": "object", "properties": properties, **extras, **open_ended}
 
+    def _offers(self, parameter: inspect.Parameter) -> bool:
+        return parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+
     @cached_property
-    def _adapters(self) -> dict[str, Any]:
-        return {name: _adapter(hint) for name, hint in self.hints.items()}
+    def _namespace(self) -> Namespace:
+        return Namespace(self.function)
 
+    @cached_property
+    def _parameters(self) -> dict[str, Parameter]:
+        return {name: Parameter(declared, self._namespace) for name, declared in self.named.items()}
 
-def _adapter(hint: Any) -> Any:
-    from pydantic import ConfigDict, PydanticUserError, TypeAdapter
-    from pydantic_core import SchemaError
+    @cached_property
+    def _by_key(self) -> dict[str, Parameter]:
+        return self._parameters | {p.label: p for p in self._parameters.values()}
 
-    config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-    for attempt in (config, None):  # a dataclass or model brings a config of its own
+    def _convert(self, parameter: Parameter, value: Any) -> Any:
+        import pydantic
+
+        if parameter.is_exempt(value):
+            return as_numbers(value)
+        if parameter.problem:
+            log.warning("%s is not checked: %s.", self._place(parameter), parameter.problem)
+            return as_numbers(value)
         try:
-            adapter = TypeAdapter(hint, config=attempt)
-        except (PydanticUserError, SchemaError, TypeError):
-            continue
-        if adapter.pydantic_complete:
-            return adapter
-    return TypeAdapter(Any)  # a type that pydantic cannot check, such as a Protocol
+            settled = parameter.shape.settle(value) if holds_spelled(value) else value
+            return parameter.adapter.validate_python(settled)
+        except pydantic.ValidationError as error:
+            raise ValueError(_complaint(error, value)) from None
+
+    def _place(self, parameter: Parameter) -> str:
+        return f'The parameter "{parameter.name}" of {name_of(self.function)}'
 
 
-def _json_schema(adapter: Any) -> dict[str, Any]:
-    from pydantic import PydanticInvalidForJsonSchema
-
-    try:
-        return dict(adapter.json_schema())
-    except PydanticInvalidForJsonSchema:
-        return {}
+def _complaint(error: ValidationError, value: Any) -> str:
+    """Where in ``value`` the first problem lies, and what it is."""
+    detail = error.errors()[0]
+    place = "".join(f"[{part}]" for part in detail["loc"] if isinstance(part, int))
+    inner = [part for part in detail["loc"][-1:] if isinstance(part, str)]
+    place += f".{inner[0]}" if inner and isinstance(value, dict | list) else ""
+    got = shorten(json.dumps(to_data(detail["input"], 200), ensure_ascii=False), 80)
+    return f"{place}: {detail['msg']}, got {got}"
 
 
 class ToolSignature(Parameters):
-    """A tool's parameters: those that the model gives, and those that the engine injects."""
+    """A tool's parameters: those that the model gives, and those that the engine injects.
 
-    def __init__(self, function: Callable[..., Any], declared_ops: tuple[str, ...]) -> None:
-        everything = Parameters(function)
-        names = (*_ALWAYS_INJECTED, *(f"{group}_ops" for group in declared_ops))
+    What a partial has bound is neither. ``owner`` is the class of a method.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], declared_ops: tuple[str, ...], owner: type | None = None
+    ) -> None:
+        self.bound = bound_names(function)
+        super().__init__(function, tuple(self.bound))
+        self._namespace = Namespace(function, owner)
         self.injected = tuple(
-            name
-            for name in everything.named
-            if name in names and not (name == "env" and _is_text(everything.hints[name]))
+            name for name, p in self._parameters.items() if is_injected(p, declared_ops)
         )
+        for name in self.injected:
+            del self.named[name], self._parameters[name]
+        if "runtime_context" in self.named:
+            raise ConfigError(
+                f'{name_of(function)}: "runtime_context" is the name of the mapping that the '
+                "engine gives a tool. Rename the parameter."
+            )
         asked = (name.removesuffix("_ops") for name in self.injected if name.endswith("_ops"))
         self.required_ops = tuple(dict.fromkeys((*declared_ops, *asked)))
-        super().__init__(function, self.injected)
 
     @classmethod
     def of(cls, function: Callable[..., Any], declared_ops: tuple[str, ...]) -> ToolSignature:
@@ -152,21 +168,32 @@ class ToolSignature(Parameters):
         plain = getattr(function, "__func__", function)
         if not inspect.isfunction(plain):
             return cls(function, declared_ops)
-        return _shared_signature(plain, plain is not function, declared_ops)
+        holder: Any = getattr(function, "__self__", None)
+        owner = None if plain is function else holder if inspect.isclass(holder) else type(holder)
+        return _shared_signature(plain, owner, declared_ops)
 
     @property
     def description(self) -> str:
         return self.docstring[0]
 
+    def schema(self) -> dict[str, Any]:
+        """Raises ``ConfigError`` if a value that every call needs could not be checked."""
+        for parameter in self._parameters.values():
+            if parameter.problem and parameter.is_required:
+                raise ConfigError(f"{self._place(parameter)} is refused: {parameter.problem}.")
+            if parameter.problem:
+                log.warning("%s cannot be given: %s.", self._place(parameter), parameter.problem)
+        return super().schema()
+
     def convert(self, args: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-        properties = schema.get("properties", {})
-        for name in self.injected:
+        for name in (*self.injected, *self.bound):
             if name in args:
                 raise ValueError(f'unknown argument "{name}"')
         for name in schema.get("required", ()):
-            if name not in args and name not in self.named:
+            if name not in args and name not in self._by_key:
                 raise ValueError(f'missing argument "{name}"')
-        decoded = {k: _decode_text(v, properties.get(k), schema) for k, v in args.items()}
+        shape = Shape(schema).tagged(args)
+        decoded = {key: self._decode(key, value, shape.part(key)) for key, value in args.items()}
         return self.validate(decoded, "argument")
 
     def inject(self, context: Mapping[str, Any]) -> dict[str, Any]:
@@ -176,34 +203,41 @@ class ToolSignature(Parameters):
             for name in self.injected
         }
 
+    def arrange(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """``values`` by name, as the positional and keyword arguments of a call."""
+        positional: list[Any] = []
+        keywords = dict(values)
+        declared = self._signature.parameters.values()
+        has_more = any(
+            p.kind is p.VAR_POSITIONAL and p.name in self.named and p.name in values
+            for p in declared
+        )
+        for p in declared:
+            if p.kind is p.POSITIONAL_ONLY or (has_more and p.kind is p.POSITIONAL_OR_KEYWORD):
+                positional.append(keywords.pop(p.name, p.default))
+            elif has_more and p.kind is p.VAR_POSITIONAL:
+                positional += keywords.pop(p.name)
+        return positional, keywords
+
+    def _offers(self, parameter: inspect.Parameter) -> bool:
+        if parameter.kind is not parameter.VAR_POSITIONAL:
+            return parameter.kind is not parameter.VAR_KEYWORD
+        # A decorator's (*args, **kwargs) only passes on what it gets, and *_ is ignored.
+        passes_on = self.takes_any and parameter.annotation in (parameter.empty, Any, "Any")
+        return not passes_on and not parameter.name.startswith("_")
+
+    def _decode(self, key: str, value: Any, shape: Shape) -> Any:
+        """Text formats give every value as a string. Read it as JSON where no string is wanted."""
+        parameter = self._by_key.get(key)
+        if parameter and not shape.kinds and parameter.problem and not parameter.is_exempt(value):
+            raise ValueError(f'"{key}" cannot be given, because {parameter.problem}')
+        if isinstance(value, str) and not shape.takes_anything and "string" not in shape.kinds:
+            value = read_json(value)
+        return shape.settle(shape.decode(value)) if shape.kinds else value
+
 
 @functools.lru_cache(maxsize=2048)
 def _shared_signature(
-    function: Any, is_method: bool, declared_ops: tuple[str, ...]
+    function: Any, owner: type | None, declared_ops: tuple[str, ...]
 ) -> ToolSignature:
-    return ToolSignature(function.__get__(object()) if is_method else function, declared_ops)
-
-
-def _is_text(hint: Any) -> bool:
-    """``env: str`` is an ordinary argument, not a request for the run's env."""
-    return hint is str or str in typing.get_args(hint) or typing.get_origin(hint) is typing.Literal
-
-
-def _decode_text(value: Any, schema: Any, root: Mapping[str, Any]) -> Any:
-    """Text formats give every value as a string. Read it as JSON where no string is wanted."""
-    if not isinstance(value, str) or _admits_text(schema, root):
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        return value  # validation then says what was expected
-
-
-def _admits_text(schema: Any, root: Mapping[str, Any]) -> bool:
-    if not isinstance(schema, dict):
-        return True
-    if "$ref" in schema:
-        schema = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {})
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return any(_admits_text(option, root) for option in options)
-    return "string" in schema.get("type", "string")
+    return ToolSignature(function.__get__(object()) if owner else function, declared_ops, owner)

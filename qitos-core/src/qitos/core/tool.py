@@ -9,7 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from qitos.core.data import dumps
+from qitos.core._callables import layers, name_of
+from qitos.core._hints import remember_scope
+from qitos.core._results import finished
+from qitos.core._type_text import description_of
+from qitos.core._type_text import type_text as type_text
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
 from qitos.core.signature import ToolSignature
 
@@ -79,28 +83,9 @@ class ToolSpec:
         """The tool as a system prompt lists it."""
         lines = [f"- {self.signature()}: {self.description}".rstrip(": ")]
         for name, schema in self.parameters.get("properties", {}).items():
-            if isinstance(schema, dict) and schema.get("description"):
-                lines.append(f"    {name}: {schema['description']}")
+            if description := description_of(schema):
+                lines.append(f"    {name}: {description}")
         return "\n".join(lines)
-
-
-def type_text(schema: Any, root: Mapping[str, Any], depth: int = 0) -> str:
-    if not isinstance(schema, dict) or depth > 4:
-        return "any"
-    if "$ref" in schema:
-        target = root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2])
-        return type_text(target, root, depth + 1)
-    if "enum" in schema:
-        return " | ".join(map(dumps, schema["enum"]))
-    if "anyOf" in schema:
-        return " | ".join(type_text(option, root, depth + 1) for option in schema["anyOf"])
-    if schema.get("items"):
-        return f"[{type_text(schema['items'], root, depth + 1)}]"
-    if schema.get("properties"):
-        fields = (f"{k}: {type_text(v, root, depth + 1)}" for k, v in schema["properties"].items())
-        return f"{{{', '.join(fields)}}}"
-    kind = schema.get("type", "any")
-    return kind if isinstance(kind, str) else " | ".join(kind)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -134,6 +119,7 @@ def tool(name: Any = None, description: str | None = None, *in_order: Any, **opt
     settings = _settings(name, description, _named(in_order) | options)
 
     def mark(function: F) -> F:
+        remember_scope(function)
         setattr(function, _OPTIONS, settings)
         return function
 
@@ -154,6 +140,14 @@ def _settings(name: str | None, description: str | None, options: Any) -> dict[s
         raise ConfigError(f'A tool has no option "{option}".{did_you_mean(option, known)}')
     given = {"name": name, "description": description, **options}
     return {key: value for key, value in given.items() if value is not None}
+
+
+def _without(schema: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    if not names:
+        return schema
+    properties = {k: v for k, v in schema.get("properties", {}).items() if k not in names}
+    required = [name for name in schema.get("required", ()) if name not in names]
+    return schema | {"properties": properties, "required": required}
 
 
 class BaseTool:
@@ -182,14 +176,13 @@ class BaseTool:
     @cached_property
     def spec(self) -> ToolSpec:
         signature, settings = self._signature, self._settings()
-        defaults = {
-            "name": getattr(self._function(), "__name__", "run"),
-            "description": signature.description,
-            "parameters": settings.get("parameters") or signature.schema(),
+        given = settings.get("parameters")
+        defaults = {"name": self._default_name(), "description": signature.description}
+        derived = {
+            "parameters": _without(given, signature.bound) if given else signature.schema(),
+            "required_ops": signature.required_ops,
         }
-        if defaults["name"] == "run":
-            defaults["name"] = type(self).__name__
-        return ToolSpec(**{**defaults, **settings, "required_ops": signature.required_ops})
+        return ToolSpec(**{**defaults, **settings, **derived})
 
     def convert(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Check ``args`` against the schema and convert them, or raise ``ToolError``."""
@@ -201,12 +194,9 @@ class BaseTool:
 
     def invoke(self, args: Mapping[str, Any], context: Mapping[str, Any]) -> Any:
         """Convert ``args``, add what the function asks for from ``context``, and call it."""
-        result = self._function()(**self.convert(args), **self._signature.inject(context))
-        if inspect.isawaitable(result):
-            from qitos.core.aio import run_coroutine
-
-            return run_coroutine(result)
-        return result
+        values = self.convert(args) | self._signature.inject(context)
+        positional, keywords = self._signature.arrange(values)
+        return finished(self._function()(*positional, **keywords))
 
     def context_for(self, given: Mapping[str, Any] | None, root: str | None) -> dict[str, Any]:
         """The runtime context of a call made outside any run."""
@@ -231,8 +221,18 @@ class BaseTool:
     def _function(self) -> Callable[..., Any]:
         return self.run
 
+    def _default_name(self) -> str:
+        name = name_of(self._function())
+        return type(self).__name__ if name == "run" and type(self) is not FunctionTool else name
+
     def _settings(self) -> dict[str, Any]:
-        return dict(getattr(self._function(), _OPTIONS, {}))
+        """The outermost marks, so that a partial of a tool needs the same approval."""
+        for layer in layers(self._function()):
+            if isinstance(layer, FunctionTool):
+                return {"name": layer._default_name(), **layer._settings()}
+            if isinstance(marks := getattr(layer, _OPTIONS, None), dict):
+                return dict(marks)
+        return {}
 
     @cached_property
     def _signature(self) -> ToolSignature:
@@ -251,6 +251,7 @@ class FunctionTool(BaseTool):
         description: str | None = None,
         **options: Unpack[ToolOptions],
     ) -> None:
+        remember_scope(function)
         self.function = function
         self.workspace_root = getattr(getattr(function, "__self__", None), "workspace_root", None)
         self._overrides = _settings(name, description, options)
@@ -260,6 +261,13 @@ class FunctionTool(BaseTool):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        """So that a partial of the tool has the function's parameters."""
+        if type(self).__call__ is not FunctionTool.__call__:
+            raise AttributeError("__wrapped__")
+        return self.function
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """Used on a method, the tool binds to the instance as the method would."""

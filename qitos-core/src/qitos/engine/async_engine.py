@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from typing import Any
 
+from qitos.core.aio import callers_loop
 from qitos.core.task import Task
 from qitos.engine.engine import Engine
 from qitos.engine.hooks import EngineHook
@@ -29,7 +30,10 @@ class _Forwarder(EngineHook):
 
 
 class AsyncEngine:
-    """Takes ``Engine``'s arguments. Cancelling the awaiting task cancels the run."""
+    """Takes ``Engine``'s arguments. Cancelling the awaiting task cancels the run.
+
+    Coroutine tools run on the caller's event loop.
+    """
 
     def __init__(self, agent: Any, **engine_kwargs: Any) -> None:
         self.engine = Engine(agent, **engine_kwargs)
@@ -72,8 +76,10 @@ async def _run_in_worker(
 ) -> EngineResult[Any]:
     start = choose_start(engine, task, continue_from, checkpoint_config)
     outcome: Future[EngineResult[Any]] = Future()
+    loop = asyncio.get_running_loop()
 
     def work() -> None:
+        callers_loop.set(loop)
         try:
             outcome.set_result(engine._run(task, start, state_kwargs))
         except BaseException as error:  # raised again in the awaiting task

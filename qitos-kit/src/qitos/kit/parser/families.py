@@ -6,6 +6,7 @@ import json
 import re
 from typing import Any
 
+from qitos.core._schema import Shape
 from qitos.core.action import Action
 from qitos.kit.parser import calls, markup
 from qitos.kit.parser.calls import NAME
@@ -57,12 +58,13 @@ def tagged_call(reply: Reply, position: int) -> Calls:
     reader = LiteralReader(reply, tag.end)
     args: dict[str, Any] = reader.value() if reader.peek() == "{" else {}
     elements, closer = markup.children(reply, reader.position, cdata=False)
+    shape = reply.shape(name)
     for element in elements:
         is_named = element.tag.kind in ("parameter", "param", "arg") and element.tag.label
         if not is_named and element.tag.kind in ("parameter", tag.kind) and not tag.prefixed:
             raise Malformed(f"<{element.tag.name}> is out of place in {name}", element.end)
         key = element.tag.label if is_named and element.tag.label else element.tag.name
-        value = markup.value_of(reply, element, reply.parameters(name).get(key), xml=False)
+        value = markup.value_of(reply, element, shape.part(key), xml=False)
         reader.position = element.end
         reader.store(args, key, value)
     if closer.kind == tag.kind:
@@ -108,17 +110,16 @@ def _unquoted_arguments(reply: Reply, tool: str, flat: re.Match[str]) -> dict[st
     is_known = set(keys) <= declared.keys() if declared else not any("," in v for v in values)
     if before or len(set(keys)) < len(keys) or not is_known:
         raise Malformed(f"the strings given to {tool} have lost their quotes", flat.end())
-    args = {
-        key: value if _is_text(value, declared.get(key)) else json.loads(value)
-        for key, value in zip(keys, values, strict=True)
-    }
+    shape = reply.shape(tool)
+    args = {k: _unquoted(value, shape.part(k)) for k, value in zip(keys, values, strict=True)}
     if any(isinstance(value, str) for value in args.values()):
         reply.repair("lost_quotes")
     return args
 
 
-def _is_text(value: str, schema: Any) -> bool:
-    return "string" in markup.types_of(schema) or not _SCALAR.fullmatch(value.strip(" "))
+def _unquoted(value: str, shape: Shape) -> Any:
+    is_text = "string" in markup.types_of(shape) or not _SCALAR.fullmatch(value.strip(" "))
+    return shape.read_text(value) if is_text else json.loads(value)
 
 
 def _json_arguments(

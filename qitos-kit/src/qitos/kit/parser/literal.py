@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from qitos.core._spelling import spelled
 from qitos.kit.parser.reply import MAX_DEPTH, CutOff, Malformed, Reply, TooDeep
 from qitos.kit.parser.strings import FOLDER, has_unknown_escape, unescape
 
@@ -156,7 +157,7 @@ class LiteralReader:
         if len(number[0]) > 1000 or (number.lastindex and math.isinf(float(number[0]))):
             raise Malformed("a number is too large", self.position)
         self.position = number.end()
-        return float(number[0]) if number.lastindex else int(number[0])
+        return spelled(float(number[0]) if number.lastindex else int(number[0]), number[0])
 
     def _string(self, opening: re.Match[str]) -> str:
         start, mark = opening.end(), opening[2]

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from qitos.core._schema import Shape
 from qitos.kit.parser.literal import read_embedded
 from qitos.kit.parser.reply import MAX_DEPTH, CutOff, Malformed, Reply, TooDeep
 from qitos.kit.parser.scan import DEEP
@@ -143,33 +144,40 @@ def is_json(element: Element) -> bool:
 
 
 def value_of(reply: Reply, element: Element, schema: Any, *, xml: bool) -> Any:
-    """An argument: text, unless its tags or its schema say that it has parts."""
+    """An argument: text, unless its tags or its schema say that it has parts or is null."""
     if is_json(element):
         return read_embedded(reply, element.body, element.end)
-    body, kinds = element.body, types_of(schema)
-    has_parts = M3_PREFIX in body if element.tag.prefixed else kinds & {"array", "object"}
-    if has_parts and "string" not in kinds and (parts := inner_elements(reply, element, cdata=xml)):
-        return _structure(reply, parts, schema if isinstance(schema, dict) else {}, xml)
+    body, shape = element.body, _shape_of(schema)
+    has_parts = M3_PREFIX in body if element.tag.prefixed else shape.kinds & {"array", "object"}
+    parts = inner_elements(reply, element, cdata=xml) if has_parts else None
+    if parts and ("string" not in shape.kinds or ("array" in shape.kinds and _are_items(parts))):
+        return _structure(reply, parts, shape, xml)
     if "" in element.tag.attributes:  # Qwen puts the value on lines of its own
         newline = "\r\n" if body.startswith("\r\n") else "\n"
-        return body.removeprefix(newline).removesuffix(newline)
-    return decode(body) if xml else body
+        return shape.read_text(body.removeprefix(newline).removesuffix(newline))
+    return shape.read_text(decode(body) if xml else body)
 
 
-def _structure(reply: Reply, parts: list[Element], schema: dict[str, Any], xml: bool) -> Any:
+def _structure(reply: Reply, parts: list[Element], shape: Shape, xml: bool) -> Any:
     names = [part.tag.name for part in parts]
-    if "array" in types_of(schema) or set(names) == {"item"} or len(set(names)) < len(names):
-        return [value_of(reply, part, schema.get("items"), xml=xml) for part in parts]
-    fields = schema.get("properties", {})
-    return {p.tag.name: value_of(reply, p, fields.get(p.tag.name), xml=xml) for p in parts}
+    are_fields = all(shape.part(name).kinds for name in names)
+    is_list = ("array" in shape.kinds or _are_items(parts)) and not are_fields
+    if is_list or len(set(names)) < len(names):
+        return [value_of(reply, part, shape.part(i), xml=xml) for i, part in enumerate(parts)]
+    shape = shape.tagged({part.tag.name: decode(part.body).strip() for part in parts})
+    return {p.tag.name: value_of(reply, p, shape.part(p.tag.name), xml=xml) for p in parts}
+
+
+def _are_items(parts: list[Element]) -> bool:
+    return all(part.tag.name == "item" for part in parts)
 
 
 def types_of(schema: Any) -> set[str]:
-    if not isinstance(schema, dict):
-        return set()
-    kind = schema.get("type", "object" if "$ref" in schema else [])
-    own = {kind} if isinstance(kind, str) else set(kind)
-    return own.union(*map(types_of, schema.get("anyOf", ())))
+    return _shape_of(schema).kinds
+
+
+def _shape_of(schema: Any) -> Shape:
+    return schema if isinstance(schema, Shape) else Shape(schema)
 
 
 def _character(entity: re.Match[str]) -> str:

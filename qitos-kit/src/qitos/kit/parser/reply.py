@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from qitos.core._schema import Shape
 from qitos.core.tool import ToolSpec
 
 MAX_BYTES = 5_000_000
@@ -85,6 +86,10 @@ class Reply:
     def parameters(self, tool: str) -> dict[str, Any]:
         """The schema of each parameter of ``tool``. Empty if the tool is unknown."""
         return self.tools[tool].parameters.get("properties", {}) if tool in self.tools else {}
+
+    def shape(self, tool: str) -> Shape:
+        """What the arguments of ``tool`` may be: anything, if the tool is unknown."""
+        return Shape(self.tools[tool].parameters if tool in self.tools else {})
 
     def required(self, tool: str) -> list[str]:
         return list(self.tools[tool].parameters.get("required", ())) if tool in self.tools else []

@@ -13,6 +13,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from qitos.core._schema import settle_numbers
+from qitos.core._spelling import as_numbers
 from qitos.core.action import Action
 from qitos.core.data import as_text, to_data
 from qitos.core.decision import Decision
@@ -251,10 +253,12 @@ class ScanningParser(BaseParser[Action]):
         try:
             reply = Reply(_checked(raw_output), (context or {}).get("tools") or {})
             decision = self._decide(reply)
+            settle_numbers(decision.actions, reply.tools)
         except RecursionError:  # values inside strings inside values, each within the limit
             return Decision.wait(meta={"parser_error": str(TooDeep())})
         except Unreadable as fault:
             return Decision.wait(meta={"parser_error": str(fault)})
+        decision.final_answer = as_numbers(decision.final_answer)
         if reply.repairs and "parser_error" not in decision.meta:
             decision.meta["repairs"] = list(reply.repairs)
         return decision

@@ -236,12 +236,13 @@ class _DecisionScan(XmlScan):
             if inner is None:
                 return calls.arguments_from(self.reply, tool, markup.decode(elements[0].body), end)
             elements = inner
+        shape = self.reply.shape(tool)
         values: dict[str, list[Any]] = {}
         for element in elements:
             tag = element.tag
             label = tag.label or tag.attributes.get("key") if tag.kind in NAMED_ARGUMENTS else None
             key = markup.decode(label) if label else tag.name
-            value = markup.value_of(self.reply, element, declared.get(key), xml=True)
+            value = markup.value_of(self.reply, element, shape.part(key), xml=True)
             values.setdefault(key, []).append(
                 tag.attributes.get("value", value) if tag.empty else value
             )

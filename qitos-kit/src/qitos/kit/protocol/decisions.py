@@ -17,6 +17,7 @@ from qitos.kit.protocol.schema import decision_schema
 from qitos.kit.protocol.writing import (
     actions_of,
     escape,
+    needs_mark,
     write_cdata,
     write_json,
     write_prose,
@@ -118,6 +119,7 @@ def _xml_argument(key: str, value: Any) -> str:
     tag, attributes = key, ""
     if not _PLAIN_NAME.fullmatch(key) or normalize(key) in ARGUMENT_LISTS:
         tag, attributes = "arg", ' name="{}"'.format(escape(key).replace('"', "&quot;"))
-    if value is None:  # as plain text, a parameter that takes strings would get "null"
-        attributes += ' encoding="json"'
-    return f"<{tag}{attributes}>{write_xml_text(write_text(value))}</{tag}>"
+    text = write_text(value)
+    if needs_mark(value):
+        attributes, text = f'{attributes} encoding="json"', write_json(value)
+    return f"<{tag}{attributes}>{write_xml_text(text)}</{tag}>"

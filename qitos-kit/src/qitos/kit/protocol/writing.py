@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from qitos.core._schema import is_structure, read_json
 from qitos.core.action import Action
 from qitos.core.data import as_text, to_data
 from qitos.core.decision import Decision
@@ -39,6 +40,11 @@ def write_text(value: Any) -> str:
     return value if isinstance(value, str) else write_json(value)
 
 
+def needs_mark(value: Any) -> bool:
+    """Whether plain text would leave a doubt between a string and a list, an object or null."""
+    return value is None or (isinstance(value, str) and is_structure(read_json(value)))
+
+
 def write_prose(text: str) -> str:
     """A thought on one line, with its tags quoted so that none is taken for markup."""
     return _TAG.sub(r"`\g<0>`", " ".join(text.split()))
@@ -61,7 +67,7 @@ def escape(text: str) -> str:
 def write_raw_element(tag: str, attributes: str, value: Any) -> str:
     """An element of a format with no escapes. What it cannot hold is marked as JSON."""
     text = write_text(value)
-    if value is None or _STRUCTURAL.search(text):
+    if needs_mark(value) or _STRUCTURAL.search(text) or text.lstrip().startswith("<item"):
         attributes += ' encoding="json"'
         text = write_json(value).replace("<", "\\u003c")
     return f"<{tag} {attributes}>{text}</{tag}>"
