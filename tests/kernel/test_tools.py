@@ -291,7 +291,7 @@ def _deep():
         (Hostile, "<unreadable Hostile: RuntimeError>"),
         (lambda: 10**5000, "<integer of 16610 bits>"),
         (lambda: {"assets": [["x"]], "$message": 1}, {"assets": [["x"]], "$message": 1}),
-        (lambda: (n for n in range(3)), "<generator>"),
+        (lambda: (n for n in range(3)), [0, 1, 2]),
         (lambda: {"text": "x" * 100_000_000, "status": "ok"}, ...),
         (lambda: list(range(3_000_000)), ...),
         (_deep, ...),

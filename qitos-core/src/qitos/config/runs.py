@@ -11,6 +11,7 @@ from qitos.checkpoint.saver import DurabilityMode
 from qitos.config.agents import Agent
 from qitos.config.keys import LIMITS
 from qitos.config.values import ConfigValues
+from qitos.core._spelling import as_used
 from qitos.core.errors import ConfigError
 from qitos.core.history import HistoryPolicy
 from qitos.core.model import RecordedModel
@@ -123,7 +124,7 @@ def _settle_protocol(config: ConfigValues, agent: Agent, arguments: dict[str, An
 
 
 def _engine_kwargs(config: ConfigValues) -> dict[str, Any]:
-    kwargs: dict[str, Any] = {"config": config.data, "config_dir": config.base_dir}
+    kwargs: dict[str, Any] = {"config": as_used(config.data), "config_dir": config.base_dir}
     if "token_counter" in config.data:
         from tiktoken import list_encoding_names
 

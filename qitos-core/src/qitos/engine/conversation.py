@@ -188,7 +188,7 @@ class Conversation:
         if response.finish_reason == "length":
             decision = unreadable(CUT_OFF)
         elif response.tool_calls:
-            decision, calls = read_calls(response)
+            decision, calls = read_calls(response, self.parser_context["tools"])
         else:
             parser, fallbacks = self.dialect.parser, self.fallback_parsers()
             has_native_tools = self.dialect.tools_in_request

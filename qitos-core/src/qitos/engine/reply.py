@@ -6,12 +6,15 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from qitos.core._schema import settle_numbers
+from qitos.core._spelling import spelled_float
 from qitos.core.action import Action
 from qitos.core.data import is_deeper_than, shorten
 from qitos.core.decision import Decision
 from qitos.core.errors import describe_error
 from qitos.core.model import ModelResponse
 from qitos.core.protocol import BaseParser
+from qitos.core.tool import ToolSpec
 from qitos.engine.prompt import NATIVE, as_tool_call
 
 CUT_OFF = "Your reply was cut off at the output limit, so nothing was run. Send less at a time."
@@ -57,7 +60,9 @@ def _parse(parser: BaseParser[Any], text: str, context: Mapping[str, Any]) -> De
     return decision
 
 
-def read_calls(response: ModelResponse) -> tuple[Decision[Any], list[dict[str, Any]]]:
+def read_calls(
+    response: ModelResponse, tools: Mapping[str, ToolSpec] | None = None
+) -> tuple[Decision[Any], list[dict[str, Any]]]:
     """The decision, and the calls as the history keeps them: unchanged, if they are valid JSON."""
     actions, calls, repairs = [], [], []
     for call in response.tool_calls or ():
@@ -71,6 +76,7 @@ def read_calls(response: ModelResponse) -> tuple[Decision[Any], list[dict[str, A
             return unreadable(
                 f'The call to "{name}" is not valid, so nothing was run: {problem}'
             ), []
+        settle_numbers([action], tools or {})
         actions.append(action)
         is_intact = not repair and isinstance(raw, str) and "function" in call
         calls.append(
@@ -89,19 +95,20 @@ def _read_arguments(raw: Any) -> tuple[dict[str, Any], str | None]:
     if len(raw := str(raw)) > MAX_ARGUMENT_CHARS:
         raise ValueError("its arguments are over 5 MB")
     try:
-        args, repair = json.loads(raw, parse_constant=_refuse), None
+        args, repair = _loads(raw), None
     except json.JSONDecodeError:
-        args, repair = (
-            json.loads(raw, strict=False, parse_constant=_refuse),
-            "raw_control_character",
-        )
+        args, repair = _loads(raw, strict=False), "raw_control_character"
     if isinstance(args, str):
-        args, repair = json.loads(args, parse_constant=_refuse), "arguments_as_string"
+        args, repair = _loads(args), "arguments_as_string"
     if not isinstance(args, dict):
         raise ValueError("its arguments must be a JSON object")
     if is_deeper_than(args, MAX_ARGUMENT_DEPTH):
         raise ValueError(f"its arguments are over {MAX_ARGUMENT_DEPTH} levels deep")
     return args, repair
+
+
+def _loads(text: str, strict: bool = True) -> Any:
+    return json.loads(text, strict=strict, parse_float=spelled_float, parse_constant=_refuse)
 
 
 def _refuse(constant: str) -> None:

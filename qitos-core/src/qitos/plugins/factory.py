@@ -114,7 +114,7 @@ def _build(component: Component, options: dict[str, Any], offered: Mapping[str, 
         if name in parameters.named and value is not None:
             options.setdefault(name, value)
     try:
-        arguments = parameters.validate(options, "option") if options or parameters.required else {}
+        arguments = parameters.validate(options, "option")
     except ValueError as error:
         more = (
             ""
