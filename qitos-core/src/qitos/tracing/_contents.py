@@ -39,6 +39,7 @@ class Contents:
 
     def __init__(self, folder: Path, salt: bytes = b"") -> None:
         self._folder, self._salt = str(folder), salt
+        self._subfolders: set[str] = set()
 
     def name_for(self, digest: str) -> str:
         """With a salt, the name gives no way to test a guess at the contents."""
@@ -54,7 +55,9 @@ class Contents:
         path = self._path(name)
         partial, packer, seen = f"{path}.partial", zlib.compressobj(1), hashlib.sha256()
         try:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if name[:2] not in self._subfolders:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                self._subfolders.add(name[:2])
             with open(partial, "wb") as out:
                 for chunk in chunks:
                     seen.update(chunk)
