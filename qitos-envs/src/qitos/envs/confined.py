@@ -97,10 +97,12 @@ class ConfinedEnv(HostEnv):
     def _start(self) -> None:
         raise NotImplementedError
 
-    def _open(self, argv: list[str], timeout: float = START_SECONDS) -> list[str]:
+    def _open(
+        self, argv: list[str], timeout: float = START_SECONDS, env: Mapping[str, str] | None = None
+    ) -> list[str]:
         """Start the program that runs ``INIT_SCRIPT``, and return what it printed until ready."""
         host = HostProcessOps(self._root(), self.pass_env)
-        process = host.start(argv, env={"PATH": self.trusted_path})
+        process = host.start(argv, env={**(env or {}), "PATH": self.trusted_path})
         self._backend = Backend(self.noun, process)
         *lines, ready = self._backend.await_ready("ready ", timeout)
         self.shell = ready.removeprefix("ready ")

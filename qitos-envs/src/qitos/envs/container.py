@@ -9,23 +9,20 @@ import os
 import re
 import resource
 import shutil
-import subprocess
+import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
-from qitos.core.boundary import Boundary
 from qitos.core.errors import ConfigError, EnvError
 from qitos.core.host_files import HostFileOps
-from qitos.core.host_process import HostProcess
-from qitos.core.ops import CommandResult
-from qitos.core.process_tree import kill_tree
+from qitos.envs._container_client import Client, new_name, own_label
+from qitos.envs._container_ops import ContainerProcessOps, MountedBoundary, variable_options
+from qitos.envs._shell_files import ShellFileOps
 from qitos.envs.confined import (
     INIT_SCRIPT,
     START_SECONDS,
     ConfinedEnv,
-    ConfinedProcessOps,
-    is_under,
     secrets_in,
 )
 
@@ -36,9 +33,7 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY")
 WORKSPACE = "/workspace"
 
 _HIGHEST_ULIMIT = 32768
-_KILL_SECONDS = 30
 _PULL_SECONDS = 1800
-_MARK = "QITOS_COMMAND"
 _LIMIT_DROPPED = re.compile(r"limit.*(?:ignored|discarded)", re.IGNORECASE)
 
 # $0 is the container and $1 the copy of the workspace, if there is one.
@@ -48,35 +43,21 @@ copy=$1; shift
 "$@" || "$1" rm --force "$0" >/dev/null 2>&1
 [ -z "$copy" ] || { chmod -R u+rwX "$copy"; rm -rf "$copy"; } 2>/dev/null
 """
-# Run inside. A signal to `exec` is not passed on, so a command is found by its variable.
-_KILL_MARKED = """
-for round in 1 2; do
-    for file in $(grep -ls "$0" /proc/[0-9]*/environ); do
-        pid=${file#/proc/}; pid=${pid%/*}
-        kill -9 "-$pid" "$pid"
-    done
-done
+# Run inside, as root. $0 is the working folder and $1 its user, if there is one.
+_MAKE_FOLDER = """
+[ -d "$0" ] || { mkdir -p "$0" && { [ -z "$1" ] || chown "$1" "$0"; }; } || exit
+cd "$0" && pwd -P
 """
-# Run inside. `exec` stops reading when the command ends, and a job left in the background would
-# die on its next write. So its pipes are held open, and drained once `exec` has had its share.
-_KEEP_JOBS = """
-"$0" -c "$1"
-status=$?
-if [ -r /proc/$$/fd/1 ]; then
-    { (sleep 3; cat <&8 & cat <&9) >/dev/null 2>&1 & } 8</proc/$$/fd/1 9</proc/$$/fd/2
-fi
-exit $status
-"""
-_BACKGROUND = re.compile(r"(?<![&>|<])&(?![&>])")
 
 
 class ContainerEnv(ConfinedEnv):
-    """A container that lasts for the run, with the workspace at ``/workspace``.
+    """A container that lasts for the run, with the workspace at ``/workspace`` by default.
 
     Args:
         workspace_root: The folder to work in.
         image: Any image that has ``sh``, ``head`` and ``grep``.
-        workspace_mode: ``copy`` works on a copy that goes with the container.
+        workspace_mode: ``copy`` works on a copy that goes with the container. ``image``
+            works in the image's own folder, to which the workspace's files are added.
         network: Give the container the engine's default network.
         memory_mb: The most memory for all processes together.
         max_processes: The most processes and threads at one time.
@@ -86,6 +67,11 @@ class ContainerEnv(ConfinedEnv):
         program: ``podman``, ``docker`` or a path. By default, the first that is installed.
         pull: Download the image if it is missing.
         run_args: More options for ``run``. They come last, so they win.
+        build: A Dockerfile, or its folder, to build the image from. It replaces ``image``.
+        workdir: The working folder inside. In the mode ``image``, it defaults to the image's.
+        user: Who runs the commands, by name or number. By default, the image's user.
+        variables: Environment variables for everything that runs inside.
+        entrypoint: Start through the image's entrypoint, which must then run its arguments.
     """
 
     noun = "container"
@@ -95,7 +81,7 @@ class ContainerEnv(ConfinedEnv):
         workspace_root: str | os.PathLike[str] = ".",
         image: str = "docker.io/library/python:3.12-slim",
         *,
-        workspace_mode: Literal["mount", "copy"] = "mount",
+        workspace_mode: Literal["mount", "copy", "image"] = "mount",
         network: bool = False,
         memory_mb: int | None = 4096,
         max_processes: int | None = 512,
@@ -105,6 +91,11 @@ class ContainerEnv(ConfinedEnv):
         program: str | None = None,
         pull: bool = False,
         run_args: Sequence[str] = (),
+        build: str | None = None,
+        workdir: str | None = None,
+        user: str | int | None = None,
+        variables: Mapping[str, str] | None = None,
+        entrypoint: bool = False,
     ) -> None:
         super().__init__(
             workspace_root,
@@ -116,46 +107,57 @@ class ContainerEnv(ConfinedEnv):
         )
         if not image or image.startswith("-"):
             raise ConfigError(f'"{image}" is not the name of an image.')
-        if workspace_mode not in ("mount", "copy"):
-            raise ConfigError(f'workspace_mode is "mount" or "copy", not "{workspace_mode}".')
+        if workspace_mode not in ("mount", "copy", "image"):
+            raise ConfigError(
+                f'workspace_mode is "mount" or "copy" or "image", not "{workspace_mode}".'
+            )
+        if workdir is not None and not workdir.startswith("/"):
+            raise ConfigError(f'workdir is an absolute path inside, not "{workdir}".')
         self.image = image
         self.workspace_mode = workspace_mode
         self.cpus = cpus
         self.program = program
         self.pull = pull
         self.run_args = tuple(run_args)
+        self.build = build
+        self.workdir = workdir and os.path.normpath(workdir)
+        self.user = None if user is None else str(user)
+        self.variables = dict(variables or {})
+        self.entrypoint = entrypoint
         self.container_name = ""
         self.lost_on_resume = "The container was replaced by a new one. " + (
             "All your changes to files are gone, and so is every process."
-            if workspace_mode == "copy"
+            if workspace_mode != "mount"
             else "The workspace is intact, but processes and changes outside it are gone."
         )
-        self._client = ""
+        self._client = Client("", "")
+        self._directory = self.workdir or WORKSPACE
         self._copy: str | None = None
 
     def make_ops(self, group: str) -> Any:
         root = self._copy or self._root()
-        if group == "file":
-            ops: HostFileOps | _ContainerProcessOps = HostFileOps(root)
-        elif group == "process":
-            ops = _ContainerProcessOps(self, root)
-        else:
+        if group == "process":
+            return ContainerProcessOps(self, root, self.exec_command, self._directory, self.user)
+        if group != "file":
             return None
-        ops.boundary = _MountedBoundary(root, root, self._root())
-        return ops
+        if self.workspace_mode == "image":
+            return ShellFileOps(self.get_ops("process"))
+        files = HostFileOps(root)
+        files.boundary = MountedBoundary(root, root, (self._root(), self._directory))
+        return files
 
     def has_ops(self, group: str) -> bool:
         return group in ("file", "process")
 
     def get_ops(self, group: str) -> Any:
-        if self.workspace_mode == "copy" and self._copy is None and self.has_ops(group):
-            self.check_running()  # the original must never stand in for the copy
+        if self.workspace_mode != "mount" and self._copy is None and self.has_ops(group):
+            self.check_running()  # the workspace must never stand in for what is inside
         return super().get_ops(group)
 
     def exec_command(self, *options: str) -> list[str]:
         """What to put before a command in order to run it inside."""
         self.check_running()
-        return [self._client, "exec", *options, self.container_name]
+        return [self._client.program, "exec", *options, self.container_name]
 
     def close(self) -> None:
         try:
@@ -166,23 +168,48 @@ class ContainerEnv(ConfinedEnv):
                 shutil.rmtree(copy, ignore_errors=True)
 
     def _start(self) -> None:
-        self._client = self._find_client()
-        self.container_name = f"qitos-{os.urandom(8).hex()}"
+        client = self._client = Client(self._find_client(), self.trusted_path)
+        client.remove_abandoned()
+        image = client.build(self.build, self._build_options()) if self.build else self.image
+        self.container_name = new_name()
         if self.workspace_mode == "copy":
             self._copy_workspace()
         keeper = ["/bin/sh", "-c", _KEEPER, self.container_name, self._copy or ""]
-        run = [self._client, "run", *self._run_options(), self.image, "-c", INIT_SCRIPT]
+        shell = [image, "sh"] if self.entrypoint else ["--entrypoint", "sh", image]
+        script = f'echo "folder $(pwd -P)"{INIT_SCRIPT}'
+        run = [client.program, "run", *self._run_options(), *shell, "-c", script]
         try:
-            said = self._open([*keeper, *run], _PULL_SECONDS if self.pull else START_SECONDS)
+            seconds = _PULL_SECONDS if self.pull else START_SECONDS
+            said = self._open([*keeper, *run], seconds, secrets_in(self.variables))
         except EnvError as error:
             if not any(words in str(error) for words in ("image not known", "No such image")):
                 raise
             raise EnvError(
                 f'The image "{self.image}" is not on this machine. Build it, set pull: true, or '
-                f"download it with: {os.path.basename(self._client)} pull {self.image}"
+                f"download it with: {os.path.basename(client.program)} pull {self.image}"
             ) from error
         for line in filter(_LIMIT_DROPPED.search, said):
             log.warning("The container runs without some of its limits: %s", line)
+        if self.workspace_mode == "image":
+            *_, folder = (line for line in said if line.startswith("folder /"))
+            self._enter_image(folder.removeprefix("folder "))
+        if self.user and (tried := self.get_ops("process").run(["sh", "-c", ":"])).returncode:
+            raise EnvError(f'Commands cannot run as "{self.user}": {tried.stderr}')
+
+    def _enter_image(self, own_folder: str) -> None:
+        """Settle the working folder, and add the workspace's files to it."""
+        self._directory = own_folder
+        if self.workdir:
+            root = ContainerProcessOps(self, self._root(), self.exec_command, "/", "0")
+            made = root.run(["sh", "-c", _MAKE_FOLDER, self.workdir, self.user or ""])
+            if made.returncode != 0:
+                raise EnvError(f'The workdir "{self.workdir}" could not be made: {made.stderr}')
+            self._directory = made.stdout.removesuffix("\n")
+        if os.listdir(self._root()):
+            files = _archive(self._root())
+            done = self.get_ops("process").run(["tar", "-xpf", "-"], stdin=files, timeout=None)
+            if done.returncode != 0:
+                raise EnvError(f"The workspace could not be copied with tar: {done.stderr}")
 
     def _find_client(self) -> str:
         names = [self.program] if self.program else ["podman", "docker"]
@@ -209,22 +236,32 @@ class ContainerEnv(ConfinedEnv):
 
     def _run_options(self) -> list[str]:
         argv = ["--rm", "--interactive", "--name", self.container_name, "--stop-timeout", "0"]
-        argv += ["--pull", "missing" if self.pull else "never", "--entrypoint", "sh"]
+        argv += ["--pull", "missing" if self.pull else "never", "--label", own_label()]
         argv += ["--hostname", "container", "--security-opt", "no-new-privileges"]
         argv += [] if self.network else ["--network", "none"]
-        argv += ["--mount", _bind(self._copy or self._root(), WORKSPACE), "--workdir", WORKSPACE]
+        if is_mounted := self.workspace_mode != "image":
+            mount = _bind(self._copy or self._root(), self._directory)
+            argv += ["--mount", mount, "--workdir", self._directory]
         for path in self._shared_paths():
             argv += ["--mount", _bind(path, path, "readonly")]
         for name in self.pass_env:
             argv += ["--env", name]
-        if "podman" in os.path.basename(self._client):
+        if self._client.is_podman:
             argv.append("--http-proxy=false")  # a proxy's address may hold a password
         else:
-            argv += ["--user", f"{os.getuid()}:{os.getgid()}"]  # or root would own the new files
+            if is_mounted:  # or root would own the new files
+                argv += ["--user", f"{os.getuid()}:{os.getgid()}"]
             # Docker adds the proxies of its config.json, with any password, unless they are set.
             names = (name for proxy in _PROXIES for name in (proxy, proxy.lower()))
             argv += [f"--env={name}=" for name in names if name not in self.pass_env]
-        return [*argv, *self._limits(), *self.run_args]
+        return [*argv, *variable_options(self.variables), *self._limits(), *self.run_args]
+
+    def _build_options(self) -> list[str]:
+        argv = [] if self.pull or self.network else ["--network", "none"]
+        if self._client.is_podman:  # in its own format, it ignores SHELL
+            argv += ["--format=docker", "--http-proxy=false", *_ulimits()]
+            argv += [] if self.pull else ["--pull=never"]
+        return argv
 
     def _limits(self) -> list[str]:
         argv = []
@@ -232,82 +269,31 @@ class ContainerEnv(ConfinedEnv):
             argv += ["--memory", f"{self.memory_mb}m", "--memory-swap", f"{self.memory_mb}m"]
         argv += ["--pids-limit", str(self.max_processes or -1)]
         argv += [] if self.cpus is None else ["--cpus", str(self.cpus)]
-        # podman's defaults exceed what a nested or restricted machine may grant.
-        for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
-            if (hard := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
-                limit = min(hard, _HIGHEST_ULIMIT)
-                argv += ["--ulimit", f"{name}={limit}:{limit}"]
-        return argv
+        return [*argv, *_ulimits()]
 
 
-class _MountedBoundary(Boundary):
-    """Also knows the workspace by its path in the container, and by that of a copy's original."""
-
-    def __init__(self, root: str, mounted: str, original: str) -> None:
-        super().__init__(root)
-        self._mounted, self._original = mounted, original
-
-    def within(self, directory: str) -> Boundary:
-        return _MountedBoundary(self.resolve(directory), self._mounted, self._original)
-
-    def resolve(self, path: str) -> str:
-        for alias in (self._mounted, self._original, WORKSPACE):
-            if is_under(path, alias):
-                path = os.path.relpath(self._mounted, self.root) + path[len(alias) :]
-                break
-        return super().resolve(path)
-
-    @property
-    def inside(self) -> str:
-        return WORKSPACE + self.root[len(self._mounted) :]
+def _ulimits() -> list[str]:
+    """podman's defaults exceed what a nested or restricted machine may grant."""
+    argv = []
+    for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+        if (hard := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
+            limit = min(hard, _HIGHEST_ULIMIT)
+            argv += ["--ulimit", f"{name}={limit}:{limit}"]
+    return argv
 
 
-class _ContainerProcessOps(ConfinedProcessOps):
-    _env: ContainerEnv
-    boundary: _MountedBoundary
+def _archive(folder: str) -> bytes:
+    """What is in ``folder``, to be owned by whoever unpacks it."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name in os.listdir(folder):
+            archive.add(os.path.join(folder, name), name, filter=_disowned)
+    return buffer.getvalue()
 
-    @property
-    def directory(self) -> str:
-        return self.boundary.inside
 
-    def run(self, command: str | Sequence[str], **options: Any) -> CommandResult:
-        if isinstance(command, str) and _BACKGROUND.search(command):
-            command = ["sh", "-c", _KEEP_JOBS, self.shell, command]
-        return super().run(command, **options)
-
-    def wrap(self, argv: list[str], env: Mapping[str, str]) -> list[str]:
-        secrets = secrets_in(env)
-        variables = [f"--env={n}" if n in secrets else f"--env={n}={v}" for n, v in env.items()]
-        options = ["--interactive", "--workdir", self.directory, *variables]
-        return [*self._env.exec_command(*options), *argv]
-
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """For the client alone, which runs helpers from its own ``PATH``."""
-        return {**super().environment({}), "PATH": self._env.trusted_path, **secrets_in(env)}
-
-    def spawn(
-        self, argv: list[str], env: Mapping[str, str], stdin: int | IO[bytes], stderr: int
-    ) -> HostProcess:
-        mark = os.urandom(8).hex()
-        process = super().spawn(argv, {**env, _MARK: mark}, stdin, stderr)
-        process.on_stop = lambda: self._kill(process, f"{_MARK}={mark}")
-        return process
-
-    def _kill(self, process: HostProcess, variable: str) -> None:
-        kill_tree(process.child)  # first, or a command that is still starting would be missed
-        if not self._env.is_running:
-            return
-        argv = [*self._env.exec_command(), "sh", "-c", _KILL_MARKED, variable]
-        try:
-            subprocess.run(
-                argv,
-                input=b"",
-                capture_output=True,
-                timeout=_KILL_SECONDS,
-                env=self.environment({}),
-            )
-        except subprocess.TimeoutExpired:
-            raise EnvError(f"The container has not answered for {_KILL_SECONDS} seconds.") from None
+def _disowned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def _bind(source: str, target: str, *flags: str) -> str:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qitos.core.data import shorten
 from qitos.core.env import Env, EnvObservation
 from qitos.core.errors import ConfigError, EnvError, ToolError
+from qitos.core.host_process import HostProcessOps
 from qitos.core.interactive import TerminalOps, TerminalOutput
 from qitos.core.ops import ProcessOps
+from qitos.envs._container_ops import ContainerProcessOps
 from qitos.envs.backend import Backend, require_programs, running
+from qitos.envs.confined import ConfinedEnv
 
 if TYPE_CHECKING:
     from qitos.core.task import Task
@@ -59,10 +63,12 @@ _PANE = """
 echo $$ $PPID >"$0/ids"
 trap : INT QUIT
 while [ -d "$0" ]; do
-    bash --noprofile --rcfile "$0/bashrc" -i
+    {shell}
     echo "[The shell has exited. This is a new one.]"
 done
 """
+_SHELL = 'bash --noprofile --rcfile "$0/bashrc" -i'
+_SHELL_ELSEWHERE = ["bash", "-c", 'exec bash --noprofile --rcfile <(printf %s "$0") -i', _BASHRC]
 # The client ends with its input. The server is then killed by its id, since a frozen one takes no
 # command, and jobs that ignore the hang-up are found by their session.
 _KEEPER = """
@@ -96,7 +102,7 @@ class TmuxTerminal(TerminalOps):
     def __init__(self, session_name: str = "qitos", columns: int = 120, rows: int = 40) -> None:
         if not (10 <= columns <= 1000 and 5 <= rows <= 1000):
             raise ConfigError("A terminal has 10 to 1000 columns and 5 to 1000 rows.")
-        self._session = [session_name, _BASHRC, _CONFIG, _PANE, str(columns), str(rows)]
+        self._name, self._size = session_name, [str(columns), str(rows)]
         self.socket_path: str | None = None
         self._backend: Backend | None = None
         self._lock = threading.Lock()
@@ -104,8 +110,11 @@ class TmuxTerminal(TerminalOps):
         self._requests = 0
         self._unreported: int | None = None  # the status of a command that ended between calls
 
-    def start(self, ops: ProcessOps) -> None:
-        process = ops.start(["sh", "-c", _KEEPER, *self._session], env={"LC_ALL": "C.UTF-8"})
+    def start(self, ops: ProcessOps, entry: Sequence[str] = ()) -> None:
+        """With ``entry``, a command that passes a terminal on, the shell runs behind it."""
+        shell = f"{shlex.join([*entry, *_SHELL_ELSEWHERE])} || sleep 0.2" if entry else _SHELL
+        session = [self._name, _BASHRC, _CONFIG, _PANE.format(shell=shell), *self._size]
+        process = ops.start(["sh", "-c", _KEEPER, *session], env={"LC_ALL": "C.UTF-8"})
         self._backend = Backend("terminal", process)
         self._seen, self._unreported = [], None
         try:
@@ -259,13 +268,22 @@ class TmuxEnv(Env):
             self.workspace_root = self.inside.workspace_root
             if not self.inside.has_ops("process"):
                 raise EnvError(f"A terminal cannot run inside {type(self.inside).__name__}.")
-            self.terminal.start(self.inside.get_ops("process"))
+            self._start_terminal(self.inside.get_ops("process"))
             return self.observe()
         except BaseException:
             self.close()
             raise
 
+    def _start_terminal(self, ops: ProcessOps) -> None:
+        """Few images have tmux, so this machine's can lend a container its terminal."""
+        if isinstance(ops, ContainerProcessOps) and ops.shell != "sh" and not ops.which("tmux"):
+            self.terminal.start(HostProcessOps("/"), ops.terminal_command())
+        else:
+            self.terminal.start(ops)
+
     def observe(self, state: Any = None) -> EnvObservation:
+        if isinstance(self.inside, ConfinedEnv):  # the terminal may outlive it
+            self.inside.observe()
         return EnvObservation({"terminal": self.terminal.screen()})
 
     def get_ops(self, group: str) -> Any:
