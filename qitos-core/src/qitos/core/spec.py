@@ -67,6 +67,7 @@ class BenchmarkRunResult:
     trace_run_dir: str | None = None
     run_spec_ref: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    score: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return dict(to_data(self))

@@ -50,7 +50,7 @@ _READ = """: <"$1" && tail -c "+$2" "$1" 2>/dev/null | head -c "$3" """
 # In place, which keeps the owner and needs no right to the folder. All the data is at hand first.
 # Python would trust its bytecode after an edit that keeps the size, within the same second.
 _WRITE = """
-mkdir -p "${1%/*}/" && cat >"$1" || exit
+mkdir -p "${1%/*}/" && cat >"$1" || exit 1
 name=${1##*/}
 [ "$name" = "${name%.py}" ] || rm -f "${1%/*}/__pycache__/${name%.py}".*.pyc 2>/dev/null || :
 """
@@ -171,7 +171,9 @@ class ShellFileOps(FileOps):
         real, info = self._locate(path)
         if info:
             _require_regular(path, info)
-        done = self._commands.run(["sh", "-c", script, "sh", real], stdin=data, timeout=_SECONDS)
+        # podman loses what a command has printed if it ends with input unread.
+        command = ["sh", "-c", f"({script}) || {{ cat >/dev/null; exit 1; }}", "sh", real]
+        done = self._commands.run(command, stdin=data, timeout=_SECONDS)
         if done.returncode != 0:
             raise _refusal(path, done.stderr)
 

@@ -44,7 +44,7 @@ class Backend:
 
     def send(self, line: str) -> None:
         """Queue a line. It goes out while ``receive`` waits, so a full pipe blocks nothing."""
-        self._unsent += line.encode() + b"\n"
+        self._unsent += line.encode(errors="surrogateescape") + b"\n"
 
     def poll(self, timeout: float) -> str | None:
         """The next line, or None if there is none within ``timeout`` seconds."""
