@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from qitos.core.state import StopReason
+from qitos.engine.replay import _are_parallel
 from qitos.tracing.files import CHILDREN, MANIFEST, read_events, read_manifest
 
 _NEVER_STARTED = (StopReason.TASK_VALIDATION_FAILED, StopReason.ENV_CAPABILITY_MISMATCH)
@@ -37,17 +38,24 @@ def child_outage(run_dir: Path) -> str | None:
 
 
 def _was_cut_off(run_dir: Path) -> bool:
-    """Whether the run ended inside a step, on an effect that failed or that has no result."""
+    """Whether the run ended inside a step, on an effect that failed or that has no result.
+
+    A failure that the run went on from, as by trying again, did not end it.
+    """
     waiting: dict[str, str] = {}
-    has_failed = has_ended = False
+    failed: list[str] = []
+    has_ended = False
     for event in read_events(run_dir, assets=False):
-        has_ended = event["type"] == "run_end"
+        has_ended, path = event["type"] == "run_end", event.get("path", "")
         if event["type"] == "intent":
-            waiting[event["path"]] = event["kind"]
+            waiting[path] = event["kind"]
+            failed = [other for other in failed if _are_parallel(path, other)]
         elif event["type"] == "result":
-            is_outside = waiting.pop(event["path"], None) in _OUTSIDE_EFFECTS
+            is_outside = waiting.pop(path, None) in _OUTSIDE_EFFECTS
             types = event["error"]["types"] if "error" in event else ()
-            has_failed |= is_outside and bool(types) and _AGENTS_DOING.isdisjoint(types)
+            failed += [path] if is_outside and types and _AGENTS_DOING.isdisjoint(types) else []
+            if event.get("timed_out"):  # the calls inside it were abandoned
+                waiting = {p: kind for p, kind in waiting.items() if not p.startswith(f"{path}/")}
         elif event["type"] in ("step_end", "run_resume"):
-            waiting, has_failed = {}, False
-    return has_failed or bool(waiting) or not has_ended
+            waiting, failed = {}, []
+    return bool(failed or waiting) or not has_ended

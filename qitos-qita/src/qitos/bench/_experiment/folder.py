@@ -24,6 +24,7 @@ from qitos.bench._analysis.results import (
 from qitos.bench._experiment.file import Experiment
 from qitos.config import Config
 from qitos.config.variables import expand
+from qitos.core._unshared import Folder, unshared
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.errors import ConfigError, TraceError
 from qitos.core.secrets import is_secret_name
@@ -39,19 +40,19 @@ def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The lock ends with the process, however that ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
+        opened = unshared(lambda: Folder(folder))
     except OSError as error:
         raise ConfigError(f"{folder} cannot be the output folder: {error.strerror}.") from error
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise TraceError(f"{folder} is in use by another qitos bench command.") from None
         yield
     except OSError as error:
         raise TraceError(f"{folder}: {error}. Finished trials are kept.") from error
     finally:
-        os.close(descriptor)
+        opened.close()
 
 
 def describe(experiment: Experiment, folder: Path, models: Mapping[str, str | None]) -> Record:
