@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import json
 import os
 import random
@@ -233,8 +234,7 @@ def test_an_mcp_servers_keys(key):
 
 def test_docker_is_told_to_pass_on_no_proxy_but_those_listed():
     env = ContainerEnv(".", image="x", pass_env=["HTTPS_PROXY"])
-    env._client = "docker"
-    options = env._run_options()
+    options = env._run_options()  # any client but podman
     assert "--env=http_proxy=" in options and "--env=HTTPS_PROXY=" not in options
 
 
@@ -257,3 +257,12 @@ def test_a_diff_explains_lines_that_differ_only_in_a_secret(key):
     register_secret(key)
     diff = qitos.rerun(result.run_dir, agent).divergence.diff
     assert key not in diff and "a secret in one run and not in the other" in diff
+
+
+@pytest.mark.parametrize("go_on", [qitos.resume, functools.partial(qitos.fork, step=1)])
+def test_a_run_that_goes_on_without_a_secret_says_so(go_on, key, caplog):
+    register_secret(key)
+    first = run(react("Action: add(a=1, b=2)"), f"Log in with {key}", max_steps=1)
+    assert key in first.state.task and not caplog.text
+    go_on(first.run_dir, agent=react("Final Answer: 3"), max_steps=2)
+    assert "state.task came back from the record with [redacted]" in caplog.text

@@ -19,6 +19,7 @@ from qitos.core.observation import error_result
 from qitos.core.revive import revive
 from qitos.core.tool import BaseTool, ToolSpec
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine._lost_secrets import warn_of_lost_secrets
 from qitos.engine._time_budget import in_time, on_the_same_thread
 from qitos.engine._workspace import Snapshots, check_workspaces
 from qitos.plugins import create
@@ -198,6 +199,7 @@ class World:
             self._check_ops(entry)
         _stop_if_abandoned()
         self.is_live = True
+        warn_of_lost_secrets(self._run)
 
     def _start_env(self) -> dict[str, Any]:
         env = self.env
