@@ -20,8 +20,9 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
 }
 os.environ.update(NO_TELEMETRY)
+MAKERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_")
 for name in list(os.environ):
-    if name.startswith(("OPENAI_", "AZURE_OPENAI_")) or name in ("QITOS_MODEL", "QITOS_API_KEY"):
+    if name.startswith(MAKERS) or name in ("QITOS_MODEL", "QITOS_API_KEY"):
         del os.environ[name]  # a developer's own endpoint must never be called
 
 # A shell ignores Ctrl-C in its background jobs, and what the tests interrupt would inherit that.

@@ -25,8 +25,10 @@ class ModelResponse:
     """One reply.
 
     ``usage`` has ``prompt_tokens``, ``completion_tokens`` and ``total_tokens``, and may have
-    ``cached_tokens``, ``reasoning_tokens``, ``cost`` and ``estimated``. A run estimates missing
-    usage. ``tool_calls`` are in the OpenAI format. ``extra`` holds the other fields of the
+    ``cached_tokens``, ``cache_write_tokens``, ``reasoning_tokens``, ``cost``, ``cost_reported`` and
+    ``estimated``. A run estimates missing usage. ``logprobs`` has a ``token`` and its ``logprob``
+    for each token of the reply; like the token ids, it is there only when asked for.
+    ``tool_calls`` are in the OpenAI format. ``extra`` holds the other fields of the
     assistant message, such as ``reasoning_content``, which go back under the same keys.
     ``tool_aliases`` maps names used on the wire to real ones, for calls written in ``text``.
     ``raw`` is not recorded, so it is None inside a run.
@@ -40,6 +42,9 @@ class ModelResponse:
     model_name: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
     tool_aliases: dict[str, str] = field(default_factory=dict)
+    logprobs: list[dict[str, Any]] | None = None
+    token_ids: list[int] | None = None
+    prompt_token_ids: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class ModelProfile:
     ``tool_delivery`` is ``api_parameter`` or ``prompt_injection``; by default the protocol decides.
     ``history`` names the history for an agent that has none. ``constrained`` asks for the
     protocol's JSON schema as ``response_format``. ``details`` is anything else for the manifest.
+    ``structured_output`` says when the server holds a reply to the JSON schema in a call's
+    ``response_format``: ``alone`` in a call without tools, ``with_tools`` in any call, or None.
     """
 
     name: str
@@ -65,6 +72,7 @@ class ModelProfile:
     priced: bool = False
     seed: int | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    structured_output: str | None = None
 
 
 class Model:

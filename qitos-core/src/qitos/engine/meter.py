@@ -15,6 +15,7 @@ _TOKENS = (
     "completion_tokens",
     "total_tokens",
     "cached_tokens",
+    "cache_write_tokens",
     "reasoning_tokens",
 )
 
@@ -25,8 +26,7 @@ def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
     usage |= {key: reported[key] for key in _TOKENS if isinstance(reported.get(key), int)}
     if not usage.get("total_tokens"):
         usage["total_tokens"] = usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0)
-    if reported.get("estimated"):
-        usage["estimated"] = 1
+    usage |= {flag: 1 for flag in ("estimated", "cost_reported") if reported.get(flag)}
     if isinstance(reported.get("cost"), int | float):
         usage |= {"cost": reported["cost"], "priced": 1}
     return usage

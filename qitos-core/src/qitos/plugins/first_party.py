@@ -26,7 +26,7 @@ NAMES: dict[str, dict[str, str]] = {
         "command": "demo",
     },
     "qitos-models": {
-        "model": "auto azure lmstudio ollama openai openai-compatible vllm",
+        "model": "anthropic auto azure gemini lmstudio ollama openai openai-compatible vllm",
         "family": """anthropic deepseek gemini gemma-4 generic glm gpt-oss kimi minimax
             openai qwen""",
         "embedder": "openai-compatible",

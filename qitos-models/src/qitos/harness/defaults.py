@@ -14,3 +14,7 @@ class _DefaultInt(int):
 
 DEFAULT_TEMPERATURE: float = _DefaultFloat(0.7)
 DEFAULT_MAX_TOKENS: int = _DefaultInt(2048)
+DEFAULT_TIMEOUT: float = _DefaultInt(60)
+
+ROOM_TO_THINK = 16_384
+TIME_TO_THINK = 600

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from qitos.harness.defaults import ROOM_TO_THINK, TIME_TO_THINK
 from qitos.harness.preset import ContextPolicy, FamilyPreset, ToolPolicy
 
 _TEXT_FALLBACKS = ("json_decision_v1", "react_text_v1")
@@ -12,7 +13,11 @@ _JSON_FIRST: dict[str, Any] = {
     "fallback_protocols": ("xml_decision_v1", "react_text_v1"),
     "tool_policy": ToolPolicy("api_parameter"),
 }
-_ROOM_TO_THINK = 16_384
+
+
+def _thinks(limit: str = "max_tokens", **fields: Any) -> dict[str, Any]:
+    """For models that think unless told not to, which takes tokens and minutes."""
+    return {"request_defaults": {limit: ROOM_TO_THINK, **fields}, "timeout": TIME_TO_THINK}
 
 
 def _window(tokens: int) -> dict[str, Any]:
@@ -43,7 +48,11 @@ QWEN = FamilyPreset(
     context_policy=ContextPolicy(131_072),
     notes="With thinking on, the maker advises temperature 0.6, top_p 0.95 and top_k 20.",
     recommended_models=("Qwen/Qwen3-8B", "Qwen/Qwen3-Coder-30B-A3B-Instruct"),
-    variants={r"qwen3[-:][\d.]+b": _window(32_768), r"2507|qwen3-coder": _window(262_144)},
+    variants={
+        r"qwen3[-:][\d.]+b": {"timeout": TIME_TO_THINK, **_window(32_768)},
+        r"2507|qwen3-coder": _window(262_144),
+        r"thinking|qwq|qwen3\.\d|qwen[4-9]": _thinks(),
+    },
     **_JSON_FIRST,
     **_advice(0.7),
 )
@@ -57,7 +66,7 @@ KIMI = FamilyPreset(
     recommended_models=("kimi-k2.5", "moonshotai/Kimi-K2-Instruct"),
     variants={
         r"thinking|k2[.p]\d|k[3-9]": {
-            "request_defaults": {"temperature": None, "max_tokens": _ROOM_TO_THINK},
+            **_thinks(temperature=None),
             "reasoning": "required",
             **_window(262_144),
         }
@@ -76,6 +85,8 @@ MINIMAX = FamilyPreset(
     context_policy=ContextPolicy(196_608),
     notes="Thinking stays in the history unchanged. The maker advises top_p 0.95 and top_k 40.",
     recommended_models=("MiniMax-M2",),
+    structured_output=None,
+    **_thinks(),
     **_advice(1.0),
 )
 
@@ -88,6 +99,7 @@ GPT_OSS = FamilyPreset(
     recommended_models=("openai/gpt-oss-120b", "openai/gpt-oss-20b"),
     reasoning="until_answer",
     reserved_tool_names=("python", "bash"),
+    **_thinks(),
     **_JSON_FIRST,
     **_advice(1.0),
 )
@@ -112,11 +124,12 @@ OPENAI = FamilyPreset(
     adapter_kind="openai",
     fallback_protocols=_TEXT_FALLBACKS,
     notes='From gpt-5.4, tools together with reasoning need api_mode="responses".',
-    recommended_models=("gpt-5", "gpt-4o"),
+    recommended_models=("gpt-6-sol", "gpt-6-luna"),
+    structured_output="with_tools",
+    seller="openai",
     variants={
-        r"^o\d|gpt-[5-9]": {
-            "request_defaults": {"temperature": None, "max_completion_tokens": _ROOM_TO_THINK}
-        }
+        r"^o\d|gpt-[5-9]": _thinks("max_completion_tokens", temperature=None),
+        r"gpt-3|gpt-4(?:$|-)": {"structured_output": None},
     },
     **_advice(None),
 )
@@ -126,7 +139,11 @@ ANTHROPIC = FamilyPreset(
     "Anthropic Claude",
     ("claude", "anthropic"),
     fallback_protocols=_TEXT_FALLBACKS,
-    notes="Through the maker's OpenAI-compatible endpoint.",
+    notes="The anthropic backend keeps its thinking and caching. A compatible endpoint does not.",
+    recommended_models=("claude-sonnet-5-6", "claude-opus-5-6"),
+    structured_output=None,  # the compatible endpoint ignores response_format
+    seller="anthropic",
+    variants={r"^(?!.*claude-(?:2|3-[^7]))": _thinks()},
     **_advice(None),
 )
 
@@ -135,7 +152,13 @@ GEMINI = FamilyPreset(
     "Google Gemini",
     ("gemini",),
     fallback_protocols=_TEXT_FALLBACKS,
-    notes="Through the maker's OpenAI-compatible endpoint, whose calls may have no id.",
+    notes="The gemini backend speaks its own API. Calls on a compatible one may have no id.",
+    recommended_models=("gemini-3.8-flash", "gemini-3.1-pro-preview"),
+    seller="google",
+    variants={
+        r"^(?!.*gemini-(?:1|2\.0))": _thinks(),
+        r"^(?!.*gemini-[12])": {"structured_output": "with_tools"},
+    },
     **_advice(None),
 )
 
@@ -146,7 +169,12 @@ DEEPSEEK = FamilyPreset(
     fallback_protocols=_TEXT_FALLBACKS,
     notes="In thinking mode, past replies must carry their reasoning.",
     recommended_models=("deepseek-chat", "deepseek-reasoner"),
-    variants={r"reasoner|v[4-9]": {"reasoning": "required"}},
+    structured_output=None,
+    variants={
+        r"reasoner|v[4-9]|flash|pro\b": {"reasoning": "required", **_thinks()},
+        r"r1": _thinks(),
+        r"^deepseek-(?:chat|reasoner)$": {"seller": "deepseek"},
+    },
     **_advice(None),
 )
 
@@ -156,5 +184,7 @@ GLM = FamilyPreset(
     ("glm", "chatglm"),
     fallback_protocols=_TEXT_FALLBACKS,
     notes="Through the maker's OpenAI-compatible endpoint.",
+    structured_output=None,
+    variants={r"glm-?(?:4[.p][5-9]|[5-9]|z1)": _thinks()},
     **_advice(None),
 )

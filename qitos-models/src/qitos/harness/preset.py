@@ -68,6 +68,9 @@ class FamilyPreset(_Record):
     ``request_defaults`` are request fields that the family's servers need, where None leaves a
     field out. ``reasoning`` says how long a reply's reasoning is sent back. ``variants`` maps a
     regular expression for some of the family's models to the fields that differ for them.
+    ``timeout`` replaces the default one. ``structured_output`` is as in ``ModelProfile``.
+    ``seller`` is the ``genai-prices`` provider whose prices hold at any gateway, for models that
+    nobody else can run.
     """
 
     id: str
@@ -88,9 +91,14 @@ class FamilyPreset(_Record):
     reasoning: str = "keep"
     reserved_tool_names: tuple[str, ...] = ()
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    timeout: float | None = None
+    structured_output: str | None = "alone"
+    seller: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("reasoning", self.reasoning, REASONING_RULES)
+        if self.structured_output is not None:
+            check_choice("structured_output", self.structured_output, ("alone", "with_tools"))
         if self.tool_policy is _BY_PROTOCOL and self.default_protocol != NATIVE:
             in_prompt = ToolPolicy("prompt_injection", native_tool_call_preferred=False)
             object.__setattr__(self, "tool_policy", in_prompt)

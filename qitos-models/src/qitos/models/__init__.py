@@ -1,4 +1,4 @@
-"""Transports for servers that speak the OpenAI API."""
+"""Models behind the APIs of OpenAI, Anthropic and Google."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from qitos.models.compatible import OpenAICompatibleModel as OpenAICompatibleModel
     from qitos.models.embedder import OpenAICompatibleEmbedder as OpenAICompatibleEmbedder
     from qitos.models.factory import ModelFactory as ModelFactory
+    from qitos.models.native import AnthropicModel as AnthropicModel
+    from qitos.models.native import GeminiModel as GeminiModel
     from qitos.models.providers import AzureOpenAIModel as AzureOpenAIModel
     from qitos.models.providers import LMStudioModel as LMStudioModel
     from qitos.models.providers import OllamaModel as OllamaModel

@@ -1,31 +1,26 @@
-"""What to change in a request when a server refuses one of its fields."""
+"""Changes to a request that its server has asked for, and the request that they lead to."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.errors import ContextOverflowError, ModelError
-from qitos.models.dialect import Json
-from qitos.models.failures import ServerError
+from qitos.models.dialect import OUTPUT_LIMITS, Dialect, Json
 
-OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-
-_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_ESSENTIAL = ("model", "store")  # without `store`, OpenAI would keep the conversation
-_MESSAGE_FIELDS = ("reasoning_content", "reasoning_details", "reasoning", "annotations", "refusal")
-_DEMAND = re.compile(r"missing|must be (?:passed|returned|provided|sent)|required", re.IGNORECASE)
-_BAD_VALUE = re.compile(r"too large|at most|range|less than|exceed|above|<=", re.IGNORECASE)
-_PLACE = re.compile(r"""['"]loc['"]: ?[(\[]['"]body['"], ?['"](\w+)""")
+ROUTES = ("api_mode", "api_version")
+"""Settings that travel with the fields, so that they can be adjusted, and are not sent."""
+_DECIDED_FIRST = (*ROUTES, "stream")
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """``action`` is ``drop``, ``rename`` or ``set``; or for a message field, ``strip`` or ``fill``.
+    """One change to a request.
 
-    It applies only while the field holds ``refused``: another value may well be accepted.
+    ``action`` is ``drop``, ``rename``, ``set`` or ``raise``; or for a message field, ``strip`` or
+    ``fill``. It applies only while the field holds ``refused``: another value may well be accepted.
+    ``loss`` says what the user asked for and does not get. One that is not ``lasting`` is about a
+    conversation and not about the server, so the model does not remember it.
     """
 
     parameter: str
@@ -34,6 +29,13 @@ class Adjustment:
     refused: Any = None
     to: Any = None
     only_with_tools: bool = False
+    loss: str | None = None
+    lasting: bool = True
+
+    @property
+    def change(self) -> tuple[str, str, str]:
+        """What is done, whatever the reason."""
+        return self.parameter, self.action, repr(self.to)
 
     def describe(self) -> Json:
         outcome = {} if self.to is None else {"to": self.to}
@@ -44,91 +46,71 @@ class Adjustment:
             "reason": self.reason,
         }
 
-    def apply(self, fields: Json, has_tools: bool) -> bool:
-        """Change ``fields``, and say whether this adjustment bears on the request."""
+    def apply(self, request: Request) -> bool:
+        """Change the request's fields, and say whether this adjustment bears on it."""
+        fields = request.fields
         if self.action in ("strip", "fill"):
             return True
         if self.action == "rename":
             if is_present := self.parameter in fields:
                 fields[self.to] = fields.pop(self.parameter)
             return is_present
-        if fields.get(self.parameter) != self.refused or (self.only_with_tools and not has_tools):
+        if (
+            fields.get(self.parameter) != self.refused
+            or (self.only_with_tools and not request.has_tools)
+            or (self.action == "raise" and request.was_asked(self.parameter))
+        ):
             return False
-        if self.action == "set":
+        if self.action == "drop":
+            fields.pop(self.parameter, None)
+        else:
             fields[self.parameter] = self.to
-            return True
-        del fields[self.parameter]
-        if self.parameter == "stream":
-            fields.pop("stream_options", None)
         return True
 
 
-def adjustment_for(
-    error: ModelError, fields: Json, has_tools: bool, made: Sequence[Adjustment]
-) -> Adjustment | None:
-    """The change that ``error`` asks for, unless it has been ``made`` already."""
-    if isinstance(error, ContextOverflowError):
-        found = _for_overflow(error, fields)
-    elif isinstance(error, ServerError) and error.status in (400, 422):
-        found = _for_message_field(error) or _for_field(error, fields, has_tools, made)
-    else:
-        return None
-    tried = {(adjustment.parameter, adjustment.action) for adjustment in made}
-    return found if found and (found.parameter, found.action) not in tried else None
+class Request:
+    """A call's fields under our names, after ``adjustments``.
 
+    ``asked`` names the fields that the user chose. The others are our defaults or the family's.
+    """
 
-def _for_overflow(error: ContextOverflowError, fields: Json) -> Adjustment | None:
-    """vLLM counts the output limit as used. If that alone fills the window, no trimming helps."""
-    for name in OUTPUT_LIMITS:
-        if error.context_window and fields.get(name, 0) >= error.context_window > (
-            error.prompt_tokens or 0
-        ):
-            return Adjustment(name, "drop", str(error), fields[name])
-    return None
+    def __init__(
+        self,
+        fields: Json,
+        asked: frozenset[str],
+        has_tools: bool,
+        dialects: Mapping[str, Dialect],
+        adjustments: Sequence[Adjustment],
+    ) -> None:
+        self.fields, self.has_tools, self._asked = dict(fields), has_tools, asked
+        first = [a for a in adjustments if a.parameter in _DECIDED_FIRST and a.apply(self)]
+        self.dialect = dialects[self.fields["api_mode"]]
+        self.fields = self.dialect.defaults(self.fields) | self.fields
+        rest = [a for a in adjustments if a.parameter not in _DECIDED_FIRST]
+        rest += [
+            self.without(name, "This API has no such field.", lasting=False)
+            for name in self.dialect.lacks
+            if name in self.fields
+        ]
+        self.adjustments = first + [a for a in rest if a.apply(self)]
 
+    @property
+    def sent_fields(self) -> Json:
+        return {
+            name: value
+            for name, value in self.fields.items()
+            if name not in ROUTES and (name != "stream" or value)
+        }
 
-def _for_message_field(error: ServerError) -> Adjustment | None:
-    words = f"{error.param or ''} {error.reason}"
-    if "reasoning_content" in words and _DEMAND.search(words):
-        return Adjustment("reasoning_content", "fill", error.reason)
-    for name in _MESSAGE_FIELDS if "messages" in words else ():
-        if re.search(rf"""[.'"`]{name}\b""", words):
-            return Adjustment(name, "strip", error.reason)
-    return None
+    def was_asked(self, name: str) -> bool:
+        return not self._asked.isdisjoint(OUTPUT_LIMITS if name in OUTPUT_LIMITS else (name,))
 
+    def message_fields(self, action: str) -> tuple[str, ...]:
+        return tuple(a.parameter for a in self.adjustments if a.action == action)
 
-def _for_field(
-    error: ServerError, fields: Json, has_tools: bool, made: Sequence[Adjustment]
-) -> Adjustment | None:
-    reason = error.reason
-    is_about_effort = "reasoning_effort" in f"{error.param} {reason}"
-    if has_tools and is_about_effort and "tools" in reason.lower():
-        effort = fields.get("reasoning_effort")
-        action, to = ("drop", None) if effort else ("set", "none")
-        return Adjustment("reasoning_effort", action, reason, effort, to, only_with_tools=True)
-    name = _named_field(error, [name for name in fields if name not in _ESSENTIAL])
-    if name is None:
-        return None
-    was_renamed = any(adjustment.action == "rename" for adjustment in made)
-    if name in _OTHER_NAME and not was_renamed and not _BAD_VALUE.search(reason):
-        return Adjustment(name, "rename", reason, to=_OTHER_NAME[name])
-    return Adjustment(name, "drop", reason, fields[name])
-
-
-def _named_field(error: ServerError, names: list[str]) -> str | None:
-    place = _PLACE.search(error.reason)
-    if param := error.param or (place and place[1]):
-        root = re.split(r"[.\[]", param)[0]
-        return root if root in names else None
-    mentions = [(found.start(), name) for name in names if (found := _mention(name, error.reason))]
-    return min(mentions)[1] if mentions else None
-
-
-def _mention(name: str, text: str) -> re.Match[str] | None:
-    """A name that is an everyday word, such as ``stop``, counts only where it is marked as one."""
-    word = re.escape(name)
-    if "_" in name or name in ("temperature", "seed", "logprobs"):
-        return re.search(rf"\b{word}\b", text, re.IGNORECASE)
-    marked = rf"""['"`]{word}['"`]|(?:param(?:eter)?|argument|field|supplied)s?:? {word}\b"""
-    refused = rf"\b{word} (?:param|is not supported)|: {word}\.?$"
-    return re.search(f"{marked}|{refused}", text, re.IGNORECASE)
+    def without(self, name: str, reason: str, **how: bool) -> Adjustment:
+        """The adjustment that drops a field."""
+        loss = f"takes no {name} here, so it is left out" if self.was_asked(name) else None
+        if name == "response_format":
+            loss = "refuses this response_format, so its replies are not constrained to the schema"
+        return Adjustment(name, "drop", reason, self.fields[name], loss=loss, **how)

@@ -10,28 +10,35 @@ from qitos.core.data import as_text
 from qitos.core.effects import stream_text
 from qitos.core.message import content_text
 from qitos.core.model import ModelResponse
-from qitos.models.dialect import REASONING_ITEMS, Json
+from qitos.models import schemas
+from qitos.models.dialect import NATIVE_KEYS, Json
+from qitos.models.endings import ending, is_unfinished
+from qitos.models.items import ItemDialect
+from qitos.models.usage import read_usage
 
 _NOT_EXTRA = ("role", "content", "tool_calls", "function_call")
-_RESPONSES_ONLY = (REASONING_ITEMS, "phase")
+_OF_OTHER_APIS = (*NATIVE_KEYS, "phase")
 _TEXT_KEYS = ("content", "reasoning_content", "reasoning", "refusal")
-_CUT_OFF = ("length", "max_tokens", "model_length", "max_output_tokens")
+_TOP_KEYS = ("id", "model", "usage", "prompt_token_ids")
 
 
-class ChatCompletions:
-    path = "/chat/completions"
+class ChatCompletions(ItemDialect):
     messages_key = "messages"
+    essential = ("model", "store")
+
+    def path(self, fields: Json) -> str:
+        return "/chat/completions"
+
+    def defaults(self, fields: Json) -> Json:
+        return {"stream_options": {"include_usage": True}} if fields.get("stream") else {}
 
     def fields(self, fields: Json) -> Json:
-        if fields.get("stream"):
-            return {"stream_options": {"include_usage": True}, **fields}
+        if "response_format" in fields:
+            return {**fields, "response_format": schemas.for_openai(fields["response_format"])}
         return fields
 
-    def tool(self, tool: Json) -> Json:
-        return tool
-
     def items(self, message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return [{key: value for key, value in message.items() if key not in _RESPONSES_ONLY}]
+        return [{key: value for key, value in message.items() if key not in _OF_OTHER_APIS}]
 
     def read(self, body: Json) -> ModelResponse:
         choice = (body["choices"] or [{}])[0]
@@ -39,12 +46,11 @@ class ChatCompletions:
         calls = message.get("tool_calls") or []
         if not calls and message.get("function_call"):
             calls = [{"function": message["function_call"]}]
-        reason = choice.get("finish_reason") or None
         return ModelResponse(
             content_text(message.get("content") or message.get("refusal")),
             raw=body,
-            usage=body.get("usage"),
-            finish_reason="length" if reason and reason.lower() in _CUT_OFF else reason,
+            usage=read_usage(body.get("usage")),
+            finish_reason=ending(choice.get("finish_reason")),
             tool_calls=[_read_call(call) for call in calls] or None,
             model_name=body.get("model"),
             extra={
@@ -52,6 +58,9 @@ class ChatCompletions:
                 for key, value in message.items()
                 if key not in _NOT_EXTRA and value not in (None, [], {})
             },
+            logprobs=[dict(token) for token in _logprobs(choice)] or None,
+            token_ids=choice.get("token_ids") or None,
+            prompt_token_ids=body.get("prompt_token_ids") or choice.get("prompt_token_ids") or None,
         )
 
     def collect(self, events: Iterable[Json | None]) -> Json | None:
@@ -59,6 +68,10 @@ class ChatCompletions:
         for event in events:
             stream.add(event)
         return stream.body() if stream.has_ended else None
+
+
+def _logprobs(choice: Json) -> list[Json]:
+    return (choice.get("logprobs") or {}).get("content") or []
 
 
 def _read_call(call: Json) -> Json:
@@ -118,6 +131,8 @@ class _Stream:
         self.finish_reason: str | None = None
         self.texts: dict[str, list[str]] = {}
         self.other: Json = {}
+        self.logprobs: list[Json] = []
+        self.token_ids: list[int] = []
         self.calls: list[_StreamedCall] = []
         self.by_id: dict[str, _StreamedCall] = {}
         self.by_index: dict[Any, _StreamedCall] = {}
@@ -126,15 +141,17 @@ class _Stream:
         if chunk is None:
             self.has_ended = True
             return
-        self.top.update((key, chunk[key]) for key in ("id", "model", "usage") if chunk.get(key))
+        self.top.update((key, chunk[key]) for key in _TOP_KEYS if chunk.get(key))
         for choice in chunk.get("choices") or ():
             if choice.get("index"):  # only the first of several choices is used
                 continue
             self._add_delta(choice.get("delta") or {})
-            if choice.get("usage"):  # Moonshot
-                self.top["usage"] = choice["usage"]
+            self.logprobs += _logprobs(choice)
+            self.token_ids += choice.get("token_ids") or ()
+            for key in filter(choice.get, ("usage", "prompt_token_ids")):  # Moonshot, SGLang
+                self.top[key] = choice[key]
             if choice.get("finish_reason"):
-                if self.finish_reason not in _CUT_OFF:
+                if not is_unfinished(self.finish_reason):
                     self.finish_reason = choice["finish_reason"]
                 self.has_ended = True
 
@@ -145,7 +162,9 @@ class _Stream:
             for before, call in zip([None, *self.calls], self.calls, strict=False)
             if not (before and call.echoes(before))
         ]
-        return {**self.top, "choices": [{"message": message, "finish_reason": self.finish_reason}]}
+        choice = {"message": message, "finish_reason": self.finish_reason}
+        tokens = {"logprobs": {"content": self.logprobs}, "token_ids": self.token_ids}
+        return {**self.top, "choices": [choice | tokens]}
 
     def _add_delta(self, delta: Json) -> None:
         # Some servers send the same reasoning under both keys.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -18,9 +19,10 @@ from qitos.core.errors import (
     did_you_mean,
 )
 from qitos.core.model import Model, ModelResponse, check_model_calls_allowed
-from qitos.models.compatible import OpenAICompatibleModel
+from qitos.harness.defaults import DEFAULT_MAX_TOKENS
 from qitos.models.endpoint import NO_KEY, endpoint_at
 from qitos.models.failures import BadKeyError, ServerError, UnreachableError
+from qitos.models.transport import Transport
 
 _GREETING = [{"role": "user", "content": "Say hello in one word."}]
 _QUESTION = [{"role": "user", "content": "Use the add tool to add 17 and 25."}]
@@ -33,6 +35,7 @@ _ADD = {
         "parameters": {"type": "object", "properties": _NUMBERS, "required": ["a", "b"]},
     },
 }
+_WINDOW_KEYS = ("max_model_len", "context_length", "max_input_tokens", "inputTokenLimit")
 _LISTING_SECONDS = 10
 _REPLY_TOKENS = 512
 _NAMES_SHOWN = 8
@@ -50,7 +53,7 @@ def check_everything(config_path: str | None) -> Iterator[Finding]:
     yield from _check_plugins()
     try:
         model = config.build_model()
-        if isinstance(model, OpenAICompatibleModel):
+        if isinstance(model, Transport):
             yield from _check_server(model)
         else:
             yield _check_other_model(model)
@@ -104,14 +107,16 @@ def _check_other_model(model: Model) -> Finding:
     return Finding("ok", "model", f"{model.profile.name} replies. It has no endpoint to check.")
 
 
-def _check_server(original: OpenAICompatibleModel) -> Iterator[Finding]:
+def _check_server(original: Transport) -> Iterator[Finding]:
     model = copy.copy(original)
     model.max_retries = 0
-    model.max_tokens = min(model.max_tokens or _REPLY_TOKENS, _REPLY_TOKENS)
+    model.stream = False if model.stream is False else None  # a server may still insist on one
+    if (model.max_tokens or 0) <= DEFAULT_MAX_TOKENS and not getattr(model, "thinking", None):
+        model.max_tokens = min(model.max_tokens or _REPLY_TOKENS, _REPLY_TOKENS)
     served: list[dict[str, Any]] = []
     try:
         served = _list_models(model)
-        reply = model.generate(_GREETING, stream=False)
+        reply = model.generate(_GREETING)
     except ModelError as error:
         yield from _explain_failure(model, error, served)
         yield Finding("skip", "the rest", "Tool calls, streaming and usage need a reply first.")
@@ -127,32 +132,32 @@ def _check_server(original: OpenAICompatibleModel) -> Iterator[Finding]:
         yield Finding(
             "warn",
             "request",
-            f"The server refuses {adjustment.parameter}, so QitOS adjusts it "
+            f"QitOS adjusts {adjustment.parameter} for this server "
             f"({adjustment.action}): {adjustment.reason}",
         )
 
 
-def _list_models(model: OpenAICompatibleModel) -> list[dict[str, Any]]:
+def _list_models(model: Transport) -> list[dict[str, Any]]:
     """The server's list of models. Many have none, so only silence is an error."""
     check_model_calls_allowed(model.model)
     timeout = min(model.timeout, _LISTING_SECONDS)
+    dialect = model.dialects[model.api_mode]
     try:
-        with endpoint_at(model.address).request("/models", None, timeout) as reply:
-            rows = reply.json().get("data")
+        with endpoint_at(model.address).request(dialect.listing_path, None, timeout) as reply:
+            return dialect.listed(reply.json())
     except UnreachableError:
         raise
     except ModelError:
         return []
-    return [r for r in rows if isinstance(r, dict) and "id" in r] if isinstance(rows, list) else []
 
 
 def _explain_failure(
-    model: OpenAICompatibleModel, error: ModelError, served: list[dict[str, Any]]
+    model: Transport, error: ModelError, served: list[dict[str, Any]]
 ) -> Iterator[Finding]:
     status = error.status if isinstance(error, ServerError) else None
     if isinstance(error, BadKeyError) or status == 403:
         yield Finding("ok", "endpoint", f"{model.base_url} replies.")
-        name = "AZURE_OPENAI_API_KEY" if model.address.key_header else "OPENAI_API_KEY"
+        name = " or ".join(model.key_variables)
         yield Finding("fail", "key", f"{error} Set {name}, or the model's api_key.")
     elif status in (400, 404) and served and _listed(model, served) is None:
         yield Finding("ok", "endpoint", f"{model.base_url} replies.")
@@ -161,12 +166,13 @@ def _explain_failure(
         yield Finding("fail", "endpoint", str(error))
 
 
-def _listed(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> dict[str, Any] | None:
-    spellings = (model.model, f"{model.model}:latest", f"models/{model.model}")
-    return next((row for row in served if row["id"] in spellings), None)
+def _listed(model: Transport, served: list[dict[str, Any]]) -> dict[str, Any] | None:
+    name = re.escape(model.model.removeprefix("models/"))
+    spellings = re.compile(rf"(?:models/)?{name}(?::latest|-\d{{8}})?")
+    return next((row for row in served if spellings.fullmatch(str(row["id"]))), None)
 
 
-def _suggest_name(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> str:
+def _suggest_name(model: Transport, served: list[dict[str, Any]]) -> str:
     names = [str(row["id"]) for row in served]
     listing = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
     return (
@@ -175,7 +181,7 @@ def _suggest_name(model: OpenAICompatibleModel, served: list[dict[str, Any]]) ->
     )
 
 
-def _check_name(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> Finding:
+def _check_name(model: Transport, served: list[dict[str, Any]]) -> Finding:
     if served and _listed(model, served) is None:
         return Finding("warn", "model", _suggest_name(model, served))
     policy = model.harness_policy
@@ -183,10 +189,10 @@ def _check_name(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> F
     return Finding("ok", "model", f"{model.model}, family {family}, protocol {protocol}.")
 
 
-def _check_window(model: OpenAICompatibleModel, served: list[dict[str, Any]]) -> Iterator[Finding]:
+def _check_window(model: Transport, served: list[dict[str, Any]]) -> Iterator[Finding]:
     row = _listed(model, served) or {}
     meta = row["meta"] if isinstance(row.get("meta"), dict) else {}
-    window = row.get("max_model_len") or row.get("context_length") or meta.get("n_ctx")
+    window = next(filter(None, map(row.get, _WINDOW_KEYS)), meta.get("n_ctx"))
     if isinstance(window, int) and model.context_window and window < model.context_window:
         yield Finding(
             "warn",
@@ -196,12 +202,12 @@ def _check_window(model: OpenAICompatibleModel, served: list[dict[str, Any]]) ->
         )
 
 
-def _check_tools(model: OpenAICompatibleModel) -> Finding:
+def _check_tools(model: Transport) -> Finding:
     if not model.profile.takes_tools:
         return Finding("skip", "tool calls", "The config puts the tools in the prompt.")
     advice = "To put the tools in the prompt from the start, set tool_delivery: prompt_injection."
     try:
-        reply = model.generate(_QUESTION, tools=[_ADD], stream=False)
+        reply = model.generate(_QUESTION, tools=[_ADD])
     except ToolsRefusedError as error:
         return Finding("warn", "tool calls", f"{error} Runs fall back to text. {advice}")
     except ModelFormatError as error:
@@ -220,22 +226,23 @@ def _check_tools(model: OpenAICompatibleModel) -> Finding:
     )
 
 
-def _check_streaming(model: OpenAICompatibleModel) -> Finding:
+def _check_streaming(model: Transport) -> Finding:
     if model.stream is False:
         return Finding("skip", "streaming", "The config turns it off.")
     try:
         reply = model.generate(_GREETING, stream=True)
     except ModelError as error:
         return Finding("fail", "streaming", f"{error} Set stream: false.")
-    if any(adjustment.parameter == "stream" for adjustment in model.adjustments):
+    if any((a.parameter, a.action) == ("stream", "drop") for a in model.adjustments):
         return Finding("warn", "streaming", "The server refuses it. Set stream: false.")
     if (reply.usage or {}).get("estimated"):
         return Finding("warn", "streaming", "Works, but without usage, which is then estimated.")
     return Finding("ok", "streaming", "Works, with usage.")
 
 
-def _check_usage(model: OpenAICompatibleModel, reply: ModelResponse) -> Finding:
+def _check_usage(model: Transport, reply: ModelResponse) -> Finding:
     if (reply.usage or {}).get("estimated"):
         return Finding("warn", "usage", "Not reported, so token counts and cost are estimates.")
-    advice = "" if model.prices else " For cost, set input_price and output_price."
-    return Finding("ok", "usage", f"Reported.{advice}")
+    if prices := model.profile.details["prices"]:
+        return Finding("ok", "usage", f"Reported. Prices: {prices['source']}.")
+    return Finding("ok", "usage", "Reported. For cost, set input_price and output_price.")

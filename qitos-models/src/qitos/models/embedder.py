@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from qitos.core.data import clean_text, dumps
 from qitos.core.errors import ConfigError
 from qitos.core.model import check_model_calls_allowed
-from qitos.models.compatible import check_positive, key_or, variable
 from qitos.models.endpoint import Address, endpoint_at, register_secrets
 from qitos.models.failures import ServerError
 from qitos.models.retry import wait_for_turn, with_retries
+from qitos.models.transport import check_positive, key_or, variable
 
 
 class OpenAICompatibleEmbedder:

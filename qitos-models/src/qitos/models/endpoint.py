@@ -1,8 +1,8 @@
-"""HTTP to one server, on the ``openai`` SDK's client.
+"""HTTP to one server.
 
-The SDK settles the headers once, and supplies the HTTP client with its proxy and TLS rules. Each
-request then goes straight to that client, since ``OpenAI.post`` works out the same URL and headers
-again on every call, which costs more than the request itself.
+For OpenAI's API, its SDK settles the headers once. Each request goes straight to an HTTP client,
+since an SDK works out the same URL and headers again on every call, which costs more than the
+request itself.
 """
 
 from __future__ import annotations
@@ -15,15 +15,18 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from qitos.core._proxy import proxy_for
 from qitos.core.data import clean_text
 from qitos.core.effects import check_cancelled, seconds_left
 from qitos.core.errors import ConfigError, describe_error
 from qitos.core.secrets import is_secret_name, register_secret
 from qitos.models.failures import (
     ServerError,
+    TimedOutError,
     UnreachableError,
     interpret,
     raise_reported_error,
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 NO_KEY = "dummy-key"
 MAX_REPLY_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 10.0
+_NONE: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Address:
     api_key: str = field(default=NO_KEY, repr=False)
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     key_header: str | None = None
+    is_openai: bool = True
 
 
 def register_secrets(url: str | None, api_key: str, headers: Mapping[str, str]) -> None:
@@ -143,14 +148,17 @@ class Endpoint:
             shown = clean_text(address.base_url)
             raise ConfigError(f'base_url must be like http://HOST:PORT/v1, not "{shown}".')
         self._routes: dict[str, tuple[httpx2.URL, str]] = {}
+        self._proxy = proxy_for(str(self._base))
         # A client for each request in flight. One shared pool would look over all of its
         # connections, under a lock, twice in every request.
-        self._idle = [_new_line()]
+        self._idle = [_new_line(self._proxy)]
         weakref.finalize(self, _close_all, self._idle)
         self._headers = httpx2.Headers(_headers(address, self._idle[0].client))
 
     @contextmanager
-    def request(self, path: str, body: bytes | None, timeout: float) -> Iterator[Reply]:
+    def request(
+        self, path: str, body: bytes | None, timeout: float, headers: Mapping[str, str] = _NONE
+    ) -> Iterator[Reply]:
         """POST ``body``, or GET without one. Every failure is a ``ModelError``."""
         import httpx2
 
@@ -164,6 +172,8 @@ class Endpoint:
             content=body,
             extensions={"timeout": limits, "trace": line.trace},
         )
+        for name, value in headers.items():  # beside the user's own, such as other beta flags
+            request.headers[name] = ",".join(filter(None, (request.headers.get(name), value)))
         try:
             watchdog.watch(line)
             response = line.client.send(request, stream=True)
@@ -185,11 +195,12 @@ class Endpoint:
         try:
             return self._idle.pop()
         except IndexError:
-            return _new_line()
+            return _new_line(self._proxy)
 
     def _route(self, path: str) -> tuple[httpx2.URL, str]:
         folder, mark, query = self._base.raw_path.partition(b"?")
-        url = self._base.copy_with(raw_path=folder.rstrip(b"/") + path.encode() + mark + query)
+        query = b"&" + query if query and "?" in path else mark + query
+        url = self._base.copy_with(raw_path=folder.rstrip(b"/") + path.encode() + query)
         self._routes[path] = url, f"{url.scheme}://{url.netloc.decode()}{url.path}"
         return self._routes[path]
 
@@ -214,19 +225,28 @@ def _explain(error: httpx2.RequestError, url: str, timeout: float) -> ServerErro
 
 
 def _timed_out(url: str, seconds: float) -> ServerError:
-    return ServerError(f"{url} timed out after {seconds:.3g} s.", transient=True)
+    message = f"{url} timed out after {seconds:.3g} s. For a slow model, raise timeout."
+    return TimedOutError(message, transient=True)
 
 
-def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
+def _usual_headers(address: Address, client: httpx2.Client) -> Mapping[str, Any]:
+    if not address.is_openai:
+        bearer = {"authorization": f"Bearer {address.api_key}"}
+        return {"content-type": "application/json", "user-agent": "qitos", **bearer}
     import openai
 
     sdk = openai.OpenAI(
         api_key=address.api_key, base_url=address.base_url, http_client=client, max_retries=0
     )
-    key = {address.key_header: address.api_key} if address.key_header else sdk.auth_headers
+    return {**sdk.default_headers, **sdk.auth_headers}
+
+
+def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
+    key = {address.key_header: address.api_key} if address.key_header else {}
+    given = (*_usual_headers(address, client).items(), *key.items(), *address.headers)
     headers = {
         name.lower(): value.strip()
-        for name, value in (*sdk.default_headers.items(), *key.items(), *address.headers)
+        for name, value in given
         if isinstance(value, str) and not name.startswith("X-Stainless")  # the SDK's telemetry
     }
     if address.key_header and "authorization" not in {name.lower() for name, _ in address.headers}:
@@ -239,11 +259,12 @@ def _headers(address: Address, client: httpx2.Client) -> dict[str, str]:
     return headers
 
 
-def _new_line() -> Line:
-    import openai
+def _new_line(proxy: str | None) -> Line:
+    import httpx2
 
     # A redirect would carry the prompt, and perhaps the key, to a host that nobody configured.
-    return Line(openai.DefaultHttpxClient(verify=_tls_context(), follow_redirects=False))
+    routing: dict[str, Any] = {"proxy": proxy, "trust_env": False, "follow_redirects": False}
+    return Line(httpx2.Client(verify=_tls_context(), **routing))
 
 
 def _close_all(lines: list[Line]) -> None:

@@ -8,13 +8,19 @@ from typing import Any, TypeVar
 from qitos import plugins
 from qitos.core.errors import ConfigError
 from qitos.core.model import Model
-from qitos.models.compatible import variable
+from qitos.harness.policy import resolve_family_preset
+from qitos.models.native import AnthropicModel, GeminiModel
+from qitos.models.providers import AzureOpenAIModel
+from qitos.models.transport import Transport, variable
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
+_NATIVE: dict[str, type[Transport]] = {"anthropic": AnthropicModel, "gemini": GeminiModel}
+_WITH_OWN_KEY = {**_NATIVE, "azure": AzureOpenAIModel}
 _NOTHING_SET = (
     "no model is configured. Set OPENAI_BASE_URL and QITOS_MODEL for any OpenAI-compatible server "
     "(and OPENAI_API_KEY or QITOS_API_KEY if it needs a key), OPENAI_API_KEY alone for OpenAI, "
+    "ANTHROPIC_API_KEY for Claude, GEMINI_API_KEY for Gemini, "
     "QITOS_MODEL=ollama:NAME for Ollama, or AZURE_OPENAI_ENDPOINT, AZURE_OPENAI_API_KEY and "
     "AZURE_OPENAI_DEPLOYMENT for Azure."
 )
@@ -28,12 +34,11 @@ def from_env(model: str | None = None, family: Any = None, **options: Any) -> Mo
         family: A family preset, or its name or spec, where the model's name does not show it.
     """
     backend, name = _split(model or variable("QITOS_MODEL") or "")
-    backend = backend or _choose_backend(options)
+    backend = backend or _choose_backend(name, options)
     if name:
         options["model"] = name
-    own_key = variable("AZURE_OPENAI_API_KEY" if backend == "azure" else "OPENAI_API_KEY")
     spec = {"use": backend, **options}
-    api_key = None if own_key else variable("QITOS_API_KEY")
+    api_key = None if _has_key(backend) else variable("QITOS_API_KEY")
     built: Model = plugins.create("model", spec, family=family, api_key=api_key)
     return built
 
@@ -46,14 +51,23 @@ def _split(choice: str) -> tuple[str | None, str]:
     return None, choice
 
 
-def _choose_backend(options: dict[str, Any]) -> str:
+def _has_key(backend: str) -> bool:
+    return any(map(variable, _WITH_OWN_KEY.get(backend.lower(), Transport).key_variables))
+
+
+def _choose_backend(name: str, options: dict[str, Any]) -> str:
     if options.get("base_url") or variable("OPENAI_BASE_URL"):
         return "openai-compatible"
     is_azure = variable("AZURE_OPENAI_ENDPOINT")
     if is_azure and (variable("AZURE_OPENAI_API_KEY") or not variable("OPENAI_API_KEY")):
         return "azure"
+    family = resolve_family_preset(name).id
+    if family in _NATIVE and _has_key(family):
+        return family
     if options.get("api_key") or variable("OPENAI_API_KEY") or variable("QITOS_API_KEY"):
         return "openai"
+    if not name and (keyed := next(filter(_has_key, _NATIVE), None)):
+        return keyed
     raise ConfigError(_NOTHING_SET)
 
 

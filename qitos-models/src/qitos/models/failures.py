@@ -12,12 +12,12 @@ from qitos.core.data import as_text, clean_text, shorten
 from qitos.core.errors import ContextOverflowError, ModelError, ModelFormatError, ToolsRefusedError
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
 # Not "too many tokens": that is how Bedrock words throttling.
-_OVERFLOW = _any_of(
+_OVERFLOW = any_of(
     r"context_length_exceeded|exceed_context_size",
     r"maximum (?:context|model|prompt) length|model's context length",
     r"(?:exceeds?|exceeded|(?:greater|longer|larger) than) (?:[\w']+ ){0,4}context",
@@ -27,21 +27,30 @@ _OVERFLOW = _any_of(
     r"range of input length should be",
     r"(?:prompt|input) (?:is )?too long|prompt exceeds max length",
     r"input token count .{0,20}exceeds the maximum",
+    r"reduce the length of the messages",
+    r"prompt token count of [\d,]+ exceeds the limit",
+    r"exceeds the maximum allowed input length",
+    r"but the configured context size is",
+    r"inputs.? tokens \+ .?max_new_tokens|inputs.? must have less than \d+ tokens",
+    r"too large for model with \d+ maximum context",
 )
-_WINDOW = _any_of(
+_WINDOW = any_of(
     r"(?:context|model|prompt) (?:length|size|window)(?: is| of)?(?: only)? \(?(\d{3,9})",
     r"n_ctx: ?(\d{3,9})|token limit:? (\d{3,9})|should be \[\d+, ?(\d{3,9})\]",
     r"> (\d{3,9}) maximum|tokens allowed \((\d{3,9})",
+    r"(?:exceeds the limit of|allowed input length of|must be <=|must have less than) (\d{3,9})",
+    r"context limit: \d+ \+ \d+ > (\d{3,9})",
 )
-_PROMPT_TOKENS = _any_of(
+_PROMPT_TOKENS = any_of(
     r"(\d{1,9}) (?:in the messages|input tokens)|resulted in (\d{1,9}) tokens",
     r"request \((\d{1,9}) tokens|too long: (\d{1,9}) tokens|token count \((\d{1,9})",
+    r"(?:token count of|prompt has|given:|input length|context limit:) (\d{1,9})",
 )
-_UNPARSED_CALL = _any_of(
+_UNPARSED_CALL = any_of(
     r"(?:error parsing|failed to parse) (?:the )?tool.call",
     r"failed to parse input|tool_use_failed",
 )
-_NO_TOOLS = _any_of(
+_NO_TOOLS = any_of(
     r"(?:not|n't|no endpoints found that) support(?:ed)?:? "
     r"['\"`]?(?:tool(?!_choice)|function.call)",
     r"(?:tools|tool use|tool.call(?:s|ing)?|function.call(?:s|ing)?)['\"`]? "
@@ -49,11 +58,25 @@ _NO_TOOLS = _any_of(
     r"(?:unsupported|unknown|unrecognized) [\w ]{0,30}:? ['\"`]?tools\b",
     r"enable-auto-tool-choice|tools param requires",
 )
-_NO_CREDIT = _any_of(
+_NO_CREDIT = any_of(
     r"insufficient[_ ](?:quota|balance|credit|funds)|exceeded_current_quota",
     r"credit balance is too low|billing_(?:hard_limit|not_active)",
 )
-_BAD_KEY = _any_of(r"invalid_api_key|(?:invalid|incorrect) api.key|api.key not valid")
+_BAD_KEY = any_of(r"invalid_api_key|(?:invalid|incorrect) api.key|api.key not valid")
+NO_IMAGES = any_of(
+    r"unknown variant .image_url|image_url.? is (?:only|not) supported|at most 0 image",
+    r"(?:image|vision|multi-?modal)s?(?: inputs?| content)? (?:is|are) not (?:support|enabled)",
+    r"(?:not|n't|no endpoints found that) support (?:image|vision|multi-?modal)",
+    r"not a (?:multi-?modal|vision|vlm)|required for image input|image input modality is not",
+)
+_NO_MODEL = any_of(
+    r"model_(?:not_found|decommissioned)|(?:invalid|unknown|no such) model|model not exist",
+    r"model .{0,80}(?:does not exist|has been (?:deprecated|retired|decommissioned|shut down))",
+)
+_WAIT = any_of(r"(?:retry|try again) (?:in|after) ((?:\d+(?:\.\d+)? ?(?:ms|[hms]) ?)+)")
+_SPAN = any_of(r"(\d+(?:\.\d+)?) ?(ms|[hms])")
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_THOUSANDS_MARK = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _MAX_MESSAGE_CHARS = 4000
 
 
@@ -76,6 +99,22 @@ class ServerError(ModelError):
         self.retry_after = retry_after
         self.reason = reason  # the server's own words
         self.param = param
+
+    def advise(self, advice: str) -> None:
+        """Add what the user can do about it."""
+        self.args = (f"{self} {advice}".rstrip(),)
+
+
+class NoSuchModelError(ServerError):
+    """The server has no model of this name, or nothing at all at this address."""
+
+
+class UnknownShapeError(ServerError):
+    """The reply is JSON, but not of this API."""
+
+
+class TimedOutError(ServerError):
+    """The server took longer than the model's ``timeout``."""
 
 
 class UnreachableError(ServerError):
@@ -114,20 +153,22 @@ def interpret(url: str, status: int | None, body: Any, headers: Mapping[str, str
     if status == 401 or _BAD_KEY.search(words):
         return BadKeyError(f"{message} Check the API key.", status=status)
     if status == 413 or (status != 429 and _OVERFLOW.search(words)):
-        window = _number(error.get("n_ctx"), _WINDOW, reason)
-        prompt_tokens = _number(error.get("n_prompt_tokens"), _PROMPT_TOKENS, reason)
+        figures = _THOUSANDS_MARK.sub("", reason)
+        window = _number(error.get("n_ctx"), _WINDOW, figures)
+        prompt_tokens = _number(error.get("n_prompt_tokens"), _PROMPT_TOKENS, figures)
         return ContextOverflowError(message, window, prompt_tokens)
     if param == "tools" or (param != "reasoning_effort" and _NO_TOOLS.search(reason)):
         return ToolsRefusedError(message)
     if "location" in headers and 300 <= status < 400:
         message += f" It redirects to {headers['location']}. Change base_url if you trust that."
-    elif status == 404:
-        message += " Check the model's name, and base_url, which usually ends in /v1."
-    return ServerError(
+    if any("PerDay" in str(broken.get("quotaId")) for broken in _details(error, "violations")):
+        return ServerError(f"{message} The quota for today is used up.", status=status)
+    wait = _retry_after(headers)
+    return (NoSuchModelError if status == 404 or _NO_MODEL.search(words) else ServerError)(
         message,
-        transient=_is_transient(status, headers),
+        transient=_is_transient(status, headers) and not NO_IMAGES.search(reason),
         status=status,
-        retry_after=_retry_after(headers),
+        retry_after=_wait_in_body(error, reason) if wait is None else wait,
         reason=reason,
         param=param,
     )
@@ -181,6 +222,23 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
     date = parsedate_tz(headers.get("retry-after", ""))
     return max(mktime_tz(date) - time.time(), 0.0) if date and date[0] <= 9999 else None
+
+
+def _wait_in_body(error: Mapping[str, Any], reason: str) -> float | None:
+    stated = [str(detail["retryDelay"]) for detail in _details(error) if "retryDelay" in detail]
+    spans = _SPAN.findall(next(iter(stated + _WAIT.findall(reason)), ""))
+    seconds = sum(float(amount) * _SECONDS_IN[unit.lower()] for amount, unit in spans)
+    return min(seconds, 1e9) if spans else None
+
+
+def _details(error: Mapping[str, Any], inner: str | None = None) -> list[dict[str, Any]]:
+    """The entries of a Google error's ``details``, or those under ``inner`` in them."""
+
+    def objects(found: Any) -> list[dict[str, Any]]:
+        return [item for item in found if isinstance(item, dict)] if type(found) is list else []
+
+    details = objects(error.get("details"))
+    return [item for entry in details for item in objects(entry.get(inner))] if inner else details
 
 
 def read_json(url: str, data: bytes) -> Any:

@@ -1,62 +1,65 @@
-"""Token counts in one shape, and what they cost."""
+"""Token counts in one shape, and their cost."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from qitos.core.data import dumps
 from qitos.core.effects import token_counter
 from qitos.core.model import ModelResponse
 from qitos.models.dialect import Json
+from qitos.models.prices import Prices
 
 _SPELLINGS = {
-    "prompt_tokens": ("prompt_tokens", "input_tokens"),
-    "completion_tokens": ("completion_tokens", "output_tokens"),
-    "total_tokens": ("total_tokens",),
-    "cached_tokens": ("cached_tokens", "prompt_cache_hit_tokens"),
-    "cache_write_tokens": ("cache_write_tokens",),
-    "reasoning_tokens": ("reasoning_tokens",),
+    "prompt_tokens": ("prompt_tokens", "input_tokens", "promptTokenCount"),
+    "completion_tokens": ("completion_tokens", "output_tokens", "candidatesTokenCount"),
+    "total_tokens": ("total_tokens", "totalTokenCount"),
+    "cached_tokens": (
+        "cached_tokens",
+        "prompt_cache_hit_tokens",
+        "cache_read_input_tokens",
+        "cachedContentTokenCount",
+    ),
+    "cache_write_tokens": ("cache_write_tokens", "cache_creation_input_tokens"),
+    "cache_write_1h_tokens": ("ephemeral_1h_input_tokens",),
+    "reasoning_tokens": ("reasoning_tokens", "thinking_tokens", "thoughtsTokenCount"),
 }
-
-
-@dataclass(frozen=True)
-class Prices:
-    """For a million tokens, in any one currency."""
-
-    input: float
-    output: float
-    cached: float
-
-    def cost(self, usage: Json) -> float:
-        prompt = usage["prompt_tokens"]
-        cached = min(usage.get("cached_tokens", 0), prompt)
-        output = usage["total_tokens"] - prompt  # Gemini counts its thinking in the total alone
-        cost = (prompt - cached) * self.input + cached * self.cached + output * self.output
-        return float(cost) / 1e6
+_SPENT = ("completion_tokens", "reasoning_tokens", "total_tokens", "cost")
 
 
 def read_usage(reported: Any) -> Json:
-    """The counts that the server gave, under our names."""
+    """The counts and the cost that the server gave, under our names."""
     if not isinstance(reported, dict):
         return {}
     flat = dict(reported)
     for details in reported.values():
         if isinstance(details, dict):
             flat = details | flat
-    return {
+    usage: Json = {
         name: int(flat[spelling])
         for name, spellings in _SPELLINGS.items()
         for spelling in reversed(spellings)
-        if type(flat.get(spelling)) in (int, float) and 0 <= flat[spelling] < 1e12
+        if _is_amount(flat.get(spelling))
     }
+    # With the user's own key, a router's cost is only its fee.
+    upstream = [flat.get("upstream_inference_cost")] if flat.get("is_byok") else []
+    if all(map(_is_amount, charges := [flat.get("total_cost", flat.get("cost")), *upstream])):
+        usage |= {"cost": sum(charges), "cost_reported": True}
+    return usage
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e12
 
 
 def complete_usage(
     response: ModelResponse, estimate_prompt: Callable[[], int], prices: Prices | None
 ) -> Json:
-    """The reply's usage with any gap estimated, and its cost if that can be known."""
+    """The reply's usage with any gap estimated, and its cost if that can be known.
+
+    The user's prices outrank a cost that the server reports, which outranks a price list.
+    """
     usage = dict(response.usage or {})
     if not usage.get("prompt_tokens"):  # zero is how some servers say that they did not count
         usage |= {"prompt_tokens": estimate_prompt(), "estimated": True}
@@ -66,6 +69,16 @@ def complete_usage(
         usage |= {"completion_tokens": written} | ({"estimated": True} if written else {})
     total = usage["prompt_tokens"] + usage["completion_tokens"]
     usage["total_tokens"] = max(usage.get("total_tokens", 0), total)
-    if prices:
+    if prices and (prices.source == "user" or "cost" not in usage):
+        usage.pop("cost_reported", None)
         usage["cost"] = prices.cost(usage)
     return usage
+
+
+def with_earlier(usage: Json, earlier: Sequence[Json]) -> Json:
+    """``usage`` and what the earlier replies of the same call cost.
+
+    The prompt's counts stay those of the last request, since a run sizes its history by them.
+    """
+    spent = {name: [u[name] for u in (usage, *earlier) if name in u] for name in _SPENT}
+    return usage | {name: sum(amounts) for name, amounts in spent.items() if amounts}

@@ -1,0 +1,60 @@
+"""Conversations for OpenAI's APIs, in which no message depends on its neighbours."""
+
+from __future__ import annotations
+
+import sys
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from qitos.core.data import dumps
+from qitos.core.message import Message, content_text
+from qitos.core.model import Messages
+from qitos.models.dialect import Dialect, Json
+from qitos.models.style import Style
+
+
+class ItemDialect(Dialect):
+    """Each message is encoded once, then only joined."""
+
+    @abstractmethod
+    def items(self, message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """One message as it is sent."""
+
+    def write(
+        self, messages: Messages, system_prompt: str | None, style: Style, fields: Json
+    ) -> list[bytes]:
+        if system_prompt:
+            messages = _with_system_prompt(messages, system_prompt)
+        start = style.start_of_turn(messages)
+        spans = ((messages[:start], True), (messages[start:], False))
+        joined = b",".join([self._join(span, style, is_past) for span, is_past in spans if span])
+        return [f'"{self.messages_key}":['.encode(), joined, b"]"]
+
+    def _join(self, messages: Messages, style: Style, is_past: bool) -> bytes:
+        """A conversation's first message remembers the last request, which the next extends."""
+        key = sys.intern(f"{self.messages_key} {style.key} {is_past}")
+
+        def encoded(message: Message) -> bytes:
+            if key not in message.memo:
+                items = self.items(style.prepare(message, is_past))
+                is_same = items == [message]
+                message.memo[key] = message.encoded if is_same else dumps(items)[1:-1].encode()
+            return bytes(message.memo[key])
+
+        first = Message.of(messages[0])
+        known, joined = first.memo.get((key, "followed by"), ([], encoded(first)))
+        if messages[1 : len(known) + 1] != known:
+            known, joined = [], encoded(first)
+        new = [Message.of(message) for message in messages[len(known) + 1 :]]
+        joined = b",".join([joined, *map(encoded, new)])
+        first.memo[key, "followed by"] = (known + new, joined)
+        return joined
+
+
+def _with_system_prompt(messages: Messages, prompt: str) -> Messages:
+    """One system message, since some chat templates refuse or ignore a second."""
+    if messages and messages[0].get("role") == "system":
+        content = f"{prompt}\n\n{content_text(messages[0].get('content'))}"
+        return [{**messages[0], "content": content}, *messages[1:]]
+    return [{"role": "system", "content": prompt}, *messages]
