@@ -149,7 +149,7 @@ def test_processes_share_a_file_that_grows_with_what_changed():
 
 def test_a_newer_or_damaged_file_is_refused():
     with closing(sqlite3.connect("new.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     Path("junk.db").write_text("not a database " * 99)
     for name, problem in (("new.db", "Upgrade"), ("junk.db", "not a database")):
         with pytest.raises(TraceError, match=f"{name}.*{problem}"):

@@ -75,7 +75,7 @@ def _edit(change):
             r"events\.jsonl:\d+: damaged",
         ),
         (
-            _edit(lambda lines: [lines[0].replace('version":1', 'version":2'), *lines[1:]]),
+            _edit(lambda lines: [lines[0].replace('version":2', 'version":9'), *lines[1:]]),
             r"jsonl:1: .*Upgrade",
         ),
         (

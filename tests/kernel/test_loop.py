@@ -57,7 +57,7 @@ def test_a_run_answers_and_leaves_a_trace():
     steps = Path(result.run_dir, "steps.jsonl").read_text().splitlines()
     assert [json.loads(line)["action_results"] for line in steps] == [[3], []]
     manifest = manifest_of(result.run_dir)
-    assert (manifest["status"], manifest["format_version"]) == ("completed", 1)
+    assert (manifest["status"], manifest["format_version"]) == ("completed", 2)
     assert [t["name"] for t in manifest["tool_manifest"]] == ["add", "multiply"]
     spec = manifest["run_spec"]
     assert (spec["seed"], spec["metadata"], spec["prompt_protocol"]) == (

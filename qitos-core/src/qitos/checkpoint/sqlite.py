@@ -51,6 +51,8 @@ class SqliteCheckpointStore(CheckpointStore):
         thread, fields = config.thread_id, vars(checkpoint.copy())
         with self._transaction("IMMEDIATE") as db:
             changes = dumps(pack(diff(self._head(db, thread), fields)))
+            if db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             insert = "INSERT INTO checkpoints (thread_id, id, changes) VALUES (?, ?, ?)"
             position = db.execute(insert, (thread, checkpoint.id, changes)).lastrowid
         with self._lock:

@@ -14,7 +14,7 @@ from qitos.core.errors import TraceError
 from qitos.core.snapshot import clone
 from qitos.tracing.items import pack, unpack
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def new_checkpoint_id() -> str:
@@ -33,6 +33,7 @@ class CheckpointConfig:
 class Checkpoint:
     """A run after ``step`` steps. ``snapshot`` holds its history, memory, critics and counters.
 
+    ``state_data`` is the state as readable JSON data, and ``snapshot`` has what makes that exact.
     ``run_dir`` is the journal that it is a shortcut into, if the run had one.
     """
 

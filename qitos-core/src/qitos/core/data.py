@@ -1,4 +1,7 @@
-"""Any Python value as bounded, redacted JSON data."""
+"""Any Python value as bounded, redacted JSON data, for models and people to read.
+
+This form loses types. What must come back as it was goes through ``qitos.core._codec``.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,11 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any
 
 from qitos.core._known_secrets import around
+from qitos.core._tables import contents_of
 from qitos.core.secrets import redact
 
 MAX_RESULT_CHARS = 1_000_000
@@ -23,7 +27,7 @@ IMAGE_URL_PREFIX = "data:image/"
 _ITEM_COST = 4  # so that a huge list of tiny values is bounded too
 _SHORT_TEXT = 200  # never cut: a status or a path stays whole beside a huge value
 _FEW_KEYS = 20  # always kept, for the same reason
-_MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
+MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
@@ -94,9 +98,34 @@ def to_data(value: Any, limit: float = math.inf) -> Any:
     return _Converter(limit).convert(value)
 
 
+def to_old_data(value: Any) -> Any:
+    """``to_data`` as trace format 1 has it, in which a table is the text that it prints as."""
+    return _Converter(math.inf, opens_tables=False).convert(value)
+
+
+def to_result(value: Any, limit: float) -> Any:
+    """A tool's value as JSON data, or an error result if its data would be lost."""
+    converter = _Converter(limit)
+    data = converter.convert(value)
+    if not converter.unread:
+        return data
+    problem = (
+        f"The call was made, but its result holds an object of type {converter.unread[0]}, which "
+        "is not data. The tool must return JSON data, a dataclass or a pydantic model."
+    )
+    return {"status": "error", "error": problem}
+
+
+class Shown:
+    """An object that stands for another, and has the data that the other gave."""
+
+    shown: Any
+
+
 class _Converter:
-    def __init__(self, limit: float) -> None:
-        self.room = limit
+    def __init__(self, limit: float, opens_tables: bool = True) -> None:
+        self.room, self.opens_tables = limit, opens_tables
+        self.unread: list[str] = []
         self.parents: set[int] = set()
 
     def convert(self, value: Any) -> Any:
@@ -107,7 +136,7 @@ class _Converter:
             return value
         if kind is int:
             bits = value.bit_length()
-            return value if bits <= _MAX_INT_BITS else f"<integer of {bits} bits>"
+            return value if bits <= MAX_INT_BITS else f"<integer of {bits} bits>"
         if kind is float:
             return value if math.isfinite(value) else str(value)
         if (kind is dict or kind is list) and not value:
@@ -146,6 +175,8 @@ class _Converter:
                 break
             self.room -= _ITEM_COST
             name = self.text(key) if type(key) is str else as_text(self.convert(key))
+            while name in result and self.opens_tables:  # as 1 and "1" would
+                name += "'"
             result[name] = self.convert(item)
         return result
 
@@ -179,10 +210,16 @@ class _Converter:
         if dataclasses.is_dataclass(value):
             fields = dataclasses.fields(value)
             return self.mapping(((f.name, getattr(value, f.name)) for f in fields), len(fields))
+        if isinstance(value, Shown):
+            return self.convert(value.shown)
+        if self.opens_tables and (contents := contents_of(value)) is not value:
+            return self.convert(contents)
         for method in ("model_dump", "isoformat", "tolist"):  # pydantic, datetime, NumPy
             if hasattr(type(value), method):
                 return self.convert(getattr(value, method)())
         description = str(value)
+        if _hides_data(value, description):
+            self.unread.append(type(value).__name__)
         # An address differs on every run, and would make a rerun diverge.
         return f"<{type(value).__name__}>" if " at 0x" in description else self.text(description)
 
@@ -190,4 +227,13 @@ class _Converter:
         try:
             return self.text(value.decode("utf-8"))
         except UnicodeDecodeError:
-            return f"<{len(value)} bytes of binary data>"
+            stored = redact(value.decode("utf-8", "surrogateescape"))  # as a replay will have it
+            return f"<{len(stored.encode('utf-8', 'surrogateescape'))} bytes of binary data>"
+
+
+def _hides_data(value: Any, description: str) -> bool:
+    """Whether an object has attributes or items that its description leaves out."""
+    if " at 0x" in description:
+        has_attributes = any(name[0] != "_" for name in getattr(value, "__dict__", ()))
+        return not callable(value) and (has_attributes or isinstance(value, Sized))
+    return hasattr(value, "shape") or (isinstance(value, Sized) and "..." in description)

@@ -7,12 +7,15 @@ or answers it from the record. Outside a run, these functions simply do the work
 from __future__ import annotations
 
 import contextvars
+import functools
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from qitos.core._codec import Decoder, Encoder
 from qitos.core.errors import Cancelled
 from qitos.core.tokens import TokenCounter
 
@@ -134,18 +137,39 @@ class entered:
 
 
 def effect(
-    name: str, fn: Callable[[], Any], *, request: Any = None, idempotent: bool = False
+    name: str,
+    fn: Callable[[], Any],
+    *,
+    request: Any = None,
+    idempotent: bool = False,
+    exact: bool = False,
 ) -> Any:
     """Record ``fn()`` in a live run, and return the record in a replay.
 
-    In a run the result comes back as JSON data. A replay diverges if ``request`` has changed. If a
-    crash cuts ``fn`` off, a resumed run calls it again only when it is ``idempotent``, and
-    otherwise raises ``UnknownOutcomeError``.
+    In a run the result comes back as JSON data, or with ``exact`` as an equal value of the same
+    types. A replay diverges if ``request`` has changed. If a crash cuts ``fn`` off, a resumed run
+    calls it again only when it is ``idempotent``, and otherwise raises ``UnknownOutcomeError``.
     """
     scope = current_scope()
     if scope is None:
         return fn()
-    return scope.run.perform(Effect("effect", name, fn, request, idempotent))
+
+    def perform() -> Any:
+        encoder = Encoder()
+        encoded = encoder.encode(value := fn())
+        if not exact and encoder.kinds - {"tuple"}:
+            _warn_of_lost_types(name)
+        return encoded if exact else value
+
+    data = scope.run.perform(Effect("effect", name, perform, request, idempotent))
+    return Decoder(f'The effect "{name}"').decode(data) if exact else data
+
+
+@functools.lru_cache(maxsize=256)
+def _warn_of_lost_types(name: str) -> None:
+    logging.getLogger("qitos").warning(
+        'The effect "%s" gives its value as JSON data. Pass exact=True to keep its types.', name
+    )
 
 
 def emit(event_type: str, /, **data: Any) -> None:

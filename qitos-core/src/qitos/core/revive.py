@@ -1,7 +1,11 @@
-"""JSON data back into typed values, guided by live type hints and never by the data."""
+"""Readable JSON data back into typed values, as far as live type hints can tell them.
+
+It serves data that people write, and what format version 1 stored.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -10,10 +14,10 @@ import json
 import sys
 import types
 import typing
-from collections import abc, defaultdict, deque
+from collections import Counter, abc, defaultdict, deque
 from typing import Any
 
-from qitos.core.data import as_text, to_data
+from qitos.core.data import as_text, to_data, to_old_data
 
 _JSON_TYPES = (Any, object, str, int, bool, list, dict, type(None))
 _UNIONS = (typing.Union, types.UnionType)
@@ -47,13 +51,17 @@ def revive(hint: Any, data: Any) -> Any:
     if origin is typing.Annotated:
         return revive(args[0], data)
     if origin in _UNIONS:
-        return revive(_pick_member(args, data), data)
+        return _revive_union(args, data)
     if isinstance(data, dict):
         if isinstance(origin, type) and dataclasses.is_dataclass(origin):
             return _revive_dataclass(_class_of(origin, data), data)
         if origin in (*_JSON_TYPES, abc.Mapping, abc.MutableMapping, defaultdict):
             key_hint, item_hint = args if len(args) == 2 else (Any, Any)
             return {_revive_key(key_hint, k): revive(item_hint, v) for k, v in data.items()}
+        if origin is Counter:
+            return Counter({_revive_key(args[0] if args else Any, k): v for k, v in data.items()})
+        if hasattr(origin, "model_validate"):
+            return _revive_model(origin, data)
     elif isinstance(data, list):
         if origin is tuple and len(args) == len(data) and Ellipsis not in args:
             return tuple(map(revive, args, data))
@@ -67,7 +75,7 @@ def revive(hint: Any, data: Any) -> Any:
 
 def revive_like(live: Any, hint: Any, data: Any) -> Any:
     """``revive``, keeping what is unchanged in ``live``, and the types that only it can show."""
-    if to_data(live) == data:
+    if data in (to_old_data(live), to_data(live)):
         return live
     args = typing.get_args(hint) if typing.get_origin(hint) not in _UNIONS else ()
     if isinstance(live, dict) and isinstance(data, dict):
@@ -92,15 +100,41 @@ def revive_like(live: Any, hint: Any, data: Any) -> Any:
     return revive(hint, data)
 
 
-def _pick_member(members: tuple[Any, ...], data: Any) -> Any:
+def _revive_union(members: tuple[Any, ...], data: Any) -> Any:
+    """As the member that gives the same data again, and of several, the one that JSON has."""
     options = [member for member in members if member is not type(None)]
-    for member in options:
-        if dataclasses.is_dataclass(member):
-            if isinstance(data, dict) and set(data) == {f.name for f in dataclasses.fields(member)}:
-                return member
-        elif (typing.get_origin(member) or member) is type(data):
-            return member
-    return options[0]
+    options.sort(key=lambda member: (typing.get_origin(member) or member) is not type(data))
+    for member in options if len(options) > 1 else ():
+        with contextlib.suppress(TypeError, ValueError):  # a dataclass with other fields
+            if _fits(value := revive(member, data), member) and to_data(value) == data:
+                return value
+    return revive(options[0], data)
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin = typing.get_origin(hint) or hint
+    if origin is typing.Literal:
+        return value in typing.get_args(hint)
+    if isinstance(origin, type) and dataclasses.is_dataclass(origin):
+        tags = {
+            k: v for k, v in field_hints(origin).items() if typing.get_origin(v) is typing.Literal
+        }
+        return isinstance(value, origin) and all(_fits(getattr(value, k), tags[k]) for k in tags)
+    return not isinstance(origin, type) or isinstance(value, origin)
+
+
+def _revive_model(base: Any, data: dict[str, Any]) -> Any:
+    """As ``base`` or a loaded subclass, whichever has the fields in ``data``."""
+    family = [base]
+    for cls in family:
+        family += cls.__subclasses__()
+    fitting = (c for c in family if data.keys() <= {*c.model_fields, *c.model_computed_fields})
+    cls = next(fitting, base)
+    given = {name: item for name, item in data.items() if name not in cls.model_computed_fields}
+    try:
+        return cls.model_validate(given, strict=False, by_name=True)
+    except ValueError:
+        return data
 
 
 def _revive_key(hint: Any, key: str) -> Any:

@@ -11,10 +11,11 @@ _SCALARS = (str, int, float, bool, type(None))
 class Snapshotting:
     """Each run works on its own copy of such a component, and checkpoints hold its snapshot.
 
-    A snapshot is a dict of JSON data, in which sets, tuples, ``HistoryMessage`` and
-    ``MemoryRecord`` items may stand as they are. The default holds every attribute made of such
-    data; override both methods to keep anything else. It is taken after every step, so keep it
-    cheap, and it must share no container that the component goes on changing.
+    A snapshot is a dict of any values that a state may hold. By default it has the attributes that
+    are JSON data, sets, tuples, ``HistoryMessage`` or ``MemoryRecord`` items, and a run stores any
+    other attribute that it changes too. Override both methods to choose what is kept. It is taken
+    after every step, so keep it cheap, and it must share no container that the component goes on
+    changing.
     """
 
     def snapshot(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ _STOP_REASONS = frozenset(StopReason)
 
 @dataclass
 class StateSchema:
-    """Subclass it as a dataclass. Typed fields come back as themselves from a checkpoint."""
+    """Subclass it as a dataclass. Its values come back equal from a fork or a checkpoint."""
 
     schema_version: int = 1
     task: str = ""
@@ -68,6 +68,7 @@ class StateSchema:
             raise StateError(f"state.stop_reason {self.stop_reason!r} is not a StopReason.")
 
     def to_dict(self) -> dict[str, Any]:
+        """The state as readable JSON data, in which a tuple is a list and a date is text."""
         return dict(to_data(attributes_of(self)))
 
     @classmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qitos.engine.state_changes import apply_changes
+from qitos.engine._drafts import Edits, apply_changes
 from qitos.tracing.files import EVENTS, child_folder, read_events
 from qitos.tracing.trace import RecordedEffect, Trace, has_begun
 
@@ -19,8 +19,8 @@ def pass_over(run: Run, path: str) -> None:
         _count(run, effect)
         if effect.result and "env" in effect.result:
             run.world.keep_env(effect.result["env"])
-        if effect.result and "state" in effect.result:
-            apply_changes(run.state, [effect.result["state"]])
+        if effect.result and (edits := Edits.of_result(effect.result)):
+            apply_changes(run.state, [edits])
         if effect.intent["kind"] == "agent" and run.run_dir:
             for events in Path(run.run_dir, child_folder(effect.intent["path"])).rglob(EVENTS):
                 if has_begun(list(read_events(events.parent))):

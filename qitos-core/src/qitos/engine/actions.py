@@ -13,11 +13,10 @@ from qitos.core.errors import EnvError, ToolError, describe_error
 from qitos.core.observation import error_result
 from qitos.core.snapshot import clone
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
+from qitos.engine._drafts import Edits, StateDraft, apply_changes
 from qitos.engine._restoring import with_secrets
 from qitos.engine.approval import ApprovalRequest, ApprovalRequired
 from qitos.engine.gate import active_scope
-from qitos.engine.state_changes import StateDraft, apply_changes
-from qitos.tracing.delta import Change
 from qitos.tracing.trace import action_path
 
 if TYPE_CHECKING:
@@ -81,7 +80,7 @@ class ToolCall:
         self._entry = self._tools.resolve(action.name) if action.name in self._tools else None
         self._args = action.args
         self._refusal: str | None = None
-        self.changes: list[Change] = []
+        self.changes = Edits()
         self.result: Any = None
 
     @property
@@ -114,7 +113,7 @@ class ToolCall:
 
         def perform() -> Any:
             value = self._result_of(self._call)
-            extras.update({"state": self.changes} if self.changes else {})
+            extras.update({"edits": self.changes.recorded} if self.changes.recorded else {})
             return value
 
         effect = Effect("tool", action.name, perform, action.args, is_harmless)
@@ -127,7 +126,8 @@ class ToolCall:
                 self.result = self._run.gate.enter(effect, lambda *_: perform(), timeout)
             else:
                 outcome = self._run.gate.settle(effect, extras)
-                self.result, self.changes = clone(outcome["value"]), outcome.get("state", [])
+                self.result = clone(outcome["value"])
+                self.changes = self.changes or Edits.of_result(outcome)
 
     def announce_result(self) -> None:
         if not self._refusal:
@@ -198,14 +198,14 @@ class ToolCall:
             sleep(_RETRY_SECONDS * 2**attempt)
             attempt += 1
 
-    def _invoke_in_time(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
+    def _invoke_in_time(self, entry: RegisteredTool) -> tuple[Any, Edits]:
         limits = (self._action.timeout_s or entry.spec.timeout_s, self._run.seconds_left())
         timeout = min((limit for limit in limits if limit is not None), default=None)
         if timeout is not None and timeout <= 0:
             raise ToolError("The run's time budget is spent, so the call was not made.")
         return with_timeout(lambda: self._invoke(entry), timeout)
 
-    def _invoke(self, entry: RegisteredTool) -> tuple[Any, list[Change]]:
+    def _invoke(self, entry: RegisteredTool) -> tuple[Any, Edits]:
         run, world = self._run, self._run.world
         draft = StateDraft(run.state) if entry.tool.sees_state else None
         context = {
@@ -219,4 +219,4 @@ class ToolCall:
         }
         value = entry.tool.invoke(clone(self._args), context)
         _stop_if_abandoned()
-        return value, draft.changes() if draft else []
+        return value, draft.changes() if draft else Edits()

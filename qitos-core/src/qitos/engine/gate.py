@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from qitos.core._time_limit import TimedOut, with_timeout
-from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
+from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data, to_result
 from qitos.core.effects import (
     GRACE_SECONDS,
     Effect,
@@ -48,6 +48,10 @@ def active_scope() -> Scope:
     scope = current_scope()
     assert scope is not None, "effects are made inside a run"
     return scope
+
+
+def _as_data(effect: Effect, value: Any, limit: int) -> Any:
+    return (to_result if effect.kind == "tool" else to_data)(value, limit)
 
 
 class Gate:
@@ -95,7 +99,7 @@ class Gate:
         try:
             with entered(Scope(run, path)):
                 value = with_timeout(lambda: body(path, recorded), timeout if is_open else None)
-            outcome = {"value": to_data(value, MAX_RESULT_CHARS)}
+            outcome = {"value": _as_data(effect, value, MAX_RESULT_CHARS)}
         except TimedOut as error:
             pass_over(run, path)
             outcome = {"value": error_result(str(error)), "timed_out": True}
@@ -176,7 +180,7 @@ class Gate:
             raise
         with uninterrupted:
             limit = _LIMITS.get(effect.kind, _OTHER_LIMIT)
-            return record({"value": to_data(value, limit), **extras, **env})
+            return record({"value": _as_data(effect, value, limit), **extras, **env})
 
     def _perform_in_time(self, effect: Effect) -> Any:
         left = self._run.seconds_left()

@@ -6,47 +6,26 @@ what the run has changed, so that a new setting is not overwritten by the old on
 
 from __future__ import annotations
 
-import copy
 import dataclasses
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from qitos.core._codec.reading import Reader
+from qitos.core.data import to_data, to_old_data
 from qitos.core.history import HistoryMessage
-from qitos.core.model import Model, as_model
-from qitos.core.snapshot import Snapshotting, clone
-from qitos.engine.state_changes import StateReader, private_copy, set_field
-from qitos.tracing.delta import diff
+from qitos.core.snapshot import clone
+from qitos.core.state import attributes_of
+from qitos.engine._components import Part, own_copy, restore_component, snapshot_component
+from qitos.engine.state_changes import Restorer, set_field
+from qitos.tracing.delta import diff, is_same
 from qitos.tracing.items import pack
 
 if TYPE_CHECKING:
     from qitos.engine.run import Run
 
 _PER_TURN_FIELDS = ("task", "current_step", "max_steps", "final_result", "stop_reason")
-_ABSENT = object()
 
-
-def snapshot_component(component: Any) -> dict[str, Any]:
-    method = getattr(type(component), "snapshot", Snapshotting.snapshot)
-    return dict(method(component))
-
-
-def restore_component(component: Any, snapshot: Mapping[str, Any]) -> None:
-    getattr(type(component), "restore", Snapshotting.restore)(component, snapshot)
-
-
-def own_copy(component: Any) -> Any:
-    """A copy for one run, with a plain callable ``llm`` put behind the gate."""
-    twin = copy.copy(component)
-    if not hasattr(twin, "__dict__"):
-        return twin
-    containers = {k: v for k, v in vars(twin).items() if isinstance(v, dict | list | set | deque)}
-    vars(twin).update(private_copy(containers))
-    restore_component(twin, snapshot_component(component))
-    llm = vars(twin).get("llm")
-    if callable(llm) and not isinstance(llm, Model):
-        vars(twin)["llm"] = as_model(llm)
-    return twin
+__all__ = ["Progress", "next_turn", "own_copy", "restore_component", "snapshot_component"]
 
 
 def next_turn(snapshot: Mapping[str, Any], notes: Sequence[str] = ()) -> dict[str, Any]:
@@ -55,43 +34,57 @@ def next_turn(snapshot: Mapping[str, Any], notes: Sequence[str] = ()) -> dict[st
     carried = {**progress["carried"], "task_is_sent": False, "unreadable_replies": 0}
     carried["notes"] = [*carried["notes"], *notes]
     messages = [dataclasses.replace(m, step_id=m.step_id - steps) for m in progress["messages"]]
-    parts = {key: part for key, part in progress["parts"].items() if key.startswith("history")}
+    parts = _of_history(progress["parts"])
     changed = [name for name in progress["changed"] if name not in _PER_TURN_FIELDS]
     kept = {
         "state": {name: progress["state"][name] for name in changed},
         "window": progress["window"],
     }
+    if "types" in progress:
+        kept["types"] = {name: part for name, part in progress["types"].items() if name in changed}
+        kept["typed_parts"] = _of_history(progress["typed_parts"])
     fresh = {"carried": carried, "messages": messages, "parts": parts, "changed": changed}
     meter = {"elapsed": 0.0, "usage": {}, "answered": snapshot["meter"]["answered"]}
     return {**snapshot, "step": 0, "progress": kept | fresh, "meter": meter}
 
 
+def _of_history(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: part for key, part in parts.items() if key.startswith("history")}
+
+
 class Progress:
+    """``state`` is the state as readable data. A snapshot's ``types`` make that exact."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self.state: dict[str, Any] = {}
         self.latest: dict[str, Any] | None = None
         self.written: dict[str, Any] | None = {}  # None: whatever the record has come to
-        self._reader = StateReader()
+        record = run.start.record
+        is_old = record is not None and record.start["format_version"] == 1
+        self._reader = Reader("state", self._note_unstored, to_old_data if is_old else to_data)
+        self._types: dict[str, Any] = {}
         self._changed: list[str] = []
-        self._parts: dict[str, Any] = {}
+        self._warnings: dict[tuple[str, str], str | None] = {}  # None once it has been given
+        self._parts: dict[str, Part] = {}
         for role, component in run.stateful_components():
             key = f"{role}:{type(component).__qualname__}"
             while key in self._parts:
                 key += "+"
-            self._parts[key] = component
-        self._pristine = {key: snapshot_component(part) for key, part in self._parts.items()}
+            self._parts[key] = Part(component, self._note_unstored)
 
     def start_from_state(self) -> None:
-        self.state = self._reader.read(self._run.state)
+        self.state, self._types = self._reader.read(attributes_of(self._run.state))
 
     def read_state(self) -> dict[str, Any]:
         """Bring ``state`` up to date, and return what it was."""
-        before, self.state = self.state, self._reader.read(self._run.state)
+        before, types = self.state, self._types
+        self.start_from_state()
         self._changed = self._changed + [
             name
             for name, value in self.state.items()
-            if name not in self._changed and value != before.get(name)
+            if name not in self._changed
+            and not (is_same(value, before.get(name)) and self._types.get(name) == types.get(name))
         ]
         return before
 
@@ -101,7 +94,9 @@ class Progress:
         if self.written is None:
             assert run.replay is not None
             self.written = run.replay.trace.latest["progress"]
-        changes, self.written = diff(self.written, progress), progress
+        stored = {**progress, "memory": run.recall.for_the_trace(progress["memory"])}
+        changes, self.written = diff(self.written, stored), stored
+        self._give_warnings()
         world = run.world
         self.latest = {"step": step, "progress": progress, "meter": run.meter.read()}
         self.latest |= {"task": run.task.objective}
@@ -111,15 +106,19 @@ class Progress:
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         run, progress = self._run, snapshot["progress"]
         self._changed = list(progress["changed"])
-        for name, data in progress["state"].items():
-            if name != "max_steps":  # the budget now in force decides that
-                set_field(run.state, name, data)
+        self._restore_state(progress)
         self.start_from_state()
-        for key, component in self._parts.items():
-            saved = progress["parts"].get(key, {})
-            messages = {"messages": list(progress["messages"])} if component is run.history else {}
+        for key, part in self._parts.items():
+            saved, restorer = (
+                progress["parts"].get(key, {}),
+                self._restorer(part.component, part.name),
+            )
+            typed = progress.get("typed_parts", {}).get(key, {})
+            saved = saved | {name: restorer.value(name, *entry) for name, entry in typed.items()}
+            is_history = part.component is run.history
+            messages = {"messages": list(progress["messages"])} if is_history else {}
             if saved or messages:
-                self._restore_part(component, self._pristine[key], saved, messages)
+                self._restore_part(part.component, part.pristine, saved, messages)
         vars(run.conversation.carried).update(clone(progress["carried"]))
         run.conversation.window.learned = clone(progress["window"])
         run.step_id, run.results = snapshot["step"], clone(snapshot.get("results", []))
@@ -129,6 +128,36 @@ class Progress:
         run.world.saved_env, run.world.files = snapshot.get("env"), snapshot.get("files")
         run.world.observed = clone(progress.get("observed", {}))
         run.world.is_terminal = progress.get("terminal", False)
+
+    def _restore_state(self, progress: Mapping[str, Any]) -> None:
+        state, types = self._run.state, progress.get("types")
+        restorer = self._restorer(state, "state")
+        for name, data in progress["state"].items():
+            if name == "max_steps":  # the budget now in force decides that
+                continue
+            if types is None:  # format version 1 has only the type hints to go by
+                set_field(state, name, data)
+            else:
+                setattr(state, name, restorer.value(name, data, types.get(name)))
+
+    def _restorer(self, owner: Any, name: str) -> Restorer:
+        run = self._run
+        is_turn = (run.start.parent or {}).get("relation") == "turn"
+        return Restorer(owner, name, is_turn=is_turn, is_replay=run.replay is not None)
+
+    def _note_unstored(self, place: str, node: Mapping[str, Any]) -> None:
+        self._warnings.setdefault(
+            (place.partition("[")[0], node["type"]),
+            f"{place} holds {node['type']}, which cannot be stored. A fork or a checkpoint gets "
+            "the one that is made at the start of a run, or is refused if there is none. Keep "
+            "data in a dataclass or a pydantic model, and a lock or a client on the agent.",
+        )
+
+    def _give_warnings(self) -> None:
+        for key, message in self._warnings.items():
+            if message and (self._run.run_dir or self._run.engine.checkpoint_store):
+                self._warnings[key] = None
+                self._run.emit("warning", {"message": message})
 
     @staticmethod
     def _restore_part(
@@ -142,14 +171,15 @@ class Progress:
             restore_component(component, {**pristine, **clone(saved), **messages})
 
     def _capture(self) -> dict[str, Any]:
-        run, parts = self._run, {}
+        run, parts, typed_parts = self._run, {}, {}
         messages: list[HistoryMessage] = []
-        for key, component in self._parts.items():
-            now, pristine = snapshot_component(component), self._pristine[key]
-            if component is run.history:
+        for key, part in self._parts.items():
+            now = snapshot_component(part.component)
+            if part.component is run.history:
                 messages = now.pop("messages", [])
-            if changed := {k: v for k, v in now.items() if v != pristine.get(k, _ABSENT)}:
-                parts[key] = changed
+            plain, typed = part.changes(now)
+            parts |= {key: plain} if plain else {}
+            typed_parts |= {key: typed} if typed else {}
         return {
             "state": self.state,
             "changed": self._changed,
@@ -162,4 +192,6 @@ class Progress:
             "terminal": run.world.is_terminal,
             "answered": run.has_answered,
             "verdict": run.verdict,
+            "types": self._types,
+            "typed_parts": typed_parts,
         }

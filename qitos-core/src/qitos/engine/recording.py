@@ -131,6 +131,7 @@ class Recording:
         assert journal.files is not None
         journal.files.repair(trace.step_rows())
         self._manifest = with_places(with_tools(self._manifest, run), run)
+        self._manifest["format_version"] = FORMAT_VERSION  # that of the events which follow
         self._manifest |= {"status": "running", "ended_at": None, "summary": None}
         self._announce()
         workspace = to_data(run._recorded_workspace())

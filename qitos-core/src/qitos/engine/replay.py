@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 from qitos.core.data import to_data
 from qitos.core.effects import Effect
 from qitos.core.errors import RunHalt
-from qitos.core.snapshot import clone
 from qitos.core.state import StopReason
 from qitos.engine.divergence import (
     Diverged,
@@ -19,6 +18,7 @@ from qitos.engine.divergence import (
 )
 from qitos.tracing.delta import patch, under
 from qitos.tracing.files import Event
+from qitos.tracing.items import unpack
 from qitos.tracing.trace import INIT_SCOPE, RecordedEffect, Trace
 
 _CUT_OFF = (None, StopReason.CANCELLED_IMMEDIATE, StopReason.APPROVAL_REQUIRED)
@@ -95,7 +95,7 @@ class Replay:
             if not self.resuming:
                 self.run_past_end(f"now:      step {step} finishes")
             return None
-        patch(self._state, clone(under("state", end["changes"])))
+        patch(self._state, unpack(under("state", end["changes"])))
         if self._state != state:
             differing = [
                 f for f in {**self._state, **state} if self._state.get(f, ...) != state.get(f, ...)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from qitos.core.data import to_data
 from qitos.engine.critic import CriticResult
 from qitos.engine.run import Run
 from qitos.engine.states import CriticTrace, StepRecord
@@ -33,7 +34,7 @@ def review(run: Run, record: StepRecord) -> None:
 
 def _retry(run: Run, results: list[CriticResult]) -> None:
     state, carried = run.state, run.conversation.carried
-    if run.has_answered or state.final_result != run.progress.state["final_result"]:
+    if run.has_answered or to_data(state.final_result) != run.progress.state["final_result"]:
         carried.notes.append("Your answer was not accepted.")
         state.final_result = None
     run.has_answered, state.stop_reason = False, None

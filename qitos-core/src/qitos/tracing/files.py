@@ -13,7 +13,7 @@ from typing import Any
 from qitos.core.errors import TraceError
 from qitos.tracing.assets import restore_assets
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, EVENTS, STEPS = "manifest.json", "events.jsonl", "steps.jsonl"
 CHILDREN, FILE_STORE = "children", "files"
 

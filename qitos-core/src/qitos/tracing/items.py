@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,11 +11,12 @@ from qitos.core.history import HistoryMessage
 from qitos.core.memory import MemoryRecord
 from qitos.core.message import Message
 
-_TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _LITERAL = (
+_TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _FLOAT, _LITERAL = (
     "$message",
     "$record",
     "$set",
     "$tuple",
+    "$float",
     "$literal",
 )
 
@@ -39,6 +41,8 @@ def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
         return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata)]}
     if isinstance(value, MemoryRecord):
         return {_RECORD: to_data(value)}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {_FLOAT: str(value)}
     return value if value is None or isinstance(value, bool) else to_data(value)
 
 
@@ -55,6 +59,8 @@ def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> An
             return MemoryRecord(**value[_RECORD])
         if _SET in value or _TUPLE in value:
             return (set if _SET in value else tuple)(unpack(next(iter(value.values())), look_up))
+        if _FLOAT in value:
+            return float(value[_FLOAT])
         if _LITERAL in value:
             return {value[_LITERAL][0]: unpack(value[_LITERAL][1], look_up)}
     return {key: unpack(item, look_up) for key, item in value.items()}
