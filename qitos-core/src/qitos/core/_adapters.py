@@ -15,12 +15,13 @@ import typing_extensions
 from pydantic import (
     AfterValidator,
     ConfigDict,
+    PydanticInvalidForJsonSchema,
     PydanticUndefinedAnnotation,
     PydanticUserError,
     TypeAdapter,
 )
-from pydantic.json_schema import SkipJsonSchema
-from pydantic_core import PydanticCustomError, SchemaError
+from pydantic.json_schema import GenerateJsonSchema, SkipJsonSchema
+from pydantic_core import PydanticCustomError, PydanticOmit, SchemaError
 
 from qitos.core._hints import UNIONS, UnusableHint
 from qitos.core.snapshot import is_plain
@@ -45,6 +46,29 @@ def adapter_for(hint: Any, names: dict[str, Any]) -> TypeAdapter[Any]:
         f"its type {inspect.formatannotation(hint)} cannot be checked ({reason}). Use a type "
         "that pydantic knows, with its parts defined at the top of the module"
     ) from problem
+
+
+def json_schema(adapter: TypeAdapter[Any], prefix: str) -> dict[str, Any]:
+    """An adapter's schema, with ``prefix`` before the names of its definitions."""
+    template = f"#/$defs/{prefix}{{model}}"
+    try:
+        schema = adapter.json_schema(ref_template=template)
+    except PydanticOmit:
+        return {}
+    except PydanticInvalidForJsonSchema:
+        schema = adapter.json_schema(ref_template=template, schema_generator=_OpenAboutObjects)
+        if schema.keys().isdisjoint(("properties", "$defs")):
+            return {}  # only code can give such a value, and isinstance checks it
+    if "$defs" in schema:
+        schema["$defs"] = {prefix + name: part for name, part in schema["$defs"].items()}
+    return schema
+
+
+class _OpenAboutObjects(GenerateJsonSchema):
+    """So that one field which holds a Python object does not hide the fields beside it."""
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
 
 
 def _attempts(hint: Any, names: dict[str, Any]) -> Iterator[tuple[Any, ConfigDict | None]]:

@@ -7,7 +7,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-_MAX_LAYERS = 100  # a mock has a __wrapped__ for ever
+_MAX_LAYERS = 100  # a proxy may have a __wrapped__ for ever
+_PARTIAL = functools.partial.__doc__  # which functools.wraps copies from a partial too
 
 
 def layers(function: Any) -> list[Any]:
@@ -51,23 +52,25 @@ def bound_names(function: Callable[..., Any]) -> set[str]:
 
 def name_of(function: Callable[..., Any]) -> str:
     """A function's name, or the name of a callable object's class."""
-    while isinstance(function, functools.partial) and not hasattr(function, "__name__"):
-        function = function.func
+    if _is_front(function) and not hasattr(function, "__name__"):
+        return name_of(_inside(function))
     return str(getattr(function, "__name__", type(function).__name__))
 
 
 def docstring_of(function: Any) -> str:
-    if isinstance(function, functools.partial):
-        own = vars(function).get("__doc__")
-        return inspect.cleandoc(own) if own else docstring_of(function.func)
-    text = inspect.getdoc(function) or ""
+    """A function's docstring. A callable object has its class's, and that of ``__call__``."""
+    text, inner = inspect.getdoc(function) or "", _inside(function)
+    if _is_front(function):
+        is_borrowed = function.__doc__ in (_PARTIAL, type(function).__doc__)
+        return docstring_of(inner) if is_borrowed else text
     if inspect.isroutine(function) or inspect.isclass(function):
         return text
-    inner = _inside(function)
-    more = "" if inner is None else docstring_of(inner)
-    if hasattr(function, "__wrapped__"):
-        return text if "__doc__" in getattr(function, "__dict__", ()) else more
-    if more == inspect.getdoc(type.__call__) or more in text:  # inherited from the metaclass
+    more = inspect.cleandoc((inner and inner.__doc__) or "")
+    if more in text:
         return text
     is_generated = text.startswith(f"{type(function).__name__}(")  # as a dataclass's is
     return more if is_generated else f"{text}\n\n{more}".strip()
+
+
+def _is_front(layer: Any) -> bool:
+    return isinstance(layer, functools.partial) or hasattr(layer, "__wrapped__")

@@ -32,7 +32,9 @@ def remember_scope(function: Any) -> None:
     function = layers(function)[-1]
     if not inspect.isfunction(function) or "<locals>" not in function.__code__.co_qualname:
         return
-    mentioned = set(re.findall(r"\w+", repr(function.__annotations__)))
+    unsettled = [hint for hint in function.__annotations__.values() if not isinstance(hint, type)]
+    if not (mentioned := set(re.findall(r"\w+", repr(unsettled)))):
+        return
     scope: dict[str, Any] = {}
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

@@ -97,18 +97,9 @@ class Parameter:
 
     def type_schema(self, prefix: str = "") -> Schema:
         """It is empty for a type with no form in JSON. ``prefix`` goes before its definitions."""
-        from pydantic import PydanticInvalidForJsonSchema
-        from pydantic_core import PydanticOmit
+        from qitos.core._adapters import json_schema
 
-        if self.problem:
-            return {}
-        try:
-            schema = self.adapter.json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
-        except (PydanticInvalidForJsonSchema, PydanticOmit):
-            return {}
-        if "$defs" in schema:
-            schema["$defs"] = {prefix + name: part for name, part in schema["$defs"].items()}
-        return schema
+        return {} if self.problem else json_schema(self.adapter, prefix)
 
     def schema(self, note: str, prefix: str = "") -> Schema:
         """``note`` is what the docstring says of it."""

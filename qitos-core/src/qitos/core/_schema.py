@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -59,7 +58,7 @@ class Shape:
 
     @cached_property
     def members(self) -> list[Schema]:
-        return _members(self.schema, self.root, {})
+        return _members(self.schema, self.root, {}) or [{}]
 
     @cached_property
     def kinds(self) -> set[str]:
@@ -74,6 +73,8 @@ class Shape:
         """The shape of a field by its name, or of an item by its index."""
         if isinstance(key, int):
             key = min(key, self._fixed_items)
+        elif key not in self._parts and not any(key in _properties(m) for m in self.members):
+            key = ""  # all other fields are alike
         if key not in self._parts:
             find = _item if isinstance(key, int) else _field
             options = [found for m in self.members if (found := find(m, key)) is not None]
@@ -159,10 +160,12 @@ class Shape:
 
 
 def settle_numbers(actions: Iterable[Action], tools: Mapping[str, ToolSpec]) -> None:
-    """Settle the arguments of known tools now, so that rules and records see what will be used."""
+    """Settle each action's arguments now, so that rules and records see what will be used."""
     for action in actions:
-        if action.name in tools:
-            action.args = Shape(tools[action.name].parameters).settle(action.args)
+        if holds_spelled(action.args):
+            full = (spec for name, spec in tools.items() if name.endswith(f".{action.name}"))
+            spec = tools.get(action.name) or next(full, None)
+            action.args = Shape(spec and spec.parameters).settle(action.args)
 
 
 def read_json(text: str) -> Any:
@@ -199,7 +202,7 @@ def _members(schema: Any, root: Mapping[str, Any], known: dict[str, list[Schema]
         found = [_both(first, second) for first in found for second in demand]
         if len(found) > _MAX_MEMBERS:
             found = [*found[:_MAX_MEMBERS], {}]
-    return found or [{}]
+    return found
 
 
 def _both(first: Schema, second: Schema) -> Schema:
@@ -250,5 +253,7 @@ def _allows(member: Schema, value: Any) -> bool:
 
 
 def _is_rounded(number: Spelled) -> bool:
+    from decimal import Decimal
+
     is_decimal = isinstance(number, float) and number.spelling[-1].isdigit()
     return is_decimal and Decimal(number.spelling.replace("_", "")) != Decimal(repr(number))

@@ -6,6 +6,7 @@ import functools
 import inspect
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from qitos.core._hints import Namespace
 from qitos.core._injection import is_injected
 from qitos.core._parameter import Parameter
 from qitos.core._schema import Shape, read_json
-from qitos.core._spelling import as_numbers, holds_spelled
+from qitos.core._spelling import holds_spelled
 from qitos.core.data import shorten, to_data
 from qitos.core.errors import ConfigError, did_you_mean
 
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 log = logging.getLogger("qitos")
+
+_ANYTHING = Shape({})
+_UNTYPED = re.compile(r"\b(?:_empty|Any|object|args)\W*$")
 
 
 class Parameters:
@@ -49,7 +53,7 @@ class Parameters:
                 except ValueError as error:
                     problems.append(f"{key}{error}")
             elif self.takes_any:
-                converted[key] = as_numbers(value)
+                converted[key] = self._settled(value, _ANYTHING)
             else:
                 hint = did_you_mean(str(key), self.named).rstrip("?").lower()
                 problems.append(f'unknown {noun} "{key}"' + (f" ({hint[1:]}?)" if hint else ""))
@@ -113,15 +117,21 @@ class Parameters:
         import pydantic
 
         if parameter.is_exempt(value):
-            return as_numbers(value)
+            return self._settled(value, _ANYTHING)
         if parameter.problem:
             log.warning("%s is not checked: %s.", self._place(parameter), parameter.problem)
-            return as_numbers(value)
+            return self._settled(value, _ANYTHING)
         try:
-            settled = parameter.shape.settle(value) if holds_spelled(value) else value
+            settled = self._settled(value, parameter.shape) if holds_spelled(value) else value
             return parameter.adapter.validate_python(settled)
         except pydantic.ValidationError as error:
             raise ValueError(_complaint(error, value)) from None
+
+    def _settled(self, value: Any, shape: Shape) -> Any:
+        """A spec keeps its spellings, for the factory that it names."""
+        specs = value if isinstance(value, list) else [value]
+        is_spec = any(isinstance(spec, dict) and "use" in spec for spec in specs)
+        return value if is_spec else shape.settle(value)
 
     def _place(self, parameter: Parameter) -> str:
         return f'The parameter "{parameter.name}" of {name_of(self.function)}'
@@ -148,7 +158,7 @@ class ToolSignature(Parameters):
     ) -> None:
         self.bound = bound_names(function)
         super().__init__(function, tuple(self.bound))
-        self._namespace = Namespace(function, owner)
+        self._namespace, self._last_shape = Namespace(function, owner), _ANYTHING
         self.injected = tuple(
             name for name, p in self._parameters.items() if is_injected(p, declared_ops)
         )
@@ -192,7 +202,9 @@ class ToolSignature(Parameters):
         for name in schema.get("required", ()):
             if name not in args and name not in self._by_key:
                 raise ValueError(f'missing argument "{name}"')
-        shape = Shape(schema).tagged(args)
+        if (shape := self._last_shape).schema is not schema:  # tools may share a signature
+            shape = self._last_shape = Shape(schema)
+        shape = shape.tagged(args)
         decoded = {key: self._decode(key, value, shape.part(key)) for key, value in args.items()}
         return self.validate(decoded, "argument")
 
@@ -223,8 +235,11 @@ class ToolSignature(Parameters):
         if parameter.kind is not parameter.VAR_POSITIONAL:
             return parameter.kind is not parameter.VAR_KEYWORD
         # A decorator's (*args, **kwargs) only passes on what it gets, and *_ is ignored.
-        passes_on = self.takes_any and parameter.annotation in (parameter.empty, Any, "Any")
+        passes_on = self.takes_any and _UNTYPED.search(str(parameter.annotation))
         return not passes_on and not parameter.name.startswith("_")
+
+    def _settled(self, value: Any, shape: Shape) -> Any:
+        return shape.settle(value)
 
     def _decode(self, key: str, value: Any, shape: Shape) -> Any:
         """Text formats give every value as a string. Read it as JSON where no string is wanted."""

@@ -253,6 +253,8 @@ class FunctionTool(BaseTool):
     ) -> None:
         remember_scope(function)
         self.function = function
+        if type(self).__call__ is FunctionTool.__call__:
+            self.__wrapped__ = function  # so that a partial of the tool has its parameters
         self.workspace_root = getattr(getattr(function, "__self__", None), "workspace_root", None)
         self._overrides = _settings(name, description, options)
 
@@ -261,13 +263,6 @@ class FunctionTool(BaseTool):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
-
-    @property
-    def __wrapped__(self) -> Callable[..., Any]:
-        """So that a partial of the tool has the function's parameters."""
-        if type(self).__call__ is not FunctionTool.__call__:
-            raise AttributeError("__wrapped__")
-        return self.function
 
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool:
         """Used on a method, the tool binds to the instance as the method would."""

@@ -253,7 +253,8 @@ class ScanningParser(BaseParser[Action]):
         try:
             reply = Reply(_checked(raw_output), (context or {}).get("tools") or {})
             decision = self._decide(reply)
-            settle_numbers(decision.actions, reply.tools)
+            if context and "tools" in context:  # or else the tool settles them, when it is called
+                settle_numbers(decision.actions, reply.tools)
         except RecursionError:  # values inside strings inside values, each within the limit
             return Decision.wait(meta={"parser_error": str(TooDeep())})
         except Unreadable as fault:

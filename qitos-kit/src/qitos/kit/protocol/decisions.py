@@ -21,6 +21,7 @@ from qitos.kit.protocol.writing import (
     write_cdata,
     write_json,
     write_prose,
+    write_tagless_json,
     write_text,
     write_xml_text,
 )
@@ -119,7 +120,6 @@ def _xml_argument(key: str, value: Any) -> str:
     tag, attributes = key, ""
     if not _PLAIN_NAME.fullmatch(key) or normalize(key) in ARGUMENT_LISTS:
         tag, attributes = "arg", ' name="{}"'.format(escape(key).replace('"', "&quot;"))
-    text = write_text(value)
     if needs_mark(value):
-        attributes, text = f'{attributes} encoding="json"', write_json(value)
-    return f"<{tag}{attributes}>{write_xml_text(text)}</{tag}>"
+        return f'<{tag}{attributes} encoding="json">{write_tagless_json(value)}</{tag}>'
+    return f"<{tag}{attributes}>{write_xml_text(write_text(value))}</{tag}>"

@@ -35,6 +35,10 @@ def write_json(value: Any) -> str:
     return write_json(data) if isinstance(data, str | dict | list) else as_text(data)
 
 
+def write_tagless_json(value: Any) -> str:
+    return write_json(value).replace("<", "\\u003c")
+
+
 def write_text(value: Any) -> str:
     """A string as it is, and anything else as the JSON that a tool's schema converts back."""
     return value if isinstance(value, str) else write_json(value)
@@ -69,5 +73,5 @@ def write_raw_element(tag: str, attributes: str, value: Any) -> str:
     text = write_text(value)
     if needs_mark(value) or _STRUCTURAL.search(text) or text.lstrip().startswith("<item"):
         attributes += ' encoding="json"'
-        text = write_json(value).replace("<", "\\u003c")
+        text = write_tagless_json(value)
     return f"<{tag} {attributes}>{text}</{tag}>"
