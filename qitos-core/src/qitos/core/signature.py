@@ -178,9 +178,9 @@ class ToolSignature(Parameters):
         plain = getattr(function, "__func__", function)
         if not inspect.isfunction(plain):
             return cls(function, declared_ops)
-        holder: Any = getattr(function, "__self__", None)
-        owner = None if plain is function else holder if inspect.isclass(holder) else type(holder)
-        return _shared_signature(plain, owner, declared_ops)
+        holder = getattr(function, "__self__", None)
+        owner: Any = holder if inspect.isclass(holder) else type(holder)
+        return _shared_signature(plain, None if plain is function else owner, declared_ops)
 
     @property
     def description(self) -> str:
