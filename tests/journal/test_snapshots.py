@@ -305,6 +305,13 @@ def test_a_run_with_no_trace_leaves_no_copy_of_a_secret(secret_files):
     assert copies_of_the_secret(os.environ["XDG_STATE_HOME"]) == []
 
 
+def test_a_run_that_gives_up_leaves_no_copy_of_a_secret(secret_files):
+    agent = ReflexionAgent(llm=Recorder("Action: run_command(command='ls')"), toolset=["shell"])
+    assert run(agent, workspace="work").stop_reason == "critic_stop"
+    state = Path(os.environ["XDG_STATE_HOME"])
+    assert os.listdir(state / "qitos/secret-files") == []
+
+
 def test_only_a_fork_outside_the_trace_gets_files_with_secrets(secret_files):
     agent = react("Action: run_command(command='rm -r conf')", "Final Answer: a", toolset=["shell"])
     parent = run(agent, workspace="work", snapshots=True)

@@ -255,7 +255,7 @@ class _Plan:
     def _agent(self, config: Config | None, agent: Any) -> Any:
         """A named class or factory that takes a model gets its parts from the config."""
         if isinstance(agent, str):
-            with Config({}, "--agent", config and config.base_dir).at(agent):
+            with Config({}, "--agent", config.base_dir if config else None).at(agent):
                 has_parts = config and {"model", "toolsets"} & config.data.keys()
                 if config and has_parts and accepts("agent", agent, "toolset"):
                     return config.with_overrides({"agent": agent}).build_agent()

@@ -42,7 +42,7 @@ class Snapshots:
         return store
 
     def finish(self) -> None:
-        """The run has its answer. Only a fork could still want its files with secrets."""
+        """The run is over for good. Only a fork could still want its files with secrets."""
         run = self._run
         has_store = run.run_dir and os.path.exists(os.path.join(run.run_dir, FILE_STORE))
         if has_store and not run.engine.snapshots:

@@ -137,10 +137,11 @@ def _close(
         except JournalFailed as failure:
             result = _result(run, stop_for(run, failure))
         recording.close(result)
-        if result.task_result.success:
-            run.world.snapshots.finish()
     elif _lacks_its_summary(run, stop):
         recording.close(result)
+    is_over = result.task_result.success or result.stop_reason == StopReason.CRITIC_STOP
+    if is_over and not run.is_rerun:
+        run.world.snapshots.finish()
     if result.error and not isinstance(error, ConfigError) and not run.is_rerun:
         log.getChild("result").error("The run stopped (%s): %s", result.stop_reason, result.error)
     run.hooks.call("on_run_end", result)
