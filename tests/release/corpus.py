@@ -6,6 +6,8 @@ from pathlib import Path
 
 DIGESTS = {
     "untouched": "ef5e08bacb6ff1010e9d433937558bae17d1a0b9de908349634efe7837e5b7f9",
+    "stores": "1aedd16c10b9563869f818183df65d0398d8b136cea86861f2f1c8ed3c16961f",
+    "touched": "ab947996aa4bec1fb2865ef76578b311a0efe3150c9fd04ed4ffdcca4560cb79",
 }
 
 

@@ -7,13 +7,14 @@ import json
 from pathlib import Path
 
 import pytest
-from release import untouched
+from release import touched, untouched
 from release.scene import RUN, is_call, journals, outcome
 
+import qitos
 from qitos.qita import read_runs, read_steps
 from qitos.tracing import Trace
 
-GROUPS = {"untouched": untouched.SCENES}
+GROUPS = {"untouched": untouched.SCENES, "touched": touched.SCENES}
 WITH_NO_CALL = ("task_validation_failed", "env_capability_mismatch")
 RUNS = [
     f"{group}/{name}/{ending}"
@@ -23,25 +24,38 @@ RUNS = [
 ]
 
 
-@pytest.fixture(params=RUNS)
-def scene(request, recorded, monkeypatch):
-    group, name, _ = request.param.split("/")
-    recorded(request.param)
+pytestmark = pytest.mark.parametrize("run", RUNS)
+
+
+@pytest.fixture
+def scene(run, recorded, monkeypatch):
+    group, name, _ = run.split("/")
+    recorded(run)
     scene = GROUPS[group][name]()
     for variable, value in scene.variables.items():
         monkeypatch.setenv(variable, value)
     return scene
 
 
-def expected(what):
-    return json.loads(Path("expected.json").read_text())[what]
+def check_outcome(run, what, go):
+    now, then = outcome(go), json.loads(Path("expected.json").read_text())[what]
+    if run.startswith("touched/"):  # a fix may mend a call, rename a tool or move a summary
+        then |= {key: now[key] for key in ("calls_made", "calls_in_the_trace")}
+    assert now == then
+    return now
+
+
+def check_rerun(run, report):
+    said = str(report.divergence)
+    blames_qitos = "QitOS itself has changed" in said and f"0.1.0 to {qitos.__version__}" in said
+    assert report.matched or (run.startswith("touched/") and blames_qitos), said
 
 
 def stored():
     return {path: path.read_bytes() for path in RUN.rglob("*") if path.is_file()}
 
 
-def test_it_opens_and_reruns(scene):
+def test_it_opens_and_reruns(run, scene):
     before, events = stored(), journals(RUN)["."]
     steps = sum(event["type"] == "step_end" for event in events)
     trace = Trace(RUN)
@@ -50,26 +64,29 @@ def test_it_opens_and_reruns(scene):
     own = [row for row in read_steps(RUN) if row["run_id"] == RUN.name]
     assert sum(row["finished"] for row in own) == steps
 
-    report = scene.rerun()
-    assert report.matched, str(report.divergence)
+    check_rerun(run, scene.rerun())
     assert stored() == before
 
 
-def test_it_resumes(scene):
+def test_it_resumes(run, scene):
     before = journals(RUN)
-    assert outcome(scene.resume) == expected("resume")
+    now = check_outcome(run, "resume", scene.resume)
+    begun = sum(e["type"] == "intent" and is_call(e) for old in before.values() for e in old)
+    assert len(now["calls_made"]) <= now["calls_in_the_trace"] - begun
     after = journals(RUN)
     for folder, old in before.items():
         assert after[folder][: len(old)] == old
         finished = {e["path"] for e in old if is_call(e) and "value" in e}
         assert not finished & {e.get("path") for e in after[folder][len(old) :]}
-    report = scene.rerun()
-    assert report.matched, str(report.divergence)
+    check_rerun(run, scene.rerun())
+    if run.startswith("touched/"):  # now that two versions have written to it
+        assert outcome(scene.resume)["calls_made"] == []
+        assert journals(RUN) == after
 
 
-def test_it_forks(scene):
+def test_it_forks(run, scene):
     before = stored()
-    assert outcome(scene.fork) == expected("fork")
+    check_outcome(run, "fork", scene.fork)
     assert stored() == before
     [fork] = RUN.parent.glob("*_fork_*")
     report = scene.rerun(fork)

@@ -9,7 +9,8 @@ from qitos.agent.module import AgentModule
 from qitos.agent.toolsets import build_toolset
 from qitos.config.values import ConfigValues
 from qitos.core.errors import ConfigError, did_you_mean
-from qitos.core.model import Model, RecordedModel
+from qitos.core.model import Model, ModelProfile, RecordedModel
+from qitos.core.revive import revive
 from qitos.core.signature import Parameters
 from qitos.core.tool_registry import ToolRegistry
 from qitos.plugins import create
@@ -58,7 +59,7 @@ def _model_for_agent(
 ) -> tuple[Model | None, ConfigError | None]:
     """Having no model in the environment is an error only if the agent turns out to need one."""
     if config.offline:
-        return _stand_in(config.spec_or_default("model")) if takes_llm else None, None
+        return _stand_in(config) if takes_llm else None, None
     if "model" in config.data:
         return build_model(config), None
     config.components("family")
@@ -68,8 +69,10 @@ def _model_for_agent(
         return None, error
 
 
-def _stand_in(spec: dict[str, Any]) -> Model:
-    model = RecordedModel()
+def _stand_in(config: ConfigValues) -> Model:
+    """It has its profile at once, since an agent may read that as it is built."""
+    spec, recorded = config.spec_or_default("model"), config._recorded_model
+    model = RecordedModel(revive(ModelProfile, dict(recorded)) if recorded else None)
     if spec["use"] != "auto":  # a rerun compares it, since it is part of every request
         vars(model)["system_prompt"] = spec.get("system_prompt")
     return model

@@ -42,7 +42,7 @@ class Config(ConfigValues):
             with self.at(path):
                 data = with_value(data, parts, value)
         changed = Config(data, self.source, self.base_dir)
-        changed.offline = self.offline
+        changed.offline, changed._recorded_model = self.offline, self._recorded_model
         return changed
 
     def check(self) -> Agent:

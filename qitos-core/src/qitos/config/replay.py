@@ -239,6 +239,7 @@ class _Plan:
             config = Config({}, "--set")
         config = config.with_overrides(overrides)
         config.offline = self._start.mode == "rerun"
+        config._recorded_model = self._trace.start["settings"]["model"]
         return config
 
     def _warn_of_redacted(self, config: Config, overrides: Mapping[str, Any]) -> None:

@@ -47,6 +47,7 @@ class ConfigValues:
         self.base_dir = os.path.abspath(base_dir) if base_dir else None
         self.offline = False
         """For a rerun: variables may be unset, and the record stands in for the model."""
+        self._recorded_model: Mapping[str, Any] | None = None  # its profile, in a rerun
 
     def value(self, key: str) -> Any:
         """A key's value with variables filled in, converted to the key's type."""

@@ -147,6 +147,13 @@ def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
 class RecordedModel(Model):
     """Stands for a model in a rerun, where the gate answers for it."""
 
+    def __init__(self, recorded: ModelProfile | None = None) -> None:
+        self.recorded = recorded
+
+    @property
+    def profile(self) -> ModelProfile:
+        return self.recorded or super().profile
+
     def generate(self, messages: Messages, **options: Any) -> ModelResponse:
         raise ConfigError("To go on from its record, the agent needs a model. Give it an llm.")
 

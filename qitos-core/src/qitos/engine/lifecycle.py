@@ -14,6 +14,7 @@ from qitos.core.model import in_use
 from qitos.core.secrets import redact
 from qitos.core.state import StateSchema, StopReason
 from qitos.core.task import TaskResult
+from qitos.engine._rejoin import following_the_record
 from qitos.engine.budget import first_budget
 from qitos.engine.divergence import Diverged
 from qitos.engine.journal import JournalFailed
@@ -66,7 +67,7 @@ def _run_to_a_stop(run: Run, recording: Recording) -> tuple[Stop, BaseException 
         run.phase = "setup"
         with entered(Scope(run, "setup")):
             run.world.open()
-        return run_steps(run), None
+        return following_the_record(run, run_steps), None
     except BaseException as error:
         if has_begun:
             log.debug("The run %s was cut short.", run.run_id, exc_info=True)

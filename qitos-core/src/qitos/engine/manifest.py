@@ -8,10 +8,12 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
+from qitos import __version__
 from qitos.core.data import to_data
 from qitos.core.observation import is_error
 from qitos.core.spec import RunSpec
 from qitos.core.state import StopReason
+from qitos.engine._upgrade import VERSION_KEY
 from qitos.engine.run import Run
 from qitos.engine.states import EngineResult
 from qitos.plugins import origin_of
@@ -41,6 +43,7 @@ def opening_manifest(run: Run) -> dict[str, Any]:
     chosen = {name: value for name, value in given.items() if value or value == 0}
     manifest = {
         "format_version": FORMAT_VERSION,
+        VERSION_KEY: __version__,
         "run_id": run.run_id,
         "status": "running",
         "started_at": _now(),

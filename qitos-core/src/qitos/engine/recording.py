@@ -9,8 +9,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from qitos import __version__
 from qitos.core.data import to_data
 from qitos.core.snapshot import is_plain
+from qitos.engine._upgrade import VERSION_KEY
 from qitos.engine.manifest import closing_manifest, opening_manifest, with_places, with_tools
 from qitos.engine.replay import Replay
 from qitos.engine.run import Run
@@ -100,6 +102,7 @@ class Recording:
         first_step = start.snapshot["step"] if start.snapshot else 0
         opening = {
             "format_version": FORMAT_VERSION,
+            VERSION_KEY: __version__,
             "run_id": run.run_id,
             "first_step": first_step,
             "task": run.task if run.checks_task else run.task.objective,
@@ -118,10 +121,12 @@ class Recording:
         run.run_id, self._manifest = trace.start["run_id"], trace.manifest
         run.journal.adopt(trace.events, copy=False)
         from_step = start.snapshot["step"] if start.snapshot else trace.first_step
-        replay = run.replay = Replay(trace, from_step, resuming=start.mode == "resume")
+        outer = run.parent.replay if run.parent else None
+        replay = run.replay = Replay(trace, from_step, start.mode == "resume", outer)
         if replay.resuming:
             resume = {"at": replay.first_untouched_step, "limits": start.limits}
             resume |= {"notice": run.world.notice_on_resume, "dropped": replay.dropped}
+            resume |= {VERSION_KEY: __version__}
             replay.resumes.append(resume)
             run.journal.before_first_write = lambda: self._reopen(trace, resume)
 
@@ -136,6 +141,8 @@ class Recording:
         self._announce()
         workspace = to_data(run._recorded_workspace())
         journal.write("run_resume", {**resume, "workspace": workspace, "step": None})
+        if notice := run.replay and run.replay.upgrade.notice:
+            journal.write("warning", {"data": {"message": notice}})
         unfinished = trace.steps.get(trace.step_count)
         known = [(e["type"], e.get("data")) for e in unfinished.events] if unfinished else []
         for event_type, data in run.held_events:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from qitos.core.data import to_data
 from qitos.core.effects import Effect
 from qitos.core.errors import RunHalt
 from qitos.core.state import StopReason
+from qitos.engine._upgrade import Upgrade, is_same_name, is_same_question, is_same_value
 from qitos.engine.divergence import (
     Diverged,
     Divergence,
@@ -31,9 +33,12 @@ class EndOfRecord(RunHalt):
 class Replay:
     """``resuming`` lets the run go on live where the record ends."""
 
-    def __init__(self, trace: Trace, from_step: int, resuming: bool) -> None:
+    def __init__(
+        self, trace: Trace, from_step: int, resuming: bool, parent: Replay | None = None
+    ) -> None:
         self.trace = trace
         self.resuming = resuming
+        self.upgrade: Upgrade = Upgrade(trace, resuming, parent.upgrade if parent else None)
         self.resumes = list(trace.resumes)
         self.recorded_stop = trace.end["stop_reason"] if trace.end else None
         self.step_id = from_step
@@ -46,6 +51,7 @@ class Replay:
             if is_own and (step is None or step >= from_step):
                 self._waiting.setdefault(step, {})[path] = effect
         self.dropped = self._drop_last_failures() if resuming else []
+        self._recorded = {step: dict(effects) for step, effects in self._waiting.items()}
         last_begun = max(
             (s for s, left in self._waiting.items() if left and s is not None), default=-1
         )
@@ -80,10 +86,17 @@ class Replay:
             inside = [waiting.pop(p) for p in list(waiting) if p.startswith(f"{path}/")]
         return sorted(inside, key=lambda effect: effect.last_seq)
 
+    def go_to(self, step: int) -> None:
+        """Stand at the start of ``step`` again, or skip to it."""
+        self._waiting.pop(self.step_id, None)
+        self._waiting[step] = dict(self._recorded.get(step, {}))
+        self.step_id, self._state = step, self.trace.snapshot_at(step)["progress"]["state"]
+
     def check_model(self, model: Any) -> None:
         """A transport's own system prompt is in each request, though the gate never sees it."""
         recorded = self.trace.start["settings"]["model_system_prompt"]
-        if (now := to_data(getattr(model, "system_prompt", recorded))) != recorded:
+        now = to_data(getattr(model, "system_prompt", recorded))
+        if now != recorded and not self._passes_over("prompt", is_same_value, recorded, now):
             self.diverge("prompt", show_difference(recorded, now))
 
     def finish_step(self, step: int, state: dict[str, Any]) -> Event | None:
@@ -96,7 +109,7 @@ class Replay:
                 self.run_past_end(f"now:      step {step} finishes")
             return None
         patch(self._state, unpack(under("state", end["changes"])))
-        if self._state != state:
+        if self._state != state and not self._passes_over("state"):
             differing = [
                 f for f in {**self._state, **state} if self._state.get(f, ...) != state.get(f, ...)
             ]
@@ -122,7 +135,8 @@ class Replay:
         ):
             kind = "answer" if stop_reason == self.recorded_stop and not error else "stop"
             self.step_id = max(min(self.step_id, self.trace.step_count - 1), 0)
-            self.diverge(kind, show_difference(self._recorded_end(now), now))
+            if not (stop_reason == self.recorded_stop and self._passes_over(kind)):
+                self.diverge(kind, show_difference(self._recorded_end(now), now))
 
     def run_past_end(self, now: str) -> NoReturn:
         if self.recorded_stop in _CUT_OFF:
@@ -130,23 +144,39 @@ class Replay:
         self.diverge("stop", f"recorded: the run stops, {self.recorded_stop}\n{now}")
 
     def diverge(self, kind: str, diff: str) -> NoReturn:
+        if cause := self.upgrade.explain(self.step_id):
+            diff = f"{diff}\n{cause}"
         raise Diverged(Divergence(self.step_id, kind, diff))
+
+    def _passes_over(
+        self, kind: str, is_same: Callable[..., bool] = lambda: True, *both: Any
+    ) -> bool:
+        """Whether a resume puts this difference down to an upgrade, and goes on."""
+        if passes := self.upgrade.follows(self.step_id) and is_same(*both):
+            self.upgrade.pass_over(self.step_id, kind)
+        return passes
 
     def _recorded_end(self, like: dict[str, Any]) -> dict[str, Any]:
         return {key: (self.trace.end or {}).get(key) for key in like}
 
     def _compare(self, intent: Event, effect: Effect, now: str) -> None:
-        recorded = self.trace.request(intent)
+        recorded, request = self.trace.request(intent), effect.request
         if effect.kind == "model":  # its name is left out, since a rerun needs no real model
-            if recorded != effect.request and recorded != (request := to_data(effect.request)):
+            differs = recorded != request and recorded != (request := to_data(request))
+            if differs and not self._passes_over("prompt", is_same_question, recorded, request):
                 self.diverge(*compare_requests(recorded, request))
-        elif intent["name"] != effect.name:
+            return
+        names, verdicts = (intent["name"], effect.name), (intent.get("verdict"), effect.verdict)
+        if names[0] != names[1] and not self._passes_over("calls", is_same_name, *names):
             self.diverge("calls", f"recorded: {self._describe(intent)}\nnow:      {now}")
-        elif intent.get("verdict") != effect.verdict:
-            was, verdict = (v or "made" for v in (intent.get("verdict"), effect.verdict))
+        # A tool may have been renamed under the call, but a refusal is the user's own rule.
+        if verdicts[0] != verdicts[1] and ("refused" in verdicts or not self._passes_over("calls")):
+            was, verdict = (v or "made" for v in verdicts)
             self.diverge("calls", f"{now}\nrecorded: {was}\nnow:      {verdict}")
-        elif recorded != effect.request:
-            self.diverge("arguments", f"{effect.name}\n{show_difference(recorded, effect.request)}")
+        if recorded != request and not self._passes_over(
+            "arguments", is_same_value, recorded, request
+        ):
+            self.diverge("arguments", f"{effect.name}\n{show_difference(recorded, request)}")
 
     def _check_all_made(self, step: int | None) -> None:
         for effect in self._waiting.get(step, {}).values():

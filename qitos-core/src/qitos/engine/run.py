@@ -20,6 +20,7 @@ from qitos.core.secrets import redact_stream
 from qitos.core.state import StateSchema
 from qitos.core.task import Task
 from qitos.core.tokens import TokenCounter, choose_counter, recorded_counter
+from qitos.engine._upgrade import former_name_of_script
 from qitos.engine.actions import carry_out_here
 from qitos.engine.approval import Approver, Permissions
 from qitos.engine.budget import apply_limits
@@ -196,7 +197,8 @@ class Run:
         return self.recall.write(effect, durable)
 
     def take_turn(self, model: Model) -> int:
-        return self.meter.take_turn(model.profile.name)
+        former = self.start.trace and former_name_of_script(self.start.trace, model)
+        return self.meter.take_turn(model.profile.name) + self.meter.answered.get(former or "", 0)
 
     def emit(self, event_type: str, data: Mapping[str, Any]) -> None:
         if event_type in _RESERVED_EVENTS:
@@ -246,6 +248,8 @@ class Run:
         if recorded.get("model"):  # a replay must make its requests as the record did
             self.profile = revive(ModelProfile, recorded["model"])
         self.model: Any = model or (self.profile and RecordedModel())
+        if isinstance(self.model, RecordedModel):  # a member's profile is in its own trace alone
+            self.model.recorded = self.model.recorded or self.profile
 
     def _choose_counter(self, recorded: Mapping[str, Any]) -> TokenCounter:
         name, asked = recorded.get("token_counter"), self.engine.token_counter
