@@ -264,6 +264,13 @@ Keyword Arguments:
 Returns:
     The receipt.
 
+Example:
+```python
+# The receipt is printed.
+
+move(5)
+```
+
 Warning:
     It is final.
 """
@@ -295,7 +302,8 @@ SPHINX = """Move money.
 
 :param amount: In cents.
 :keyword urgent: Costs more.
-:returns: The receipt.
+:returns: The
+:class:`receipt`.
 
 Check the balance
 first.

@@ -14,16 +14,21 @@ _INDENTED = r"(?:[ \t].*\n|\n)*"
 _UNDERLINE = r"[ \t]*\n-{3,}[ \t]*\n"
 _UNTIL_A_TITLE = rf"(?:(?!.+{_UNDERLINE}).*\n)*"
 _NUMPY_ENTRY = rf"(?!.+{_UNDERLINE})(?:\S+ *(?::.*)?|\S.*(?=\n[ \t]))\n(?:\n*[ \t].*\n)*"
-_FIELD = r"(?m)^[:@](?!(?:note|warning|attention|deprecated)\b).*\n(?:[^:@\n].*\n|\n+[ \t].*\n)*"
+_FIELD_NAME = r"[:@][^:\n]+:(?!`)"  # not a role, such as :class:`Path`
+_FIELD = (
+    rf"(?m)^(?![:@](?:note|warning|attention|deprecated)\b){_FIELD_NAME}.*\n"
+    rf"(?:(?!{_FIELD_NAME}).+\n|\n+[ \t].*\n)*"
+)
+_CODE = r"(?:```.*\n(?:(?!```).*\n)*```.*\n|>>>.*\n(?:.+\n)*)"
 
 _KEYWORD_SECTION = re.compile(rf"(?mi)^(?:{_KEYWORDS}):[ \t]*\n({_INDENTED})")
 # What is not prose for the model: the parameters, which are shown apart, and notes for programmers.
 _SECTIONS = {
-    DocstringStyle.GOOGLE: rf"(?m)^(?:{_PARAMETERS}|{_FOR_PROGRAMMERS}|Examples?):.*\n{_INDENTED}"
-    r"|^>>>.*\n(?:.+\n)*",
+    DocstringStyle.GOOGLE: rf"(?m)^(?:{_PARAMETERS}|{_FOR_PROGRAMMERS}):.*\n{_INDENTED}"
+    rf"|^Examples?:.*\n{_INDENTED}(?:{_CODE}\n*)*|^(?=>>>){_CODE}",
     DocstringStyle.NUMPYDOC: rf"(?m)^(?:{_PARAMETERS}|{_KEYWORDS}|{_FOR_PROGRAMMERS}){_UNDERLINE}"
     rf"(?:(?!.+{_UNDERLINE}).+\n)*(?:\n|[ \t].*\n|{_NUMPY_ENTRY})*"
-    rf"|^(?:Examples?|See Also|Related|References?){_UNDERLINE}{_UNTIL_A_TITLE}",
+    rf"|^(?:Examples?|See [Aa]lso|Related|References?){_UNDERLINE}{_UNTIL_A_TITLE}",
     DocstringStyle.REST: _FIELD,
     DocstringStyle.EPYDOC: _FIELD,
 }

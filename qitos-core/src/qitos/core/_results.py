@@ -13,12 +13,15 @@ from qitos.core.snapshot import clone
 
 # Well past the size at which a result is cut, so that whatever has an end reaches it.
 MAX_YIELDED_CHARS = 10 * MAX_RESULT_CHARS
+_DATA = frozenset((str, int, float, bool, list, dict, type(None)))
 _ITEM_COST = 10  # so that endless empty items are stopped too
 
 
 def finished(result: Any) -> Any:
     """``result`` awaited, with a list for an iterator, also where that is a value of a dict."""
-    if type(result) is dict and any(map(_is_iterator, result.values())):
+    if type(result) is dict:
+        if not any(map(_is_iterator, result.values())):
+            return result
         return {key: finished(v) if _is_iterator(v) else v for key, v in result.items()}
     if inspect.isawaitable(result):
         return finished(_wait(result))
@@ -28,7 +31,7 @@ def finished(result: Any) -> Any:
 
 
 def _is_iterator(value: Any) -> bool:
-    return hasattr(type(value), "__next__") or hasattr(type(value), "__anext__")
+    return type(value) not in _DATA and isinstance(value, Iterator | AsyncIterator)
 
 
 def _wait(awaitable: Any) -> Any:

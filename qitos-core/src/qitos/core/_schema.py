@@ -69,6 +69,12 @@ class Shape:
     def takes_anything(self) -> bool:
         return not all(map(_kinds_of, self.members))
 
+    @cached_property
+    def plain_types(self) -> set[type]:
+        """The types of the scalars that need no decoding, whatever their value."""
+        free = {kind for m in self.members if not choices_of(m) for kind in _kinds_of(m)}
+        return {int, float, bool, type(None), *([str] if "string" in free else ())}
+
     def part(self, key: str | int) -> Shape:
         """The shape of a field by its name, or of an item by its index."""
         if isinstance(key, int):
@@ -105,6 +111,8 @@ class Shape:
 
     def decode(self, value: Any) -> Any:
         """``value`` with each text that the schema refuses read as JSON, if it then fits."""
+        if type(value) in self.plain_types:
+            return value
         if isinstance(value, str):
             if self.fits(value) or not self.fits(decoded := read_json(value)):
                 return value  # validation then says what was expected

@@ -219,6 +219,8 @@ class ToolSignature(Parameters):
         """``values`` by name, as the positional and keyword arguments of a call."""
         positional: list[Any] = []
         keywords = dict(values)
+        if not self._needs_positions:
+            return positional, keywords
         declared = self._signature.parameters.values()
         has_more = any(
             p.kind is p.VAR_POSITIONAL and p.name in self.named and p.name in values
@@ -230,6 +232,11 @@ class ToolSignature(Parameters):
             elif has_more and p.kind is p.VAR_POSITIONAL:
                 positional += keywords.pop(p.name)
         return positional, keywords
+
+    @cached_property
+    def _needs_positions(self) -> bool:
+        declared = self._signature.parameters.values()
+        return any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in declared)
 
     def _offers(self, parameter: inspect.Parameter) -> bool:
         if parameter.kind is not parameter.VAR_POSITIONAL:
@@ -243,6 +250,8 @@ class ToolSignature(Parameters):
 
     def _decode(self, key: str, value: Any, shape: Shape) -> Any:
         """Text formats give every value as a string. Read it as JSON where no string is wanted."""
+        if shape.kinds and type(value) in shape.plain_types:
+            return value
         parameter = self._by_key.get(key)
         if parameter and not shape.kinds and parameter.problem and not parameter.is_exempt(value):
             raise ValueError(f'"{key}" cannot be given, because {parameter.problem}')
