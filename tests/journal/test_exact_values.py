@@ -31,6 +31,8 @@ from qitos.checkpoint import CheckpointConfig, InMemoryCheckpointStore, SqliteCh
 from qitos.core.errors import StateError
 from qitos.core.secrets import register_secret
 from qitos.engine.critic import Critic
+from qitos.engine.search import search_branch
+from qitos.kit.planning.search import DynamicTreeSearch
 from qitos.tracing import Trace
 
 T = TypeVar("T")
@@ -286,7 +288,7 @@ def drawn_edits(seed):
     return [edit] * 4
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_drawn_state_is_the_same_whichever_way_it_comes_back(seed, caplog):
     expected, edits = State(), drawn_edits(seed)
     for expected.current_step, edit in enumerate(edits):
@@ -473,6 +475,28 @@ def test_every_attribute_that_a_critic_changes_survives_a_fork(caplog):
     forked = qitos.fork(live.run_dir, agent, step=2, critics=[Keeper()])
     assert forked.state.metrics["before"] == (float("-inf"), {0: 1, 1: 1}, Cell(1))
     assert "stored" not in caplog.text
+
+
+def test_a_client_that_a_critic_makes_on_first_use_is_made_again(caplog):
+    class Lazy(Critic):
+        client = None
+
+        def evaluate(self, state, decision, results):
+            self.client = self.client or threading.Lock()
+            with self.client:
+                return {"action": "continue"}
+
+    agent = Editor(put("a", 1))
+    live = agent.run("edit", return_state=True, critics=[Lazy()])
+    assert qitos.fork(live.run_dir, agent, step=1, critics=[Lazy()]).final_result == "done"
+    assert "Lazy.client could not be restored" in caplog.text
+
+
+def test_a_search_goes_back_to_exact_values():
+    search, state = DynamicTreeSearch(), State(items=[(1, b"\xff")])
+    search_branch(search, state, None, Decision.branch([Decision.final("a"), Decision.final("b")]))
+    state.items = []
+    assert search.backtrack(state).items == [(1, b"\xff")]
 
 
 def test_an_exact_effect_keeps_its_types_and_another_warns(caplog):

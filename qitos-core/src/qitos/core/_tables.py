@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections import UserString
-from collections.abc import MappingView, Sequence, Set
+from collections.abc import Sequence, Set, ValuesView
 from typing import Any
 
 _ROW_METHODS = ("to_dicts", "to_pylist")  # Polars and Arrow
@@ -18,8 +18,8 @@ def contents_of(value: Any) -> Any:
         return _of_numpy(value)
     if library == "pandas" or hasattr(cls, "iloc"):
         return _of_pandas(value)
-    if isinstance(value, MappingView | Sequence | Set) and not isinstance(value, UserString):
-        return list(value)  # type: ignore[call-overload]
+    if isinstance(value, ValuesView | Sequence | Set) and not isinstance(value, UserString):
+        return list(value)
     if isinstance(value, types.SimpleNamespace):
         return dict(vars(value))
     if hasattr(cls, "__attrs_attrs__"):

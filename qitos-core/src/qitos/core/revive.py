@@ -103,7 +103,7 @@ def revive_like(live: Any, hint: Any, data: Any) -> Any:
 def _revive_union(members: tuple[Any, ...], data: Any) -> Any:
     """As the member that gives the same data again, and of several, the one that JSON has."""
     options = [member for member in members if member is not type(None)]
-    options.sort(key=lambda member: (typing.get_origin(member) or member) is not type(data))
+    options.sort(key=lambda member: type(data) not in (member, typing.get_origin(member)))
     for member in options if len(options) > 1 else ():
         with contextlib.suppress(TypeError, ValueError):  # a dataclass with other fields
             if _fits(value := revive(member, data), member) and to_data(value) == data:

@@ -56,7 +56,8 @@ class Part:
     def changes(self, now: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The changed entries of the snapshot ``now``: plain ones, and ``[data, overlay]``."""
         self._unstored.clear()
-        others = self._read(now)
+        if not (others := self._read(now)) and is_same(now, self.pristine):
+            return {}, {}
         typed = {k: v for k, v in others.items() if not is_same(v, self._first.get(k))}
         for place, node in self._unstored:
             if place[len(self.name) + 1 :].partition("[")[0].partition(".")[0] in typed:
@@ -70,6 +71,8 @@ class Part:
         others |= {k: v for k, v in snapshot.items() if type(v) is set or not is_plain(v)}
         if isinstance(self.component, History):  # whose messages are stored apart
             others.pop("messages", None)
+        if not others:
+            return {}
         data, overlays = self._reader.read(others)
         return {name: [data[name], overlays.get(name)] for name in data}
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from qitos.core._codec.reading import Reader
 from qitos.core.data import to_data, to_old_data
+from qitos.core.errors import StateError
 from qitos.core.history import HistoryMessage
 from qitos.core.snapshot import clone
 from qitos.core.state import attributes_of
@@ -109,12 +110,8 @@ class Progress:
         self._restore_state(progress)
         self.start_from_state()
         for key, part in self._parts.items():
-            saved, restorer = (
-                progress["parts"].get(key, {}),
-                self._restorer(part.component, part.name),
-            )
-            typed = progress.get("typed_parts", {}).get(key, {})
-            saved = saved | {name: restorer.value(name, *entry) for name, entry in typed.items()}
+            typed = self._attributes(part, progress.get("typed_parts", {}).get(key, {}))
+            saved = progress["parts"].get(key, {}) | typed
             is_history = part.component is run.history
             messages = {"messages": list(progress["messages"])} if is_history else {}
             if saved or messages:
@@ -131,7 +128,7 @@ class Progress:
 
     def _restore_state(self, progress: Mapping[str, Any]) -> None:
         state, types = self._run.state, progress.get("types")
-        restorer = self._restorer(state, "state")
+        restorer = Restorer(state, "state", is_turn=self._is_turn, is_replay=bool(self._run.replay))
         for name, data in progress["state"].items():
             if name == "max_steps":  # the budget now in force decides that
                 continue
@@ -140,10 +137,22 @@ class Progress:
             else:
                 setattr(state, name, restorer.value(name, data, types.get(name)))
 
-    def _restorer(self, owner: Any, name: str) -> Restorer:
-        run = self._run
-        is_turn = (run.start.parent or {}).get("relation") == "turn"
-        return Restorer(owner, name, is_turn=is_turn, is_replay=run.replay is not None)
+    def _attributes(self, part: Part, typed: Mapping[str, Any]) -> dict[str, Any]:
+        """A component may well make a client on first use, so what it cannot get back stays new."""
+        restorer, values = Restorer(part.component, part.name, is_turn=self._is_turn), {}
+        for name, (data, overlay) in typed.items():
+            try:
+                values[name] = restorer.value(name, data, overlay)
+            except StateError:
+                self._warnings[f"{part.name}.{name}", ""] = (
+                    f"{part.name}.{name} could not be restored, and is as it was before the first "
+                    "step. To keep it, override snapshot and restore."
+                )
+        return values
+
+    @property
+    def _is_turn(self) -> bool:
+        return (self._run.start.parent or {}).get("relation") == "turn"
 
     def _note_unstored(self, place: str, node: Mapping[str, Any]) -> None:
         self._warnings.setdefault(
@@ -171,7 +180,9 @@ class Progress:
             restore_component(component, {**pristine, **clone(saved), **messages})
 
     def _capture(self) -> dict[str, Any]:
-        run, parts, typed_parts = self._run, {}, {}
+        run = self._run
+        parts: dict[str, Any] = {}
+        typed_parts: dict[str, Any] = {}
         messages: list[HistoryMessage] = []
         for key, part in self._parts.items():
             now = snapshot_component(part.component)

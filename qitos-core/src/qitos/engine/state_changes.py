@@ -8,7 +8,7 @@ from typing import Any
 from qitos.core._codec import Decoder, Encoder, Missing, Unstored, unstored_in
 from qitos.core._codec.encoding import Origins
 from qitos.core._codec.nodes import CONTENT, cannot_come_back
-from qitos.core._codec.overlay import combine
+from qitos.core._codec.overlay import combine, overlay_of
 from qitos.core.revive import field_hints, revive_like
 from qitos.tracing.delta import is_same
 
@@ -37,9 +37,18 @@ def hint_of(owner: Any, name: str) -> Any:
     return field_hints(cls).get(name, Any)
 
 
-def set_field(state: Any, name: str, data: Any) -> None:
-    """Set a field from readable JSON data, as far as its type hint and present value tell."""
-    setattr(state, name, revive_like(getattr(state, name, None), hint_of(state, name), data))
+def overlay_for(value: Any, data: Any) -> Any:
+    """What ``set_field`` needs beside a value's readable ``data`` to make it again exactly."""
+    return overlay_of(Encoder().encode(value), data)
+
+
+def set_field(state: Any, name: str, data: Any, overlay: Any = ...) -> None:
+    """Set a field from readable JSON data. With no ``overlay``, its type hint gives the types."""
+    if overlay is ...:
+        value = revive_like(getattr(state, name, None), hint_of(state, name), data)
+    else:
+        value = Restorer(state, "state", is_replay=True).value(name, data, overlay)
+    setattr(state, name, value)
 
 
 def stand_in_for_unstored(exact: Any, where: str, origins: Origins) -> None:
@@ -57,7 +66,9 @@ class Restorer:
     place. A next turn in the same process takes the object itself.
     """
 
-    def __init__(self, owner: Any, where: str, *, is_turn: bool, is_replay: bool) -> None:
+    def __init__(
+        self, owner: Any, where: str, *, is_turn: bool = False, is_replay: bool = False
+    ) -> None:
         self._owner, self._where = owner, where
         self._is_turn, self._is_replay = is_turn, is_replay
 

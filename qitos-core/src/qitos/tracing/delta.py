@@ -147,7 +147,7 @@ def patched(value: Any, changes: Iterable[Change]) -> Any:
 
     for verb, path, *arguments in changes:
         parent: Any = holder
-        *way, key = "root", *path
+        *way, key = ["root", *path]
         for part in way:
             parent = own(parent, part)
         if verb in ("append", "splice"):

@@ -14,6 +14,7 @@ from qitos.core.decision import Decision
 from qitos.core.effects import parallel
 from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
+from qitos.core.snapshot import clone
 from qitos.engine.actions import carry_out_here
 from qitos.engine.briefing import as_short_text, describe_result
 from qitos.engine.children import spent_budget
@@ -277,7 +278,7 @@ def _take_step(run: Run, state: LATSState, parent: Node, node: Node) -> list[Any
 
 def _stand_at(run: Run, state: LATSState, node: Node) -> None:
     rewinder_of(run).go_to(node.point)
-    state.metadata = to_data(node.metadata)
+    state.metadata = clone(node.metadata)
 
 
 def _stand_at_best(state: LATSState, critic: LATSCritic) -> None:
@@ -316,7 +317,7 @@ def _as_attempt(path: list[Node]) -> Attempt:
 
 def _metadata(state: LATSState) -> dict[str, Any]:
     """Where tools keep their own data."""
-    return dict(to_data(state.metadata))
+    return dict(clone(state.metadata))
 
 
 def _seen(run: Run) -> str:

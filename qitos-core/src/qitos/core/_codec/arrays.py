@@ -105,7 +105,8 @@ def _values(pd: Any, column: Any) -> Any:
 
 
 def _join_pandas(pd: Any, what: str, *parts: Any) -> Any:
-    match what, *parts:
+    described: Any = (what, *parts)
+    match described:
         case ("NA" | "NaT",):
             return getattr(pd, what)
         case "DataFrame", index, labels, columns, attrs:

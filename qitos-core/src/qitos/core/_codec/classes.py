@@ -120,7 +120,7 @@ def fill(instance: Any, values: dict[str, Any]) -> Any:
     return instance
 
 
-def _require(cls: type, lacking: list[str]) -> None:
+def _require(cls: Any, lacking: list[str]) -> None:
     if lacking:
         raise LookupError(f"{cls.__name__}.{lacking[0]} was not stored. Give it a default")
 
@@ -175,7 +175,8 @@ def _loaded_classes() -> list[type]:
     found: list[type] = [object]
     seen = {id(object)}
     for cls in found:
-        fresh = [sub for sub in type.__subclasses__(cls) if id(sub) not in seen]
+        subclasses: list[type] = type.__subclasses__(cls)
+        fresh = [sub for sub in subclasses if id(sub) not in seen]
         seen.update(map(id, fresh))
         found += fresh
     return found

@@ -78,7 +78,7 @@ class Encoder:
             return self._node(cls.__name__, self.encode(SCALARS[cls.__name__].split(value)))
         if library := arrays.library_of(cls):
             return self._array(library, value)
-        if cls is type and classes.FACTORIES.get(value.__name__) is value:
+        if cls is type and value in classes.FACTORIES.values():
             return self._node("type", value.__name__)
         if cls is Missing:
             self.unstored += 1

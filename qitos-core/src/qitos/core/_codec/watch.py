@@ -8,7 +8,7 @@ from operator import is_
 from typing import Any
 
 _SMALL = 256
-_CLOSELY_WATCHED = 4096
+_CLOSELY_WATCHED = 1024
 
 
 class Watch:
@@ -29,7 +29,9 @@ class Watch:
         self._containers.append(container)
         self._copies.append(copy)
         if len(copy) <= _SMALL and len(self._items) < _CLOSELY_WATCHED:
-            views = (container, container.values()) if isinstance(copy, dict) else (container,)
+            views = [container.values() if isinstance(copy, dict) else container]
+            if isinstance(copy, dict) and len(set(map(id, copy.values()))) < len(copy):
+                views.append(container)  # its values do not show a change of order
             self._views += views
             self._items += chain(*views)
 

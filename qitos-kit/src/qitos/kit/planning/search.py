@@ -16,7 +16,7 @@ from qitos.core.errors import ConfigError
 from qitos.core.history import check_counts
 from qitos.core.state import StateSchema, StopReason
 from qitos.engine.search import Candidates, Search
-from qitos.engine.state_changes import set_field
+from qitos.engine.state_changes import overlay_for, set_field
 from qitos.kit.planning.state_ops import fingerprint
 
 _RUN_FIELDS = frozenset(field.name for field in dataclasses.fields(StateSchema))
@@ -65,6 +65,7 @@ class _Node:
     position: dict[str, Any]
     expansion: int
     index: int
+    types: dict[str, Any] = dataclasses.field(default_factory=dict)  # which make it exact
 
     @cached_property
     def text(self) -> str:
@@ -117,8 +118,9 @@ class DynamicTreeSearch(GreedySearch):
         is_branch = seed_decision.mode == "branch"
         self._state, self._expansions = state, self._expansions + 1
         here = self._position(state)
+        types = _types(state, here)
         fresh = [
-            _Node(candidate, fingerprint(candidate, here), here, self._expansions, index)
+            _Node(candidate, fingerprint(candidate, here), here, self._expansions, index, types)
             for index, candidate in enumerate(
                 seed_decision.candidates if is_branch else [seed_decision]
             )
@@ -147,7 +149,7 @@ class DynamicTreeSearch(GreedySearch):
     def select(self, candidates: Candidates, scores: list[float]) -> Decision[Any]:
         node = self._node(super().select(candidates, scores))
         self._frontier.pop(node.key, None)
-        self._go_to(self._state, node.position)
+        self._go_to(self._state, node)
         visited = fingerprint(node.candidate)
         self._visits[visited] = self._visits.pop(visited, 0) + 1
         if len(self._visits) > _MAX_VISITS_KEPT:
@@ -160,7 +162,7 @@ class DynamicTreeSearch(GreedySearch):
         if not (nodes := self._waiting()):
             return super().backtrack(state)
         scores = self.score(state, None, [node.candidate for node in nodes])
-        self._go_to(state, nodes[scores.index(max(scores))].position)
+        self._go_to(state, nodes[scores.index(max(scores))])
         return state
 
     def snapshot(self) -> dict[str, Any]:
@@ -182,17 +184,24 @@ class DynamicTreeSearch(GreedySearch):
         if id(candidate) in self._offered:
             return self._offered[id(candidate)]
         here = self._position(self._state)  # a subclass has added this one
-        return _Node(candidate, fingerprint(candidate, here), here, self._expansions, 0)
+        types = _types(self._state, here)
+        return _Node(candidate, fingerprint(candidate, here), here, self._expansions, 0, types)
 
     def _position(self, state: Any) -> dict[str, Any]:
         fields = dataclasses.fields(state) if dataclasses.is_dataclass(state) else ()
         names = (f.name for f in fields if f.name not in (*_RUN_FIELDS, *self.keep_fields))
         return {name: to_data(getattr(state, name)) for name in names}
 
-    def _go_to(self, state: Any, position: dict[str, Any]) -> None:
-        for name, value in self._position(state).items():
-            if position.get(name, value) != value:
-                set_field(state, name, position[name])
+    def _go_to(self, state: Any, node: _Node) -> None:
+        here = self._position(state)
+        for name, types in _types(state, here).items():
+            data = node.position.get(name, here[name])
+            if data != here[name] or node.types.get(name, types) != types:
+                set_field(state, name, data, node.types.get(name, ...))
+
+
+def _types(state: Any, position: dict[str, Any]) -> dict[str, Any]:
+    return {name: overlay_for(getattr(state, name), data) for name, data in position.items()}
 
 
 def _revive(data: dict[str, Any]) -> Decision[Any]:
