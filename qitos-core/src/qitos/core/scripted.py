@@ -13,6 +13,10 @@ from qitos.core.errors import ConfigError, ModelError
 from qitos.core.model import Messages, Model, ModelProfile, ModelResponse
 
 _REPLY_KEYS = {"text", "content", "tool_calls", "usage", "finish_reason", "role"}
+_ALWAYS_DIGESTED = (
+    *("text", "raw", "usage", "finish_reason"),
+    *("tool_calls", "model_name", "extra", "tool_aliases"),
+)
 
 
 class ScriptedModel(Model):
@@ -26,7 +30,7 @@ class ScriptedModel(Model):
     def __init__(self, replies: Sequence[Any] = (), context_window: int | None = None) -> None:
         self.replies = [_as_response(reply) for reply in replies]
         self._outside_runs = itertools.count()
-        script = hashlib.sha256(dumps(to_data(self.replies)).encode()).hexdigest()[:8]
+        script = _digest(self.replies)
         self._profile = ModelProfile(
             f"scripted-{script}",  # a run counts calls by name, so each script has its own place
             context_window=context_window,
@@ -44,6 +48,15 @@ class ScriptedModel(Model):
         if index >= len(self.replies):
             raise ModelError(f"The scripted model has used all {len(self.replies)} of its replies.")
         return self.replies[index]
+
+
+def _digest(replies: Sequence[ModelResponse]) -> str:
+    """Checkpoints and experiments store it, so a newer field counts only where it is set."""
+    fields = [
+        {name: value for name, value in reply.items() if name in _ALWAYS_DIGESTED or value}
+        for reply in to_data(replies)
+    ]
+    return hashlib.sha256(dumps(fields).encode()).hexdigest()[:8]
 
 
 def _as_response(reply: Any) -> ModelResponse:
