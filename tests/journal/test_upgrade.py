@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+from release.parts import Coded, page, pay
+from release.scene import CALLS, action, script
 
 import qitos
 from qitos import Action, Decision
@@ -11,8 +13,6 @@ from qitos.config import Config
 from qitos.engine import DivergenceError
 from qitos.kit import ReActAgent
 from qitos.tracing import Trace
-from release.parts import Coded, page, pay
-from release.scene import CALLS, action, script
 
 CHANGED = f"QitOS itself has changed since this was recorded, from 0.1.5 to {qitos.__version__}"
 PAYMENTS = [*(action("pay", amount=n) for n in range(4)), "Final Answer: Done."]
