@@ -122,6 +122,19 @@ def test_a_summary_that_moves_is_not_given_a_decisions_reply(before, after):
     assert result.total_tokens == spent
 
 
+def test_a_fork_does_not_repeat_a_first_call_that_was_redacted_otherwise():
+    class Eager(ReActAgent):
+        def init_state(self, task, **kwargs):
+            self.tool_registry.call("pay", amount=1, payee=self.config["payee"])
+            return super().init_state(task)
+
+    def eager(payee):
+        return Eager(llm=script(PAYMENTS[0], PAYMENTS[-1]), toolset=[pay], payee=payee)
+
+    run_dir = aged(eager("[redacted] Ltd").run("Go.", return_state=True))
+    assert (qitos.fork(run_dir, eager("Acme Ltd"), step=1).final_result, CALLS) == ("Done.", [])
+
+
 class BornAware(ReActAgent):
     def __init__(self, llm, toolset=None):
         super().__init__(f"You have {llm.profile.context_window} tokens.", llm=llm, toolset=toolset)

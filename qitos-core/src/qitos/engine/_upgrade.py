@@ -77,10 +77,14 @@ def _steps_of_other_versions(trace: Trace) -> Iterator[tuple[int, str]]:
             step = event["step"] + 1
 
 
+def is_of_another_version(trace: Trace) -> bool:
+    return trace.start.get(VERSION_KEY) != __version__
+
+
 def former_name_of_script(trace: Trace, model: Any) -> str | None:
     """A scripted model is named after its redacted replies, so an upgrade can rename it."""
     name = (trace.start["settings"]["model"] or {}).get("name")
-    if trace.start.get(VERSION_KEY) == __version__ or name == model.profile.name:
+    if not is_of_another_version(trace) or name == model.profile.name:
         return None
     results = (e.result or {} for e in trace.effects.values() if e.intent["name"] == name)
     given = [result["value"] for result in results if "value" in result]

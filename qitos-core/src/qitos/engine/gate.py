@@ -24,6 +24,7 @@ from qitos.core.observation import error_result
 from qitos.core.snapshot import clone
 from qitos.engine._time_budget import OutOfTime, in_time
 from qitos.engine._timed_out import pass_over
+from qitos.engine._upgrade import is_of_another_version, is_same_value
 from qitos.engine.failures import rebuild_error, record_error
 from qitos.engine.meter import sum_usage, usage_of_call
 from qitos.engine.replay import EndOfRecord
@@ -203,7 +204,8 @@ class Gate:
         assert start.trace is not None
         made = start.trace.effects.get(path)
         if made and made.result and "value" in made.result:
-            is_same = start.trace.request(made.intent) == to_data(effect.request)
+            old, new = start.trace.request(made.intent), to_data(effect.request)
+            is_same = old == new or (is_of_another_version(start.trace) and is_same_value(old, new))
             return made.result if is_same else None
         return None
 
