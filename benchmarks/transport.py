@@ -1,9 +1,10 @@
-"""CPU time of one model call, beside the openai SDK's own ways to make it.
+"""CPU time of one model call on each backend, beside the openai SDK's own ways to make it.
 
 A server in another process answers at once on 127.0.0.1. The history is 20 or 1,000 messages of
-about 600 bytes, already encoded, as all but the newest are in a run. ``client.post`` is handed the
-finished bytes. In the last column 200 threads make 5 calls each, and the server takes 100 ms for
-every reply. Each figure is this process's CPU time for a call, the best of three rounds.
+about 600 bytes, in rounds of a call and its result. It is already encoded, as all but its newest
+messages are in a run, and every model has a listed price. ``client.post`` is handed the finished
+bytes. In the last column 200 threads make 5 calls each, and the server takes 100 ms for every
+reply. Each figure is this process's CPU time for a call, the best of three rounds.
 
     python benchmarks/transport.py
 """
@@ -18,9 +19,22 @@ import httpx2
 import openai
 
 from qitos.core.message import Message
-from qitos.models import OpenAICompatibleModel
+from qitos.models import AnthropicModel, GeminiModel, OpenAICompatibleModel
 
-CHOICE = {"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+TEXT = "tide " * 110
+
+
+def reply(path, tokens):
+    if path.endswith("/messages"):
+        content = [{"type": "text", "text": "Done."}]
+        usage = {"input_tokens": tokens, "output_tokens": 2}
+        return {"content": content, "stop_reason": "end_turn", "usage": usage}
+    if path.endswith(":generateContent"):
+        candidate = {"content": {"parts": [{"text": "Done."}]}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": tokens, "candidatesTokenCount": 2}
+        return {"candidates": [candidate], "usageMetadata": usage}
+    choice = {"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+    return {"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 2}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -30,8 +44,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         size = len(self.rfile.read(int(self.headers["Content-Length"])))
         time.sleep(0.1 if self.path.startswith("/slow") else 0)
-        usage = {"prompt_tokens": size // 4, "completion_tokens": 2}
-        body = json.dumps({"choices": [CHOICE], "usage": usage}).encode()
+        body = json.dumps(reply(self.path, size // 4)).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -52,14 +65,26 @@ def serve(pipe):
     server.serve_forever()
 
 
+def history(length):
+    messages = [Message(role=role, content=TEXT) for role in ("system", "user")]
+    for index in range(1, length // 2):
+        call = {"id": f"c{index}", "type": "function", "function": {"name": "t", "arguments": "{}"}}
+        messages.append(Message(role="assistant", content=TEXT, tool_calls=[call]))
+        messages.append(Message(role="tool", content=TEXT, tool_call_id=call["id"]))
+    return messages
+
+
 def callers(url, length):
-    turns = [("user", "assistant")[index % 2] for index in range(length)]
-    messages = [Message(role=role, content="tide " * 115) for role in turns]
+    messages = history(length)
     body = json.dumps({"model": "m", "messages": messages}).encode()
-    llm = OpenAICompatibleModel("m", "dummy-key", url)
+    llm = OpenAICompatibleModel("gpt-6-sol", "dummy-key", url)
+    claude = AnthropicModel("claude-sonnet-5-5", "dummy-key", url)
+    gemini = GeminiModel("gemini-3.8-flash", "dummy-key", url)
     sdk = openai.OpenAI(api_key="dummy-key", base_url=url)
     return {
-        "QitOS": lambda: llm.generate(messages),
+        "QitOS, OpenAI": lambda: llm.generate(messages),
+        "QitOS, Anthropic": lambda: claude.generate(messages),
+        "QitOS, Gemini": lambda: gemini.generate(messages),
         "client.post": lambda: sdk.post("/chat/completions", cast_to=httpx2.Response, content=body),
         "completions.create": lambda: sdk.chat.completions.create(model="m", messages=messages),
     }

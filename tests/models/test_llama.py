@@ -11,7 +11,7 @@ from qitos import tool
 from qitos.core.errors import ContextOverflowError
 from qitos.engine.hooks import EngineHook
 from qitos.kit import ReActAgent
-from qitos.models import OpenAICompatibleModel
+from qitos.models import AnthropicModel, OpenAICompatibleModel
 from qitos.models.doctor import doctor
 
 EXAMPLES = [
@@ -33,7 +33,7 @@ def multiply(a: int, b: int) -> int:
 @pytest.fixture
 def smol(llama_url):
     defaults = {"base_url": llama_url, "temperature": 0, "max_tokens": 48, "timeout": 200}
-    return lambda **options: OpenAICompatibleModel("smol", **defaults | options)
+    return lambda cls=OpenAICompatibleModel, **options: cls("smol", **defaults | options)
 
 
 def ask(llm, **options):
@@ -48,6 +48,25 @@ def test_a_native_call_under_an_alias(smol, api_mode, stream):
     assert result.records[0].action_results == [391]
     assert "391" in result.final_result
     assert result.total_tokens > 0 and not result.usage.get("estimated")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_agent_with_tools_on_the_messages_api(smol, stream):
+    result = ask(smol(AnthropicModel, stream=stream), max_steps=2)
+    assert result.records[0].action_results == [391]
+    assert "391" in result.final_result
+    assert result.total_tokens > 0 and not result.usage.get("estimated")
+    assert not recorded(result, "model_adjusted")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_logprobs_and_token_ids(smol, stream):
+    reply = smol(top_logprobs=2, max_tokens=4, stream=stream).generate("Count to ten.")
+    assert "".join(token["token"] for token in reply.logprobs) == reply.text
+    assert all(
+        token["logprob"] <= 0 and len(token["top_logprobs"]) == 2 for token in reply.logprobs
+    )
+    assert len(reply.token_ids) == len(reply.logprobs) > 0
 
 
 def test_the_pieces_of_a_stream_add_up_to_the_reply(smol):
@@ -68,10 +87,11 @@ def test_constrained_decoding_gives_a_valid_decision(smol):
     assert not recorded(result, "model_adjusted")
 
 
+@pytest.mark.parametrize("cls", [OpenAICompatibleModel, AnthropicModel])
 @pytest.mark.parametrize("stream", [False, True])
-def test_overflow_names_the_window(smol, stream):
+def test_overflow_names_the_window(smol, cls, stream):
     with pytest.raises(ContextOverflowError) as error:
-        smol(stream=stream)("word " * 3000)
+        smol(cls, stream=stream)("word " * 3000)
     assert error.value.context_window == 2048 < error.value.prompt_tokens
 
 
