@@ -68,9 +68,11 @@ def test_every_thought_goes_back_signed_and_the_run_reruns(maker, stream):
 
 @both
 def test_thirty_steps_with_thinking_and_compaction(maker):
-    with reading(maker, 58, thinking=True) as (llm, server):
-        with maker.serving(lambda _: ("The sea was calm.", [])) as (writer, summaries):
-            result = run(llm, history=CompactHistory(writer, max_tokens=3000))
+    with (
+        reading(maker, 58, thinking=True) as (llm, server),
+        maker.serving(lambda _: ("The sea was calm.", [])) as (writer, summaries),
+    ):
+        result = run(llm, history=CompactHistory(writer, max_tokens=3000))
     assert (result.final_result, result.step_count) == ("All calm.", 30)
     assert len(summaries.sent) > 1 and not summaries.refusals
     assert all(server.thoughts_in(body) for body in server.sent[1:])

@@ -94,9 +94,11 @@ def test_options_in_geminis_spelling():
 
 
 def test_what_anthropic_lacks_or_refuses_is_left_out_with_a_warning():
-    with Anthropic.serving(lambda _: ("ok", []), seed=1, temperature=0) as (llm, server):
-        with pytest.warns(UserWarning) as warned:
-            assert llm(HELLO) == llm(HELLO) == "ok"
+    with (
+        Anthropic.serving(lambda _: ("ok", []), seed=1, temperature=0) as (llm, server),
+        pytest.warns(UserWarning) as warned,
+    ):
+        assert llm(HELLO) == llm(HELLO) == "ok"
     assert [w.message.args[0].split()[3] for w in warned] == ["seed", "temperature"]
     assert (len(server.refusals), llm.profile.seed) == (1, None)
 
@@ -137,9 +139,11 @@ def test_a_ragged_conversation_becomes_legal_turns(maker):
 
 
 def test_a_result_without_its_call_is_explained():
-    with served(FINE[GeminiModel], cls=GeminiModel) as (llm, _):
-        with pytest.raises(ConfigError, match="must follow the message with its call"):
-            llm([*HELLO, {"role": "tool", "tool_call_id": "x", "content": "1"}])
+    with (
+        served(FINE[GeminiModel], cls=GeminiModel) as (llm, _),
+        pytest.raises(ConfigError, match="must follow the message with its call"),
+    ):
+        llm([*HELLO, {"role": "tool", "tool_call_id": "x", "content": "1"}])
 
 
 def test_anthropics_blocks_go_back_in_their_order():

@@ -111,9 +111,11 @@ def test_commentary_alone_is_sent_back_until_there_is_an_answer():
 
 
 def test_endless_commentary_is_no_answer():
-    with served(response(said("Soon.", "commentary")), api_mode="responses") as (llm, _):
-        with pytest.raises(ModelError, match="without an answer"):
-            llm(HELLO)
+    with (
+        served(response(said("Soon.", "commentary")), api_mode="responses") as (llm, _),
+        pytest.raises(ModelError, match="without an answer"),
+    ):
+        llm(HELLO)
 
 
 def test_a_server_that_thinks_only_in_a_stream_keeps_its_thinking():
@@ -223,9 +225,11 @@ def test_azures_default_version_rises_and_a_chosen_one_is_named():
 @pytest.mark.parametrize(("model", "advice"), [("gpt-4", "the default"), ("gpt-5", "QITOS_MODEL")])
 def test_a_model_that_is_gone(model, advice):
     gone = refusal(f"The model {model} has been deprecated.", code="model_not_found")
-    with served(gone, cls=OpenAIModel, model=model) as (llm, _):
-        with pytest.raises(ModelError, match=advice):
-            llm(HELLO)
+    with (
+        served(gone, cls=OpenAIModel, model=model) as (llm, _),
+        pytest.raises(ModelError, match=advice),
+    ):
+        llm(HELLO)
 
 
 @pytest.mark.parametrize(
@@ -250,9 +254,11 @@ def test_the_wait_in_a_body(error, wait):
     ],
 )
 def test_a_quota_that_waiting_would_not_mend(error, cause):
-    with served(Reply([{"error": error}], 429)) as (llm, server):
-        with pytest.raises(ModelError, match=cause):
-            llm(HELLO)
+    with (
+        served(Reply([{"error": error}], 429)) as (llm, server),
+        pytest.raises(ModelError, match=cause),
+    ):
+        llm(HELLO)
     assert len(server.sent) == 1
 
 

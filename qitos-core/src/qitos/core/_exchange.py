@@ -8,13 +8,13 @@ import os
 import re
 import socket
 import ssl
-import urllib.request
 from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 
 import httpx2
 
+from qitos.core._proxy import proxy_for
 from qitos.core.addresses import Address, may_be_public, parse_address
 from qitos.core.errors import ToolError, describe_error
 from qitos.core.fetch import Fetcher, Response
@@ -165,7 +165,7 @@ class _Guard(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         self.rules.check_url(str(request.url), after_public=self.after_public)
         host = request.url.raw_host.decode("ascii")
-        proxy = _proxy_for(request.url)
+        proxy = proxy_for(str(request.url))
         addresses = await self._checked_addresses(host, through_proxy=proxy is not None)
         if proxy is not None:
             reply = await self._transport(proxy).handle_async_request(request)
@@ -221,15 +221,3 @@ class _Guard(httpx2.AsyncBaseTransport):
 def _tls_context(verify: bool, certificate_file: str | None) -> ssl.SSLContext:
     """Slow to build. httpx2 reads ``certificate_file`` itself; here it only keys the cache."""
     return httpx2.create_ssl_context(verify=verify)
-
-
-def _proxy_for(url: httpx2.URL) -> str | None:
-    """The proxy that the usual variables name. This machine's own servers need none."""
-    address = parse_address(url.host)
-    if url.host == "localhost" or (address is not None and address.is_loopback):
-        return None
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.netloc.decode("ascii")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_UNREADABLE_REPLIES = 5
 MAX_RESULT_CHARS_IN_PROMPT = 30_000
+_UNCONSTRAINED = "{} has no schema, so replies are not constrained. Use json_decision_v1."
 
 
 @dataclass
@@ -162,6 +163,8 @@ class Conversation:
             if self._profile.constrained and (schema := dialect.protocol.response_schema(specs)):
                 wanted = {"name": "decision", "schema": to_data(schema)}
                 options["response_format"] = {"type": "json_schema", "json_schema": wanted}
+            elif self._profile.constrained:
+                self._run.emit("warning", {"message": _UNCONSTRAINED.format(dialect.protocol.id)})
             self._fixed = (dialect, dialect.write_examples(self._run.agent.examples), options)
         return self._fixed[1], self._fixed[2]
 

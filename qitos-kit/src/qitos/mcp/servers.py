@@ -26,6 +26,7 @@ from urllib.parse import urlsplit
 
 from qitos._lazy import install_command
 from qitos.core._known_secrets import register_named
+from qitos.core._proxy import proxy_for
 from qitos.core._warden import Warden
 from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
 from qitos.core.fetch import register_header_secrets
@@ -231,8 +232,11 @@ class MCPServerStreamableHttp(MCPServer):
         # Requests have their own deadline, and an event stream may rightly stay silent.
         timeout = httpx2.Timeout(self.connect_timeout, read=None)
         hooks = {"response": [note_status]}
+        route = httpx2.AsyncHTTPTransport(proxy=proxy_for(self.url))
         async with (
-            httpx2.AsyncClient(headers=self.headers, timeout=timeout, event_hooks=hooks) as http,
+            httpx2.AsyncClient(
+                headers=self.headers, timeout=timeout, event_hooks=hooks, transport=route
+            ) as http,
             streamable_http_client(
                 self.url,
                 http_client=http,
