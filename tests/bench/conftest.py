@@ -1,5 +1,6 @@
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -69,5 +70,35 @@ def experiment(server):
         data = {"config": base | (config or {}), "benchmark": "tasks.csv", "scorer": "numeric"}
         Path("e.json").write_text(json.dumps(data | keys))
         return "e.json"
+
+    return write
+
+
+@pytest.fixture
+def scripted():
+    """Writes ``e.json`` and ``tasks.jsonl``, for an agent that runs commands and then answers."""
+
+    def write(tasks, commands=(), answer="done", config=None, fields=(), **keys):
+        Path("tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks))
+        calls = [f"Action: run_command(command={command!r})" for command in commands]
+        model = {"use": "scripted", "replies": [*calls, f"Final Answer: {answer}"]}
+        data = {
+            "config": {"model": model, "toolsets": ["coding"] if calls else []} | (config or {}),
+            "benchmark": {"path": "tasks.jsonl", "fields": {name: name for name in fields}},
+        }
+        Path("e.json").write_text(json.dumps(data | {"retries": 0} | keys))
+        return "e.json"
+
+    return write
+
+
+@pytest.fixture
+def module(request):
+    """Writes a module whose name no other test has, and returns that name."""
+
+    def write(text, suffix=""):
+        name = re.sub(r"\W", "_", request.node.name) + suffix
+        Path(f"{name}.py").write_text(textwrap.dedent(text))
+        return name
 
     return write

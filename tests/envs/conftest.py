@@ -1,48 +1,20 @@
 """Images are imported from trees made here, since tests reach no registry."""
 
-import io
-import shutil
-import subprocess
 import sys
-import tarfile
 import uuid
 from pathlib import Path
 
 import psutil
 import pytest
 
+from support.images import busybox_image, import_image
 from support.programs import require_program
-
-
-def _image(name, links, files=()):
-    """Import the image once. It stays in podman's store, so a changed tree needs a new tag."""
-    require_program("podman")
-    if subprocess.run(["podman", "image", "exists", name]).returncode != 0:
-        tree = io.BytesIO()
-        with tarfile.open(fileobj=tree, mode="w", dereference=True) as archive:
-            folder = tarfile.TarInfo("tmp")
-            folder.type, folder.mode = tarfile.DIRTYPE, 0o1777
-            archive.addfile(folder)
-            for source, path in files:
-                archive.add(source, path)
-            for path, target in links.items():
-                link = tarfile.TarInfo(path)
-                link.type, link.linkname = tarfile.SYMTYPE, target
-                archive.addfile(link)
-        command = ["podman", "import", "--quiet", "-", name]
-        subprocess.run(command, input=tree.getvalue(), check=True, capture_output=True)
-    return name
 
 
 @pytest.fixture(scope="session")
 def busybox():
     """The spec of a container with neither bash nor Python."""
-    require_program("busybox")
-    applets = subprocess.check_output(["busybox", "--list"], text=True).split()
-    links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
-    files = [(shutil.which("busybox"), "bin/busybox")]
-    image = _image("localhost/qitos-test-busybox:1", links, files)
-    return {"use": "container", "program": "podman", "image": image}
+    return {"use": "container", "program": "podman", "image": busybox_image()}
 
 
 @pytest.fixture(scope="session")
@@ -54,7 +26,7 @@ def full_container():
     return {
         "use": "container",
         "program": "podman",
-        "image": _image("localhost/qitos-test-borrowed:1", links),
+        "image": import_image("localhost/qitos-test-borrowed:1", links),
         "read_only": sorted(path for path in shown if Path(path).exists()),
         "run_args": [f"--env=PATH={Path(sys.executable).parent}:/usr/bin"],
     }

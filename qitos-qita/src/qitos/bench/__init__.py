@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qitos.bench._analysis.comparison import Comparison as Comparison
     from qitos.bench._analysis.comparison import Flip as Flip
+    from qitos.bench._analysis.comparison import ScoreDifference as ScoreDifference
     from qitos.bench._analysis.comparison import compare as compare
     from qitos.bench._analysis.comparison import compare_to_baseline as compare_to_baseline
     from qitos.bench._analysis.results import Arm as Arm
@@ -13,13 +14,17 @@ if TYPE_CHECKING:
     from qitos.bench._analysis.results import is_experiment as is_experiment
     from qitos.bench._analysis.results import read_results as read_results
     from qitos.bench._analysis.summary import ArmSummary as ArmSummary
+    from qitos.bench._analysis.summary import MeanScore as MeanScore
     from qitos.bench._analysis.summary import summarize as summarize
     from qitos.bench._contracts import Benchmark as Benchmark
     from qitos.bench._contracts import Executor as Executor
+    from qitos.bench._contracts import Files as Files
     from qitos.bench._contracts import Job as Job
     from qitos.bench._contracts import Sample as Sample
     from qitos.bench._contracts import Score as Score
     from qitos.bench._contracts import Scorer as Scorer
+    from qitos.bench._contracts import Script as Script
+    from qitos.bench._contracts import Solution as Solution
     from qitos.bench._contracts import Submission as Submission
     from qitos.bench._contracts import Worker as Worker
     from qitos.bench._contracts import WorkerLost as WorkerLost

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -24,11 +24,27 @@ class Flip:
 
 
 @dataclass
+class ScoreDifference:
+    """B's mean score less A's, over the ``tasks`` that both arms have that score for."""
+
+    tasks: int
+    mean_a: float
+    mean_b: float
+    difference: float
+    ci95: statistics.Interval | None
+    p_value: float
+    p_adjusted: float
+    significant: bool = False
+
+
+@dataclass
 class Comparison:
     """All figures are over the ``tasks`` that both arms have a scored trial of.
 
     ``p_adjusted`` is ``p_value`` corrected for ``corrected_for`` comparisons, and decides
-    ``significant``. ``config_diff`` is None unless both configs are known.
+    ``significant``. ``config_diff`` is None unless both configs are known, and ``code_diff``
+    unless the code of both is. Those figures are of success. ``score`` has them for the first
+    scorer's numbers, and ``scores`` for those that have names.
     """
 
     a: str
@@ -46,6 +62,10 @@ class Comparison:
     notes: list[str]
     flipped: list[Flip]
     config_diff: dict[str, dict[str, Any]] | None
+    code_diff: list[str] | None = None
+    score: ScoreDifference | None = None
+    scores: dict[str, ScoreDifference] = field(default_factory=dict)
+    group: str | None = None
 
 
 def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Comparison]:
@@ -59,6 +79,13 @@ def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Compari
         comparison.p_adjusted, comparison.corrected_for = adjusted, len(p_values)
         comparison.significant = adjusted < statistics.ALPHA
         comparison.verdict = _verdict(comparison)
+    _correct([c.score for c in comparisons if c.score], len(p_values))
+    named = [score for c in comparisons for score in c.scores.values()]
+    _correct(named, len(p_values) * max((len(c.scores) for c in comparisons), default=0))
+    for comparison, (a, b) in zip(comparisons, pairs, strict=True):
+        if comparison.score and (a.is_graded or b.is_graded):
+            by_score = _score_verdict(comparison, comparison.score)
+            comparison.verdict = f"{by_score} By success alone: {comparison.verdict}"
     return comparisons
 
 
@@ -101,7 +128,8 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
     p_value = statistics.paired_p_value(differences)
     trials_a, trials_b = a.by_task(), b.by_task()
     is_known = a.config is not None and b.config is not None
-    return Comparison(
+    names = filter(b.score_names.__contains__, a.score_names)
+    c = Comparison(
         a=a.name,
         b=b.name,
         tasks=len(shared),
@@ -121,7 +149,56 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
             if rate_a != rate_b
         ],
         config_diff=config_difference(a.config, b.config) if is_known else None,
+        code_diff=_code_difference(a, b),
+        scores={name: found for name in names if (found := _score_difference(a, b, name))},
     )
+    if c.code_diff:
+        c.notes.append(f"The arms' code differs, in {', '.join(c.code_diff)}.")
+    if a.is_graded or b.is_graded:
+        c.score = _score_difference(a, b)
+    else:
+        c.score = ScoreDifference(
+            c.tasks, c.rate_a, c.rate_b, c.difference, c.ci95, p_value, p_value
+        )
+    return c
+
+
+def _score_difference(a: Arm, b: Arm, name: str | None = None) -> ScoreDifference | None:
+    values_a, values_b = a.values(name), b.values(name)
+    pairs = [(values_a[task], values_b[task]) for task in values_a if task in values_b]
+    if not pairs:
+        return None
+    means = [(_exact_mean(of_a), _exact_mean(of_b)) for of_a, of_b in pairs]
+    differences = [mean_b - mean_a for mean_a, mean_b in means]
+    mean_a, mean_b = (sum(side) / len(means) for side in zip(*means, strict=True))
+    trials = sum(min(map(len, pair)) for pair in pairs)
+    p_value = statistics.paired_p_value(differences)
+    is_binary = all(value in (0, 1) for pair in pairs for side in pair for value in side)
+    interval = statistics.difference_interval if is_binary else statistics.score_difference_interval
+    figures = float(mean_a), float(mean_b), float(mean_b - mean_a)
+    return ScoreDifference(
+        len(pairs), *figures, interval(differences, trials, p_value), p_value, p_value
+    )
+
+
+def _exact_mean(values: Sequence[float]) -> Fraction:
+    """Of the numbers as they are written, so that 0.3 - 0.1 ties with 0.2."""
+    return sum((Fraction(repr(float(value))) for value in values), Fraction()) / len(values)
+
+
+def _correct(scores: Sequence[ScoreDifference], claims: int) -> None:
+    p_values = [score.p_value for score in scores] + [1.0] * (claims - len(scores))
+    for score, adjusted in zip(scores, statistics.holm(p_values), strict=False):
+        score.p_adjusted, score.significant = adjusted, adjusted < statistics.ALPHA
+
+
+def _code_difference(a: Arm, b: Arm) -> list[str] | None:
+    """Where the configs differ, so may all that they build. Then only shared files are news."""
+    if a.build is None or b.build is None:
+        return None
+    parts = [*config_difference(a.build, b.build)]
+    shared_files = {part for part in a.build.keys() & b.build.keys() if part.endswith(".py")}
+    return parts if a.config == b.config else [part for part in parts if part in shared_files]
 
 
 def _flip(task: str, rate_a: Fraction, rate_b: Fraction, a: list[Trial], b: list[Trial]) -> Flip:
@@ -140,9 +217,29 @@ def _notes(a: Arm, b: Arm, shared: int) -> list[str]:
             notes.append(f"Left out: {count(errors, 'trial')} of {arm.name} that ended in error.")
         if (missing := (arm.planned or 0) - len(arm.trials)) > 0:
             notes.append(f"Not run yet: {count(missing, 'trial')} of {arm.name}.")
+        if arm.mixed_code:
+            notes.append(mixed_code_note(arm))
     if None not in (a.scorer, b.scorer) and a.scorer != b.scorer:
         notes.append("The arms were scored by different scorers, which may explain a difference.")
     return notes
+
+
+def mixed_code_note(arm: Arm) -> str:
+    return f"The code of {arm.name} changed between its trials, in {', '.join(arm.mixed_code)}."
+
+
+def _score_verdict(c: Comparison, s: ScoreDifference) -> str:
+    evidence = f"95% interval {s.ci95[0]:+.3g} to {s.ci95[1]:+.3g}, " if s.ci95 else ""
+    evidence += f"p = {s.p_adjusted:.2g}{' after correction' if s.p_adjusted != s.p_value else ''}"
+    if s.significant:
+        way = "higher" if s.difference > 0 else "lower"
+        gap = f"{abs(s.difference):.3g}"
+        return f"The mean score of {c.b} is {way} than that of {c.a} by {gap} ({evidence})."
+    return (
+        f"The data cannot tell the mean score of {c.b} from that of {c.a}: on "
+        f"{count(s.tasks, 'task')}, the difference of {s.difference:+.3g} is not significant "
+        f"({evidence})."
+    )
 
 
 def _verdict(c: Comparison) -> str:

@@ -26,6 +26,13 @@ DEFAULT_ARM = "default"
 
 Row = dict[str, Any]
 
+OUTCOME_KEYS = (
+    *("status", "error", "stage", "attempts"),
+    *("explanation", "explanations", "scores", "scoring_cost", "scoring_unpriced"),
+)
+"""The keys of a row's metadata that each scoring writes anew."""
+
+_OWN_KEYS = {*OUTCOME_KEYS, "arm", "epoch", "task", "run_error", "known_cost"}
 _VERDICTS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 log = logging.getLogger("qitos")
@@ -33,7 +40,11 @@ log = logging.getLogger("qitos")
 
 @dataclass(slots=True)
 class Trial:
-    """``success`` is None for a trial that was not scored, and then ``error`` says why."""
+    """``success`` is None for a trial that was not scored, and then ``error`` says why.
+
+    ``scores`` has the numbers of named scorers, and ``metadata`` the fields to group by.
+    ``known_cost`` is the priced part of a ``cost`` that is None.
+    """
 
     task_id: str
     epoch: int
@@ -45,17 +56,54 @@ class Trial:
     cost: float | None = None
     seconds: float | None = None
     run_dir: str | None = None
+    score: float | None = None
+    scores: dict[str, float] | None = None
+    metadata: dict[str, Any] | None = None
+    known_cost: float | None = None
+    scoring_cost: float | None = None
+    is_scoring_unpriced: bool = False
+
+    def value(self, name: str | None = None) -> float | None:
+        """The score of that name, or the main one, which is 1 or 0 if the row gave none."""
+        if self.success is None:
+            return None
+        if name is not None:
+            return (self.scores or {}).get(name)
+        return float(self.success) if self.score is None else self.score
 
 
 @dataclass
 class Arm:
-    """``config``, ``planned`` and ``scorer`` are known only from an ``experiment.json``."""
+    """One config's trials. All after ``trials`` is known only from an ``experiment.json``.
+
+    ``build`` has a digest of each part of its code, and ``mixed_code`` names the parts that
+    changed between its trials.
+    """
 
     name: str
     trials: list[Trial] = field(default_factory=list)
     config: dict[str, Any] | None = None
     planned: int | None = None
     scorer: Any = None
+    build: dict[str, str] | None = None
+    mixed_code: list[str] = field(default_factory=list)
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether its scores say more than success and failure."""
+        return any(trial.value() != trial.success for trial in self.trials)
+
+    @property
+    def score_names(self) -> list[str]:
+        return list({name: None for trial in self.trials for name in trial.scores or ()})
+
+    def values(self, name: str | None = None) -> dict[str, list[float]]:
+        """Each task's scores of that name, or its main ones."""
+        tasks: dict[str, list[float]] = {}
+        for trial in self.trials:
+            if (value := trial.value(name)) is not None:
+                tasks.setdefault(trial.task_id, []).append(value)
+        return tasks
 
     def by_task(self) -> dict[str, list[Trial]]:
         tasks: dict[str, list[Trial]] = {}
@@ -106,6 +154,10 @@ def read_results(path: PathLike) -> Results:
         name: Arm(name, [], config, record["planned_tasks"] * record["epochs"], record["scorer"])
         for name, config in record.get("arms", {}).items()
     }
+    for arm in arms.values():
+        arm.scorer = record.get("scorers") or arm.scorer
+        arm.build = record.get("builds", {}).get(arm.name)
+        arm.mixed_code = record.get("mixed_code", {}).get(arm.name, [])
     benchmarks = _add_trials(file, arms) if file.exists() or not record else []
     name = record.get("name") or (file.parent.name if file.name == RESULTS else file.stem)
     return Results(path, name, record.get("benchmark_name") or ", ".join(benchmarks) or None, arms)
@@ -201,7 +253,8 @@ def _trial_of(row: Row, folder: Path) -> tuple[str, Trial]:
         raise ValueError('"metadata" must be an object.')
     if row.get("task_id") in (None, ""):
         raise ValueError('the row has no "task_id".')
-    success, error = _success(row.get("success")), None
+    success, score, error = _success(row.get("success")), _score(row), None
+    success = score >= 1 if success is None and score is not None else success
     if metadata.get("status") == "error":
         success, error = None, as_text(metadata.get("error") or "an infrastructure failure")
     elif success is None:
@@ -220,7 +273,35 @@ def _trial_of(row: Row, folder: Path) -> tuple[str, Trial]:
         cost=_number(row, "cost"),
         seconds=_number(row, "latency_seconds"),
         run_dir=os.path.normpath(os.path.join(folder, str(run_dir))) if run_dir else None,
+        score=score,
+        scores=_named_scores(metadata.get("scores")),
+        metadata=_fields(metadata) or None,
+        known_cost=_number(metadata, "known_cost"),
+        scoring_cost=_number(metadata, "scoring_cost"),
+        is_scoring_unpriced=bool(metadata.get("scoring_unpriced")),
     )
+
+
+def _score(row: Row) -> float | None:
+    """Beside a ``success``, another tool's ``score`` may be anything, such as a letter."""
+    try:
+        return _number(row, "score")
+    except ValueError:
+        if row.get("success") is None:
+            raise
+        return None
+
+
+def _named_scores(scores: Any) -> dict[str, float] | None:
+    items = scores.items() if isinstance(scores, dict) else ()
+    return {n: v for n, v in items if isinstance(v, int | float) and math.isfinite(v)} or None
+
+
+def _fields(metadata: Row) -> Row:
+    """The task's metadata, and in another tool's rows whatever else is there."""
+    task = metadata.get("task")
+    others = {key: value for key, value in metadata.items() if key not in _OWN_KEYS}
+    return others | task if isinstance(task, dict) else others | ({"task": task} if task else {})
 
 
 def _success(value: Any) -> bool | None:

@@ -55,6 +55,29 @@ def rate_interval(outcomes: Sequence[Outcome]) -> Interval:
         error = _standard_error(rates) * t_critical(tasks - 1) / _Z
         estimate = rate * (1 - rate) / error**2 if error else math.inf
         size = min(max(estimate, tasks), tasks**2 / sum(1 / trials for _, trials in outcomes))
+    return _wilson(rate, size)
+
+
+def mean_interval(tasks: Sequence[Sequence[float]]) -> Interval | None:
+    """For the mean of the tasks' mean scores. None where a single task bounds nothing.
+
+    Scores from 0 to 1 get Wilson's interval at the size that their variance implies, which follows
+    their skew near either end. Others get Student's.
+    """
+    values = {value for scores in tasks for value in scores}
+    if values <= {0, 1}:
+        return rate_interval([(int(sum(scores)), len(scores)) for scores in tasks])
+    means, is_share = [fmean(scores) for scores in tasks], min(values) >= 0 and max(values) <= 1
+    if len(means) < 2:
+        return (0.0, 1.0) if is_share else None
+    mean, spread = fmean(means), max(values) - min(values) or max(1.0, *map(abs, values))
+    reach = max(_t_reach(means), spread * _unseen_share(sum(map(len, tasks))))
+    if is_share:
+        return _wilson(mean, mean * (1 - mean) * (_Z / reach) ** 2)
+    return mean - reach, mean + reach
+
+
+def _wilson(rate: float, size: float) -> Interval:
     shrink = 1 / (1 + _Z**2 / size)
     centre = shrink * (rate + _Z**2 / (2 * size))
     reach = shrink * _Z * math.sqrt(rate * (1 - rate) / size + (_Z / (2 * size)) ** 2)
@@ -70,10 +93,32 @@ def difference_interval(differences: Sequence[Fraction], trials: int, p_value: f
     if len(differences) < 2:
         return -1.0, 1.0
     mean = float(sum(differences) / len(differences))
-    reach = t_critical(len(differences) - 1) * _standard_error([float(d) for d in differences])
-    reach = max(reach, 1 - ALPHA ** (1 / trials))
-    low, high = max(mean - reach, -1.0), min(mean + reach, 1.0)
-    return (low, high) if p_value < ALPHA else (min(low, 0.0), max(high, 0.0))
+    reach = max(_t_reach([float(d) for d in differences]), _unseen_share(trials))
+    return _agreeing((max(mean - reach, -1.0), min(mean + reach, 1.0)), p_value)
+
+
+def score_difference_interval(
+    differences: Sequence[Fraction], trials: int, p_value: float
+) -> Interval | None:
+    """The same for scores of any size. What was missed may be as large as any that was seen."""
+    if len(differences) < 2:
+        return None
+    values = [float(d) for d in differences]
+    reach = max(_t_reach(values), (max(map(abs, values)) or 1) * _unseen_share(trials))
+    return _agreeing((fmean(values) - reach, fmean(values) + reach), p_value)
+
+
+def _agreeing(bounds: Interval, p_value: float) -> Interval:
+    return bounds if p_value < ALPHA else (min(bounds[0], 0.0), max(bounds[1], 0.0))
+
+
+def _t_reach(values: Sequence[float]) -> float:
+    return t_critical(len(values) - 1) * _standard_error(values)
+
+
+def _unseen_share(trials: int) -> float:
+    """How common something may be that so many trials have not shown."""
+    return float(1 - ALPHA ** (1 / trials))
 
 
 def paired_p_value(differences: Sequence[Fraction]) -> float:

@@ -5,11 +5,20 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from qitos.bench._analysis import statistics
 from qitos.bench._analysis.results import Arm
+
+
+@dataclass
+class MeanScore:
+    """The mean of a score over the ``tasks`` that have it, each of which weighs the same."""
+
+    tasks: int
+    mean: float
+    ci95: statistics.Interval | None
 
 
 @dataclass
@@ -19,6 +28,8 @@ class ArmSummary:
     ``errors`` are trials that could not be scored, and ``missing`` ones have not run.
     ``success_rate_worst_case`` counts the errors as wrong answers. Means are over scored trials,
     and totals over all. ``total_cost`` sums the known costs, and ``unpriced`` counts the others.
+    ``scoring_cost`` and ``scoring_unpriced`` are the same for the scorers. ``mean_score`` is of the
+    first scorer, and ``scores`` has those that have names.
     """
 
     tasks: int
@@ -38,13 +49,20 @@ class ArmSummary:
     total_cost: float | None
     unpriced: int
     stop_reasons: dict[str, int]
+    mean_score: float | None = None
+    score_ci95: statistics.Interval | None = None
+    scores: dict[str, MeanScore] = field(default_factory=dict)
+    scoring_cost: float | None = None
+    scoring_unpriced: int = 0
 
 
 def summarize(arm: Arm) -> ArmSummary:
     outcomes = list(arm.outcomes().values())
     scored = [trial for trial in arm.trials if trial.success is not None]
     tokens = _known(trial.tokens for trial in arm.trials)
-    costs = _known(trial.cost for trial in arm.trials)
+    costs = _known(cost for trial in arm.trials for cost in (trial.cost, trial.known_cost))
+    scoring_costs = _known(trial.scoring_cost for trial in arm.trials)
+    main = _mean_score(arm)
     stops = Counter(trial.stop_reason or "unknown" for trial in scored)
     return ArmSummary(
         tasks=len(outcomes),
@@ -66,7 +84,18 @@ def summarize(arm: Arm) -> ArmSummary:
         total_cost=math.fsum(costs) if costs else None,
         unpriced=sum(trial.cost is None and trial.tokens != 0 for trial in arm.trials),
         stop_reasons=dict(sorted(stops.items(), key=lambda stop: (-stop[1], stop[0]))),
+        mean_score=main.mean if main else None,
+        score_ci95=main.ci95 if main else None,
+        scores={name: mean for name in arm.score_names if (mean := _mean_score(arm, name))},
+        scoring_cost=math.fsum(scoring_costs) if scoring_costs else None,
+        scoring_unpriced=sum(trial.is_scoring_unpriced for trial in arm.trials),
     )
+
+
+def _mean_score(arm: Arm, name: str | None = None) -> MeanScore | None:
+    if not (tasks := list(arm.values(name).values())):
+        return None
+    return MeanScore(len(tasks), fmean(map(fmean, tasks)), statistics.mean_interval(tasks))
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qitos.bench._benchmarks.tables import read_table
-from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Submission
+from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Solution, Submission
 from qitos.bench._scorers.matching import NumericScorer
 from qitos.core.data import as_text
 from qitos.core.errors import ConfigError
@@ -68,7 +68,8 @@ class GSM8K(Benchmark):
                     "away. Take the examples from the train file."
                 )
             objective = "\n\n".join([_REQUEST, *shown, f"Question: {problem.question}\nAnswer:"])
-            yield Sample(Task(str(number), objective), problem.number, origin=problem.origin)
+            task, solution = Task(str(number), objective), Solution(problem.worked_answer)
+            yield Sample(task, problem.number, origin=problem.origin, solution=solution)
 
     def _examples(self) -> list[_Problem]:
         if self.examples is None:

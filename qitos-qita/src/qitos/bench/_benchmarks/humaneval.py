@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Submission, hiding
+from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Solution, Submission, hiding
 from qitos.bench._scorers.command import code_blocks, scratch_env
 from qitos.bench._scorers.matching import NO_ANSWER
 from qitos.core.data import as_text
@@ -62,7 +62,8 @@ class HumanEval(Benchmark):
 
         for task_id, problem in read_problems().items():
             expected = {part: problem[part] for part in _PARTS}
-            yield Sample(Task(task_id, _REQUEST + problem["prompt"].lstrip("\n")), expected)
+            task = Task(task_id, _REQUEST + problem["prompt"].lstrip("\n"))
+            yield Sample(task, expected, solution=Solution(problem["canonical_solution"]))
 
 
 class HumanEvalScorer(Scorer):
@@ -73,6 +74,8 @@ class HumanEvalScorer(Scorer):
         env: Where the code runs. Choose host to run it unconfined.
         python: The interpreter there. Defaults to this one.
     """
+
+    expects_answer = False
 
     def __init__(
         self, timeout: float = 20, env: Any = "sandbox", python: str | None = None

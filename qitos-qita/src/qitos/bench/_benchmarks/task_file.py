@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from qitos.bench._benchmarks.tables import MAX_BYTES, column_key, read_table
-from qitos.bench._contracts import Benchmark, Sample
+from qitos.bench._contracts import Benchmark, Files, Sample, Script, Solution
+from qitos.config.values import as_list
 from qitos.core.data import as_text
+from qitos.core.env import EnvSpec
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.task import Task
+from qitos.plugins.factory import is_spec, split_spec
 
 _USUAL_COLUMNS = {
     "id": ("id", "task_id"),
     "objective": ("objective", "task", "question", "prompt", "input", "problem"),
     "expected": ("expected", "expected_answer", "answer", "target", "reference"),
     "files": ("files",),
+    "metadata": ("metadata",),
+    # Only where ``fields`` says so, since they run commands and data sets use these words freely.
+    "env": (),
+    "setup": (),
+    "solution": (),
+    "solution_command": (),
 }
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w[\w -]*)\}")
 
@@ -27,11 +36,13 @@ class TaskFile(Benchmark):
 
     Args:
         path: The file, relative to the experiment file.
-        fields: The column for each of id, objective, expected and files, if not a usual one.
+        fields: The column for each of id, objective, expected, files and metadata, if not a usual
+            one, and for env, setup, solution and solution_command.
         template: The objective as text with {column} in it, in place of one column.
         name: The benchmark's name in results. Defaults to the file's.
         split: The split's name in results.
         base_dir: The folder that path is relative to.
+        metadata: More columns to keep in each result, for --group-by.
     """
 
     def __init__(
@@ -42,12 +53,14 @@ class TaskFile(Benchmark):
         name: str | None = None,
         split: str = "test",
         base_dir: str = ".",
+        metadata: Sequence[str] = (),
     ) -> None:
         self.path = Path(base_dir, Path(path).expanduser())
         self.name, self.split, self.template = name or self.path.stem, split, template
         self.fields = {field: column_key(column) for field, column in (fields or {}).items()}
         for field in sorted(self.fields.keys() - _USUAL_COLUMNS):
             raise ConfigError(f'fields has "{field}", but takes only {", ".join(_USUAL_COLUMNS)}.')
+        self.metadata = list(metadata)
         self._quoted = [column_key(name) for name in _PLACEHOLDER.findall(template or "") if name]
 
     def samples(self) -> Iterator[Sample]:
@@ -56,7 +69,7 @@ class TaskFile(Benchmark):
         if not records:
             raise ConfigError(f"{self.path}: there are no tasks in it.")
         columns = self._columns({name: None for _, row in records for name in row if name})
-        folders: dict[str, dict[str, bytes]] = {}
+        folders: dict[str, Files] = {}
         for number, (where, row) in enumerate(records, 1):
             values = {field: row.get(column) for field, column in columns.items()}
             for field in ("id", "objective"):
@@ -72,12 +85,34 @@ class TaskFile(Benchmark):
                 raise ConfigError(f"{where}: files is a path, or an object of names and texts.")
             task = Task(as_text(values.get("id", number)).strip(), objective)
             expected = values.get("expected")
-            yield Sample(task, None if _is_blank(expected) else expected, files, where)
+            sample = Sample(task, None if _is_blank(expected) else expected, files, where)
+            sample.metadata = self._metadata(row, values.get("metadata"))
+            self._equip(sample, {f: value for f, value in values.items() if not _is_blank(value)})
+            yield sample
+
+    def _metadata(self, row: Mapping[str, Any], given: Any) -> dict[str, Any]:
+        named = {name: row.get(column_key(name)) for name in self.metadata}
+        named = {name: value for name, value in named.items() if not _is_blank(value)}
+        return (given if isinstance(given, dict) else {}) | named
+
+    def _equip(self, sample: Sample, values: Mapping[str, Any]) -> None:
+        """Give the sample its env, its set-up steps and its solution."""
+        if "env" in values:
+            if not is_spec(values["env"]):
+                raise ConfigError(f"{sample.origin}: env is a name, or an object with a use.")
+            name, options = split_spec("env", values["env"])
+            if "build" in options:
+                options["build"] = str(self.path.parent.absolute() / str(options["build"]))
+            sample.task.env_spec = EnvSpec(name, options)
+        sample.setup = _scripts(values.get("setup"), sample.origin)
+        if "solution" in values or "solution_command" in values:
+            steps = _scripts(values.get("solution_command"), sample.origin)
+            sample.solution = Solution(values.get("solution"), steps)
 
     def _columns(self, present: Collection[str]) -> dict[str, str]:
         """The column of each field that the file has."""
         listed = f" The columns are: {', '.join(present)}."
-        for column in (*self.fields.values(), *self._quoted):
+        for column in (*self.fields.values(), *self._quoted, *map(column_key, self.metadata)):
             if column not in present:
                 hint = did_you_mean(column, present) or listed
                 raise ConfigError(f'{self.path}: there is no column "{column}".{hint}')
@@ -95,7 +130,8 @@ class TaskFile(Benchmark):
                     f"Choose one with fields: {{{field}: COLUMN}}."
                 )
             columns |= {field: found[0]} if found else {}
-        shown = (*self._quoted, *(column for f, column in columns.items() if f != "expected"))
+        hidden = ("expected", "solution", "solution_command", "metadata")
+        shown = (*self._quoted, *(column for f, column in columns.items() if f not in hidden))
         if columns.get("expected") in shown:
             raise ConfigError(
                 f'{self.path}: "{columns["expected"]}" holds the expected answers, '
@@ -113,20 +149,23 @@ class TaskFile(Benchmark):
 
         return _PLACEHOLDER.sub(value, self.template or "")
 
-    def _read_files(self, name: str, where: str) -> dict[str, bytes]:
+    def _read_files(self, name: str, where: str) -> Files:
         """One file, or all that a folder holds."""
         source = self.path.parent / name
         if not source.exists():
             raise ConfigError(f'{where}: there is no file or folder "{source}".')
-        root = source if source.is_dir() else source.parent
-        paths = [
-            p for p in (sorted(source.rglob("*")) if source.is_dir() else [source]) if p.is_file()
-        ]
-        if any(path.samefile(self.path) for path in paths):
+        if self.path.resolve().is_relative_to(source.resolve()):
             raise ConfigError(f'{where}: "{name}" holds the task file, and so the answers.')
-        if sum(path.stat().st_size for path in paths) > MAX_BYTES:
-            raise ConfigError(f'{where}: "{name}" is over {MAX_BYTES // 10**6} MB.')
-        return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+        try:
+            return Files.read(source, MAX_BYTES)
+        except ConfigError as error:
+            raise ConfigError(f"{where}: {error}") from error
+
+
+def _scripts(commands: Any, where: str) -> list[Script]:
+    if not all(isinstance(command, str) for command in as_list(commands)):
+        raise ConfigError(f"{where}: commands are a text, or a list of texts.")
+    return [Script(command) for command in as_list(commands)]
 
 
 def _is_blank(value: Any) -> bool:

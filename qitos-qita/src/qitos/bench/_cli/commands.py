@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import sys
+import textwrap
 from typing import Any
 
 import click
@@ -12,11 +13,12 @@ import click
 from qitos.bench._analysis.comparison import count
 from qitos.bench._analysis.results import read_results
 from qitos.bench._cli import rendering
-from qitos.bench._cli.selection import compare_sources, find_trial
+from qitos.bench._cli.selection import compare_sources, find_trial, read_grouped
 from qitos.core.data import printable, to_data
 from qitos.core.errors import TraceError
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
 _concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
 
 
@@ -45,6 +47,9 @@ def bench() -> None:
 @click.option("--retries", type=int, help="How often to retry after an infrastructure failure.")
 @click.option("--requests-per-minute", type=float, help="A limit that all trials share.")
 @click.option("--max-total-cost", type=float, help="Start no trial that would pass this total.")
+@click.option(
+    "--allow-code-changes", is_flag=True, help="Go on although an arm's Python code was edited."
+)
 @_json_option
 def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     """Run the trials of EXPERIMENT that DIR lacks, and print the report.
@@ -76,25 +81,27 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 @click.argument("results")
 @_json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-def report(results: str, as_json: bool, as_csv: bool) -> None:
+@_group_option
+def report(results: str, as_json: bool, as_csv: bool, group_by: str | None) -> None:
     """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown."""
     if as_json and as_csv:
         raise click.UsageError("Choose --json or --csv.")
-    _print_report(results, "json" if as_json else "csv" if as_csv else "markdown")
+    _print_report(results, "json" if as_json else "csv" if as_csv else "markdown", group_by)
 
 
 @bench.command()
 @click.argument("sources", nargs=-1, required=True, metavar="A [B]...")
 @_json_option
-def compare(sources: tuple[str, ...], as_json: bool) -> None:
+@_group_option
+def compare(sources: tuple[str, ...], as_json: bool, group_by: str | None) -> None:
     """Compare B with A, paired by task. Each is a results file or folder, or PATH:ARM.
 
     With A alone, its other arms are compared with its first, or with the one named.
     """
-    comparisons = compare_sources(sources)
+    comparisons = compare_sources(sources, group_by)
     if as_json:
         data = [dataclasses.asdict(comparison) for comparison in comparisons]
-        _print_json(data[0] if len(data) == 1 else {"comparisons": data})
+        _print_json(data[0] if len(data) == 1 and not group_by else {"comparisons": data})
     else:
         click.echo(rendering.comparisons_markdown(comparisons))
 
@@ -115,7 +122,58 @@ def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) ->
         f"{outcome.changed} of {count(outcome.trials, 'score')} changed. "
         f"The earlier ones are in {PREVIOUS_RESULTS}."
     )
+    if outcome.kept:
+        _notice(
+            f"{count(outcome.kept, 'trial')} had a score from the live env, which has gone. "
+            "Those scores cannot be repeated, and are kept."
+        )
+    if outcome.without_env:
+        _notice(
+            f"{count(outcome.without_env, 'trial')} had to be scored in a new env, since the live "
+            "env has gone. What the agent installed or started outside its workspace is not there."
+        )
+    if outcome.lost:
+        _notice(
+            f"Scoring failed for {count(outcome.lost, 'trial')}, now in error. "
+            f"The last verdict of each stays in {PREVIOUS_RESULTS}."
+        )
     sys.exit(1 if outcome.errors else 0)
+
+
+@bench.command()
+@click.argument("experiment")
+@click.option("--limit", type=int, help="Check only the first so many tasks.")
+@_concurrency_option
+@_json_option
+def check(experiment: str, as_json: bool, **settings: Any) -> None:
+    """List the tasks of EXPERIMENT that cannot be passed, or cannot be failed.
+
+    It scores each task's reference solution and an agent that does nothing, and calls no agent's
+    model. Exits with 1 if it lists a task, or if one ends in error.
+    """
+    from qitos.bench._execution.checking import check_experiment
+
+    checks = check_experiment(experiment, **settings)
+    if as_json:
+        _print_json(checks)
+    else:
+        findings = {
+            "cannot be passed: its reference solution fails.": checks.cannot_pass,
+            "cannot be failed: doing nothing passes.": checks.cannot_fail,
+            "ended in error.": checks.errors,
+        }
+        for finding, tasks in findings.items():
+            for task_id, reason in tasks.items():
+                click.echo(printable(f"{task_id} {finding}\n{textwrap.indent(reason, '  ')}"))
+        if unsolved := checks.no_solution:
+            listed = ", ".join(unsolved[:20]) + (", ..." if unsolved[20:] else "")
+            click.echo(
+                printable(f"No reference solution, so only doing nothing was tried: {listed}")
+            )
+        click.echo(
+            f"{checks.sound} of {count(checks.tasks, 'task')} can be both passed and failed."
+        )
+    sys.exit(1 if checks.cannot_pass or checks.cannot_fail or checks.errors else 0)
 
 
 @bench.command()
@@ -159,14 +217,14 @@ def replay(
     serve_run(trial.run_dir, port=port)
 
 
-def _print_report(path: str, form: str) -> None:
-    results = read_results(path)
+def _print_report(path: str, form: str, group_by: str | None = None) -> None:
+    results = read_grouped(path, group_by)
     if form == "json":
-        _print_json(rendering.report_data(results))
+        _print_json(rendering.report_data(results, group_by))
     elif form == "csv":
-        click.echo(rendering.report_csv(results), nl=False)
+        click.echo(rendering.report_csv(results, group_by), nl=False)
     else:
-        click.echo(rendering.report_markdown(results))
+        click.echo(rendering.report_markdown(results, group_by))
 
 
 def _print_json(data: Any) -> None:

@@ -24,7 +24,8 @@ def describe_progress(tally: Tally, seconds: float) -> str:
     parts = [f"{tally.done}/{tally.total} trials"]
     parts += [f"score {tally.passed / scored:.1%}"] if scored else []
     parts += [f"{tally.errors} in error"] if tally.errors else []
-    parts += ["cost unknown" if tally.cost is None else f"cost {tally.cost:.4f}"]
+    bound = "at least " if tally.unpriced else ""
+    parts += ["cost unknown" if tally.cost is None else f"cost {bound}{tally.cost:.4f}"]
     if finished and tally.done < tally.total:
         left = seconds / finished * (tally.total - tally.done)
         parts.append(f"{timedelta(seconds=round(left))} left")

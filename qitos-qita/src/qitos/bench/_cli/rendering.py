@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from qitos.bench._analysis.comparison import Comparison, count
+from qitos.bench._analysis.comparison import Comparison, count, mixed_code_note
+from qitos.bench._analysis.groups import groups_of
 from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.statistics import Interval
 from qitos.bench._analysis.summary import ArmSummary, summarize
@@ -22,44 +23,67 @@ _FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def report_data(results: Results) -> dict[str, Any]:
+def report_data(results: Results, group_by: str | None = None) -> dict[str, Any]:
     arms = {name: dataclasses.asdict(summarize(arm)) for name, arm in results.arms.items()}
-    return {"name": results.name, "benchmark": results.benchmark, "arms": arms}
+    data: dict[str, Any] = {"name": results.name, "benchmark": results.benchmark, "arms": arms}
+    if group_by:
+        data["group_by"] = group_by
+        for name, arm in results.arms.items():
+            groups = groups_of(arm, group_by).items()
+            arms[name]["groups"] = {label: dataclasses.asdict(summarize(g)) for label, g in groups}
+    return data
 
 
-def report_markdown(results: Results) -> str:
+def report_markdown(results: Results, group_by: str | None = None) -> str:
     arms = {name: summarize(arm) for name, arm in results.arms.items()}
     if not any(arm.trials for arm in results.arms.values()):
         return "There are no trials."
-    header = ["Arm", "Tasks", "Trials", "Errors", "Success", "95% interval"]
-    header += ["Mean steps", "Mean tokens", "Total cost", "Stop reasons"]
-    parts = [_table(header, ([_text(name), *_figures(s)] for name, s in arms.items()))]
+    is_graded = any(arm.is_graded for arm in results.arms.values())
+    parts = _summary_tables(["Arm"], [([name], s) for name, s in arms.items()], is_graded)
     parts += _pass_table(arms)
-    for name, summary in arms.items():
-        errors = Counter(trial.error for trial in results.arms[name].trials if trial.error)
-        parts += _caveats(_text(name), summary, errors)
+    if group_by:
+        groups = [
+            ([name, label], summarize(group))
+            for name, arm in results.arms.items()
+            for label, group in groups_of(arm, group_by).items()
+        ]
+        parts += _summary_tables(["Arm", _text(group_by)], groups, is_graded)
+    for name, arm in results.arms.items():
+        errors = Counter(trial.error for trial in arm.trials if trial.error)
+        parts += _caveats(_text(name), arms[name], errors)
+        parts += [_text(mixed_code_note(arm))] if arm.mixed_code else []
     return "\n\n".join(parts)
 
 
-def report_csv(results: Results) -> str:
-    rows = []
-    for name, arm in results.arms.items():
-        row: dict[str, Any] = {"arm": name}
-        for key, value in dataclasses.asdict(summarize(arm)).items():
-            if key == "ci95":
-                row["ci95_low"], row["ci95_high"] = value or (None, None)
-            elif key == "stop_reasons":
-                row[key] = _stops(value)
-            elif isinstance(value, dict):
-                row |= {f"{key.removesuffix('k')}{k}": figure for k, figure in value.items()}
-            else:
-                row[key] = value
-        rows.append(row)
+def report_csv(results: Results, group_by: str | None = None) -> str:
+    rows = [
+        {"arm": name, **({"group": label} if group_by else {}), **_csv_figures(summarize(group))}
+        for name, arm in results.arms.items()
+        for label, group in (groups_of(arm, group_by) if group_by else {"": arm}).items()
+    ]
     output = io.StringIO()
-    writer = csv.DictWriter(output, list({key: None for row in rows for key in row} or ["arm"]))
-    writer.writeheader()
+    header = list({key: None for row in rows for key in row} or ["arm"])
+    writer = csv.DictWriter(output, header)
+    writer.writerow({key: _csv_cell(key) for key in header})
     writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
     return output.getvalue()
+
+
+def _csv_figures(summary: ArmSummary) -> dict[str, Any]:
+    figures = dataclasses.asdict(summary)
+    for name, score in figures.pop("scores").items():
+        figures |= {f"scores.{name}.{key}": value for key, value in score.items()}
+    row: dict[str, Any] = {}
+    for key, value in figures.items():
+        if key.endswith("ci95"):
+            row[f"{key}_low"], row[f"{key}_high"] = value or (None, None)
+        elif key == "stop_reasons":
+            row[key] = _stops(value)
+        elif isinstance(value, dict):
+            row |= {f"{key.removesuffix('k')}{k}": figure for k, figure in value.items()}
+        else:
+            row[key] = value
+    return row
 
 
 def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
@@ -76,9 +100,25 @@ def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
         for c in comparisons
     ]
     parts = [_table(header + (["Corrected p"] if is_corrected else []), rows)]
+    parts += _score_differences(comparisons)
     for comparison in comparisons:
         parts += _details(comparison)
     return "\n\n".join(parts)
+
+
+def _score_differences(comparisons: Sequence[Comparison]) -> list[str]:
+    header = ["A", "B", "Score", "Tasks", "A's mean", "B's mean", "B minus A", "95% interval"]
+    rows = [
+        [
+            *(_text(c.a), _text(c.b), _text(name), str(s.tasks)),
+            *(f"{s.mean_a:.3f}", f"{s.mean_b:.3f}", f"{s.difference:+.3f}"),
+            *(_score_interval(s.ci95, "+"), f"{s.p_adjusted:.2g}"),
+        ]
+        for c in comparisons
+        for name, s in [("score", c.score), *c.scores.items()]
+        if s and (s is not c.score or (s.mean_a, s.mean_b) != (c.rate_a, c.rate_b))
+    ]
+    return [_table([*header, "Corrected p"], rows)] if rows else []
 
 
 def _details(c: Comparison) -> list[str]:
@@ -90,7 +130,9 @@ def _details(c: Comparison) -> list[str]:
             for key, sides in c.config_diff.items()
         )
         parts.append(_table(["Config key", a, b], changes))
-    elif c.config_diff is not None:
+    elif c.config_diff is not None and c.code_diff is None:
+        parts.append("The two configs have the same text. The code behind them was not recorded.")
+    elif c.config_diff is not None and not c.code_diff:
         parts.append("The two configs are the same.")
     if c.flipped:
         gained = sum(flip.rate_b > flip.rate_a for flip in c.flipped)
@@ -105,19 +147,43 @@ def _details(c: Comparison) -> list[str]:
     return parts
 
 
-def _figures(s: ArmSummary) -> list[str]:
-    cost = (
-        "n/a" if s.total_cost is None else f"{'at least ' if s.unpriced else ''}{s.total_cost:.4f}"
-    )
-    return [
-        *map(str, (s.tasks, s.trials, s.errors)),
-        _percent(s.success_rate),
-        _interval(s.ci95),
-        "n/a" if s.mean_steps is None else f"{s.mean_steps:.1f}",
-        "n/a" if s.mean_tokens is None else f"{s.mean_tokens:,.0f}",
-        cost,
-        _text(_stops(s.stop_reasons)),
+def _summary_tables(
+    labels: list[str], rows: Sequence[tuple[list[str], ArmSummary]], is_graded: bool
+) -> list[str]:
+    """The figures, less the columns that would say nothing, and then the named scores."""
+    is_judged = any(s.scoring_cost is not None or s.scoring_unpriced for _, s in rows)
+    named = [([*map(_text, names)], summary) for names, summary in rows]
+    cells = [(names, _figures(summary, is_graded, is_judged)) for names, summary in named]
+    header = [*labels, *(title for title, _ in cells[0][1])]
+    tables = [_table(header, ([*names, *(cell for _, cell in row)] for names, row in cells))]
+    scores = [
+        [*names, _text(name), str(score.tasks), f"{score.mean:.3f}", _score_interval(score.ci95)]
+        for names, summary in named
+        for name, score in summary.scores.items()
     ]
+    header = [*labels, "Score", "Tasks", "Mean", "95% interval"]
+    return [*tables, _table(header, scores)] if scores else tables
+
+
+def _figures(s: ArmSummary, is_graded: bool, is_judged: bool) -> list[tuple[str, str]]:
+    score = [
+        ("Mean score", "n/a" if s.mean_score is None else f"{s.mean_score:.3f}"),
+        ("95% interval", _score_interval(s.score_ci95)),
+    ]
+    return [
+        *(("Tasks", str(s.tasks)), ("Trials", str(s.trials)), ("Errors", str(s.errors))),
+        *(("Success", _percent(s.success_rate)), ("95% interval", _interval(s.ci95))),
+        *(score if is_graded else ()),
+        ("Mean steps", "n/a" if s.mean_steps is None else f"{s.mean_steps:.1f}"),
+        ("Mean tokens", "n/a" if s.mean_tokens is None else f"{s.mean_tokens:,.0f}"),
+        ("Agent's cost" if is_judged else "Total cost", _cost(s.total_cost, s.unpriced)),
+        *([("Scoring cost", _cost(s.scoring_cost, s.scoring_unpriced))] if is_judged else ()),
+        ("Stop reasons", _text(_stops(s.stop_reasons))),
+    ]
+
+
+def _cost(known: float | None, unpriced: int) -> str:
+    return "n/a" if known is None else f"{'at least ' if unpriced else ''}{known:.4f}"
 
 
 def _pass_table(arms: Mapping[str, ArmSummary]) -> list[str]:
@@ -137,6 +203,11 @@ def _pass_table(arms: Mapping[str, ArmSummary]) -> list[str]:
 
 def _caveats(name: str, summary: ArmSummary, errors: Counter[str]) -> list[str]:
     caveats = [f"{name}: {count(summary.missing, 'trial')} not run yet."] if summary.missing else []
+    if summary.scoring_unpriced:
+        unpriced = count(summary.scoring_unpriced, "trial")
+        caveats.append(
+            f"{name}: the scorer's model has no price, so {unpriced} cost more than shown."
+        )
     if errors:
         causes = (f"- {times} × {_text(_brief(e, 300))}" for e, times in errors.most_common(5))
         caveats.append(
@@ -186,3 +257,7 @@ def _percent(rate: float | None) -> str:
 
 def _interval(bounds: Interval | None) -> str:
     return "n/a" if bounds is None else " to ".join(map(_percent, bounds))
+
+
+def _score_interval(bounds: Interval | None, sign: str = "") -> str:
+    return "n/a" if bounds is None else " to ".join(f"{bound:{sign}.3f}" for bound in bounds)

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from qitos.bench._analysis.comparison import Comparison, arm_named, compare
+from qitos.bench._analysis.groups import groups_of, has_field
 from qitos.bench._analysis.results import Arm, Results, Trial, read_results
 from qitos.core.errors import ConfigError, TraceError, did_you_mean
 
@@ -15,19 +16,19 @@ Choice = tuple[str, Results, Arm | None]
 """A path as it was typed, its results, and the arm that was named after it."""
 
 
-def compare_sources(sources: Sequence[str]) -> list[Comparison]:
+def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list[Comparison]:
     """Compare each later source with the first. A source is ``PATH`` or ``PATH:ARM``.
 
     An experiment alone is compared within itself. Two whole experiments are paired arm by arm.
     """
-    read = functools.cache(read_results)
+    read = functools.cache(functools.partial(read_grouped, group_by=group_by))
     choices = [_choose(source, read) for source in sources]
     (path, first, named), *others = choices
     if not others:
         baseline = named or next(iter(first.arms.values()))
         if len(first.arms) < 2:
             raise ConfigError(f"{path} has only one arm. Give other results to compare it with.")
-        return compare([(baseline, arm) for arm in first.arms.values() if arm is not baseline])
+        return _compare([(baseline, a) for a in first.arms.values() if a is not baseline], group_by)
     is_within_one = all(results.path == first.path for _, results, _ in others)
     pairs = [
         (_labelled(a, choices[0], is_within_one), _labelled(b, other, is_within_one))
@@ -36,13 +37,55 @@ def compare_sources(sources: Sequence[str]) -> list[Comparison]:
     ]
     # A pair picked out of a sweep, after seeing its results, is one of many possible claims.
     among = max(len(results.arms) - is_within_one for _, results, _ in choices)
-    comparisons = compare(pairs, among=among)
+    comparisons = _compare(pairs, group_by, among)
     names = {r.benchmark.partition("/")[0] for _, r, _ in choices if r.benchmark}
     for comparison in comparisons if len(names) > 1 else ():
         comparison.notes.append(
             f"These are different benchmarks ({', '.join(sorted(names))}), "
             "so tasks with the same id may not be the same task."
         )
+    return comparisons
+
+
+def read_grouped(path: str, group_by: str | None) -> Results:
+    """The results, with the field to group by. If the rows lack it, a task file may have it."""
+    results = read_results(path)
+    trials = [trial for arm in results.arms.values() for trial in arm.trials]
+    if not (group_by and trials) or has_field(results.arms.values(), group_by):
+        return results
+    from qitos.bench._experiment.folder import column_of_task_file
+
+    if (column := column_of_task_file(results.path, group_by)) is None:
+        known = sorted({key for trial in trials for key in trial.metadata or ()})
+        listed = f" They have: {', '.join(known)}." if known else ""
+        hint = did_you_mean(group_by, known) or listed
+        raise ConfigError(f'No task of {path} has "{group_by}" in its metadata.{hint}')
+    for trial in trials:
+        trial.metadata = {group_by: column.get(trial.task_id)}
+    return results
+
+
+def _compare(
+    pairs: list[tuple[Arm, Arm]], group_by: str | None, among: int = 1
+) -> list[Comparison]:
+    """Each pair, or each of its groups that has a scored task on both sides."""
+    if not group_by:
+        return compare(pairs, among=among)
+    labels, parts = [], []
+    for a, b in pairs:
+        groups_a, groups_b = groups_of(a, group_by), groups_of(b, group_by)
+        for label in filter(groups_b.__contains__, groups_a):
+            sides = groups_a[label], groups_b[label]
+            if sides[0].outcomes().keys() & sides[1].outcomes():
+                for side in sides:
+                    side.name += f" ({group_by}={label})"
+                labels.append(label)
+                parts.append(sides)
+    if not parts:
+        raise ConfigError(f'No group by "{group_by}" has a scored task in both arms.')
+    comparisons = compare(parts, among=among * len({*labels}))
+    for comparison, label in zip(comparisons, labels, strict=True):
+        comparison.group = label
     return comparisons
 
 

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.comparison import count
 from qitos.bench._contracts import Job, Sample
+from qitos.bench._execution.scoring import models_of
+from qitos.bench._experiment.builds import describe_build
+from qitos.bench._experiment.envs import config_for, merged_env
 from qitos.bench._experiment.file import Experiment
 from qitos.config import Config
 from qitos.config.variables import expand
 from qitos.core.errors import ConfigError
 from qitos.core.spec import ExperimentSpec, RunSpec
-from qitos.plugins import catalog
+from qitos.plugins import catalog, create
 from qitos.plugins.factory import accepts, is_spec
 
 _RATE = "requests_per_minute"
+_PRICES = "prices. Give it input_price and output_price."
+
+log = logging.getLogger("qitos")
 
 
 class Plan:
@@ -26,6 +35,7 @@ class Plan:
         self.experiment, self.folder = experiment, folder
         self.samples = experiment.samples[: experiment.settings.limit]
         self._rate = rate
+        self._needs_terminal: set[str] = set()
         self._run_spec = RunSpec.infer(environment={})  # each worker describes its own machine
 
     def __len__(self) -> int:
@@ -38,20 +48,47 @@ class Plan:
                 for arm in self.experiment.arms:
                     yield arm, sample, epoch
 
-    def check(self) -> dict[str, str | None]:
-        """Build every arm, and return the name of each one's model."""
-        models = {}
+    def check(self) -> tuple[dict[str, str | None], dict[str, dict[str, str]]]:
+        """Build every arm. Returns the name of each one's model, and the digests of its code."""
+        models, builds = {}, {}
+        self._check_scorers_prices()
         for arm, config in self.experiment.arms.items():
-            profile = getattr(config.check().llm, "profile", None)
+            agent = config.check()
+            profile = getattr(agent.llm, "profile", None)
             if self.experiment.settings.max_total_cost and not (profile and profile.priced):
-                raise ConfigError(
-                    f"{config.source}: max_total_cost needs the model's prices. "
-                    "Give it input_price and output_price."
-                )
+                raise ConfigError(f"{config.source}: max_total_cost needs the model's {_PRICES}")
+            if any("terminal" in spec.required_ops for spec in agent.tool_registry.specs):
+                self._needs_terminal.add(arm)
+            self.check_envs(arm)
+            if equipped := next((sample for sample in self.samples if sample.tools), None):
+                config_for(equipped, config).check()
             if self._rate and _RATE not in self._config(arm, 0).data["model"]:
                 raise ConfigError(f"{config.source}: its model has no {_RATE} option.")
-            models[arm] = profile and profile.name
-        return models
+            models[arm], builds[arm] = profile and profile.name, describe_build(config, agent)
+        return models, builds
+
+    def check_envs(self, arm: str) -> None:
+        """Build the env of each sample that has its own, and say what the config replaces."""
+        config = self.experiment.arms[arm]
+        replaced: Counter[str] = Counter()
+        for sample in self.samples:
+            if sample.task.env_spec:
+                merged = config_for(sample, config, arm in self._needs_terminal)
+                with merged.at(f'the env of task "{sample.task.id}"'):
+                    create("env", merged.value("env"))
+                replaced.update(merged_env(sample, config.data.get("env"))[1])
+        for option, tasks in replaced.items():
+            tally = count(tasks, "task")
+            log.warning("%s: env: %s replaces the own value of %s.", config.source, option, tally)
+
+    def _check_scorers_prices(self) -> None:
+        experiment = self.experiment
+        for name, spec in experiment.scorers.items() if experiment.settings.max_total_cost else ():
+            if not all(m.profile.priced for m in models_of(experiment.build("scorer", spec))):
+                raise ConfigError(
+                    f'{experiment.path}: the scorer "{name}" has a model, and max_total_cost '
+                    f"needs that model's {_PRICES}"
+                )
 
     def job(self, arm: str, sample: Sample, epoch: int) -> Job:
         experiment, benchmark = self.experiment, self.experiment.benchmark
@@ -61,12 +98,13 @@ class Plan:
             arm,
             epoch,
             sample,
-            self._config(arm, epoch),
+            config_for(sample, self._config(arm, epoch), arm in self._needs_terminal),
             self._limited(experiment.scorer),
             experiment.path.absolute(),
             dataclasses.replace(self._run_spec, metadata=place),
             ExperimentSpec(experiment.name, benchmark.name, benchmark.split, place),
             benchmark.answer_packages,
+            {name: self._limited(spec) for name, spec in experiment.several_scorers.items()},
         )
 
     def _config(self, arm: str, epoch: int) -> Config:

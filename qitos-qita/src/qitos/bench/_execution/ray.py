@@ -13,7 +13,8 @@ from typing import Any
 
 from qitos.bench._analysis.results import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
-from qitos.bench._execution.trial import LocalWorker, mute_failed_runs, remove_files
+from qitos.bench._execution.trial import LocalWorker, mute_failed_runs
+from qitos.bench._execution.workspace import remove_files
 from qitos.core.errors import ConfigError, EnvError
 
 

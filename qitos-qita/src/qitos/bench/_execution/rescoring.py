@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 
 from qitos.bench._analysis.results import RESULTS, Results, Row, Trial, read_record
 from qitos.bench._execution.plan import Plan
-from qitos.bench._execution.trial import is_error, scored
+from qitos.bench._execution.scoring import Scoring, is_error
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import load_experiment
 from qitos.config import Config
@@ -27,11 +26,18 @@ _BATCH = 256
 
 @dataclass
 class Rescored:
-    """``errors`` are the rows that have no score, for whatever reason."""
+    """``errors`` are the rows that have no score, for whatever reason, and ``lost`` had one before.
+
+    Of the trials whose scorer wants the live env, ``kept`` have their score from there, and
+    ``without_env`` were scored on their workspace alone.
+    """
 
     trials: int = 0
     changed: int = 0
     errors: int = 0
+    lost: int = 0
+    kept: int = 0
+    without_env: int = 0
 
 
 def score_experiment(
@@ -47,42 +53,80 @@ def score_experiment(
         if not source.exists():
             raise ConfigError(f"{source} is not there. Give the experiment file with --experiment.")
         loaded = load_experiment(source, **changes)
-        new = folders.describe(loaded, folder, {})
+        new = folders.describe(loaded, folder, {}, {})
         if differences := folders.task_changes(old, new):
             raise ConfigError(f"{source} is not what ran in {folder}: {'; '.join(differences)}.")
         # As they ran, since the file may no longer have every arm.
         loaded.arms = {name: Config(data, name) for name, data in old["arms"].items()}
         plan, outcome = Plan(loaded, folder, loaded.settings.requests_per_minute), Rescored()
-        if (folder / RESULTS).exists():
-            shutil.copyfile(folder / RESULTS, folder / PREVIOUS_RESULTS)
+        _count_live_scores(plan, outcome)
+        folders.replace_rows(folder, _last_verdicts(folder), PREVIOUS_RESULTS)
         folders.replace_rows(folder, _rescored_rows(plan, outcome))
-        folders.write_record(
-            folder, old | {k: new[k] for k in ("source", "scorer", "answers_digest")}
-        )
+        renewed = ("source", "scorer", "scorers", "answers_digest")
+        folders.write_record(folder, old | {key: new[key] for key in renewed})
     return outcome
 
 
-def _rescored_rows(plan: Plan, outcome: Rescored) -> Iterator[Row]:
-    samples = {sample.task.id: sample for sample in plan.experiment.samples}
+def _last_verdicts(folder: Path) -> Iterator[Row]:
+    """The rows as they are, except that no error takes the place of a trial's earlier verdict."""
+    earlier = folders.stored_rows(folder, PREVIOUS_RESULTS)
+    verdicts = {folders.key_of(row): row for row in earlier if not is_error(row)}
+    for row in folders.stored_rows(folder):
+        verdict = verdicts.pop(folders.key_of(row), row)
+        yield verdict if is_error(row) else row
+    yield from verdicts.values()
 
-    def rescore(row: Row) -> Row:
+
+def _scorings(plan: Plan) -> Iterator[tuple[Row, Scoring | None]]:
+    """Each row with its scorers, unless its agent has yet to finish."""
+    samples = {sample.task.id: sample for sample in plan.experiment.samples}
+    for row in folders.stored_rows(plan.folder):
         arm, task_id, epoch = folders.key_of(row)
         if task_id not in samples or arm not in plan.experiment.arms:
             raise TraceError(
                 f'{plan.folder / RESULTS}: no trial of "{task_id}" in "{arm}" was run.'
             )
-        if is_error(row) and row["metadata"].get("stage") != "score":
-            return row
-        return scored(row, plan.job(arm, samples[task_id], epoch))
+        has_run = not is_error(row) or row["metadata"].get("stage") == "score"
+        yield row, Scoring(plan.job(arm, samples[task_id], epoch)) if has_run else None
 
-    rows = folders.stored_rows(plan.folder)
+
+def _count_live_scores(plan: Plan, outcome: Rescored) -> None:
+    """Refuse, before anything is changed, a score that cannot be had without the live env."""
+    for row, scoring in _scorings(plan):
+        if scoring is None or not scoring.live:
+            continue
+        lacking = scoring.lacking()
+        if needy := [name for name in lacking if not scoring.can_do_without_env(name)]:
+            raise ConfigError(
+                f'Task "{row["task_id"]}" cannot be scored again: {needy[0]} scores in the '
+                "trial's live env, which has gone, and it or its tests are not those that ran "
+                "there. Nothing was changed. Run the experiment into another --output."
+            )
+        outcome.without_env += bool(lacking)
+        outcome.kept += len(lacking) < len(scoring.live)
+
+
+def _rescored_rows(plan: Plan, outcome: Rescored) -> Iterator[Row]:
+    def rescore(row: Row, scoring: Scoring | None) -> Row:
+        return scoring.scored(row) if scoring else row
+
+    pairs = _scorings(plan)
     with ThreadPoolExecutor(plan.experiment.settings.concurrency) as pool:
-        while batch := list(itertools.islice(rows, _BATCH)):
-            for before, after in zip(batch, pool.map(rescore, batch), strict=True):
+        while batch := list(itertools.islice(pairs, _BATCH)):
+            rows = pool.map(lambda pair: rescore(*pair), batch)
+            for (before, _), after in zip(batch, rows, strict=True):
                 outcome.trials += 1
                 outcome.errors += is_error(after)
-                outcome.changed += before.get("success") != after["success"]
+                if is_error(after):
+                    outcome.lost += not is_error(before)
+                else:
+                    outcome.changed += _verdict(before) != _verdict(after)
                 yield after
+
+
+def _verdict(row: Row) -> tuple[Any, Any]:
+    score = row.get("score")
+    return row.get("success"), row.get("success") if score is None else score
 
 
 def rerun_trials(results: Results) -> Iterator[tuple[str, Trial, str | None]]:

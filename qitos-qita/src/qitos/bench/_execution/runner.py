@@ -14,7 +14,7 @@ from typing import IO, Any
 from qitos.bench._analysis.results import RESULTS, Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.plan import Plan
-from qitos.bench._execution.trial import failed, is_error
+from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import Settings, load_experiment
 from qitos.engine.signals import signals_caught
@@ -32,7 +32,8 @@ log = logging.getLogger("qitos")
 class Tally:
     """How far an experiment is. ``done`` includes ``errors``, and ``earlier`` runs' trials.
 
-    ``cost`` is the whole folder's, scoring included. ``stopped`` says why trials were left undone.
+    ``cost`` is the whole folder's, scoring included, and is too low if ``unpriced`` trials made
+    a call that has no price. ``stopped`` says why trials were left undone.
     """
 
     total: int
@@ -43,6 +44,7 @@ class Tally:
     retries: int = 0
     cost: float | None = None
     stopped: str | None = None
+    unpriced: int = 0
 
     def count(self, row: Row) -> None:
         self.done += 1
@@ -50,6 +52,8 @@ class Tally:
         self.errors += is_error(row)
 
     def spend(self, row: Row) -> None:
+        is_unpriced = row.get("cost") is None and row.get("token_usage")
+        self.unpriced += bool(is_unpriced or row["metadata"].get("scoring_unpriced"))
         for cost in (row.get("cost"), *map(row["metadata"].get, ("known_cost", "scoring_cost"))):
             if cost is not None:
                 self.cost = (self.cost or 0.0) + cost
@@ -60,6 +64,7 @@ def run_experiment(
     output: PathLike,
     *,
     on_progress: Callable[[Tally], None] | None = None,
+    allow_code_changes: bool = False,
     **settings: Any,
 ) -> Tally:
     """Run the trials that ``output`` lacks. ``settings``, such as ``limit``, replace the file's."""
@@ -69,9 +74,9 @@ def run_experiment(
     processes = 1 if executor.in_process else options.concurrency
     rate = options.requests_per_minute
     plan = Plan(experiment, folder, rate and rate / processes)
-    record = folders.describe(experiment, folder, plan.check())
+    record = folders.describe(experiment, folder, *plan.check())
     with folders.locked(folder):
-        folders.extend_record(folder, record)
+        folders.extend_record(folder, record, allow_code_changes)
         tally = Tally(len(plan))
         jobs = _missing_jobs(plan, tally)
         report = on_progress or (lambda tally: None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shutil
 import threading
 import time
 from contextlib import suppress
@@ -12,10 +11,12 @@ from typing import Any
 
 from qitos.bench._analysis.outages import child_outage, own_outage
 from qitos.bench._analysis.results import Row
-from qitos.bench._contracts import Job, Score, Submission, Worker
-from qitos.bench._experiment.file import build_component
+from qitos.bench._contracts import Job, Worker
+from qitos.bench._execution import workspace
+from qitos.bench._execution.live import LiveEnv
+from qitos.bench._execution.scoring import Scoring, failed
 from qitos.config.replay import resume
-from qitos.core.data import to_data
+from qitos.core.env import Env
 from qitos.core.errors import QitosRuntimeError, TraceError, describe_error
 from qitos.core.state import StopReason
 from qitos.engine.divergence import DivergenceError
@@ -26,9 +27,7 @@ from qitos.tracing.files import EVENTS, is_alive, read_events, read_manifest
 from qitos.tracing.trace import has_begun
 from qitos.tracing.writer import TraceWriter
 
-_MAX_NOTE_CHARS = 4000
 _ORPHAN_SECONDS = 5.0
-_SCORE_KEYS = ("status", "error", "stage", "attempts", "explanation", "scoring_cost")
 
 log = logging.getLogger("qitos")
 
@@ -36,42 +35,6 @@ log = logging.getLogger("qitos")
 def mute_failed_runs(is_muted: bool = True) -> None:
     """The engine's notice of a failed run names no trial, and the row has it."""
     logging.getLogger("qitos.result").disabled = is_muted
-
-
-def failed(row: Row, stage: str, error: str) -> Row:
-    """``row`` as an infrastructure failure, in the ``run`` or the ``score`` stage."""
-    notes = {"status": "error", "stage": stage, "error": to_data(error, _MAX_NOTE_CHARS)}
-    return _with_outcome(row, False, notes)
-
-
-def is_error(row: Row) -> bool:
-    return bool(row["metadata"].get("status") == "error")
-
-
-def scored(row: Row, job: Job) -> Row:
-    sample, env = job.sample, job.config.data.get("env")
-    try:
-        env = env and job.local_config().value("env")
-        if env is None and sample.task.env_spec:
-            env = {"use": sample.task.env_spec.type, **sample.task.env_spec.config}
-        scorer = build_component("scorer", job.scorer, job.experiment_path)
-        score = scorer.score(
-            Submission(sample, row["prediction"], str(job.workspace), str(job.run_dir), env)
-        )
-        score = Score(score) if isinstance(score, bool) else score
-        if not (isinstance(score, Score) and score.success in (True, False)):
-            raise TypeError(f"a scorer returns True, False or a Score of one, not {score!r}")
-    except Exception as error:
-        log.debug("Scoring %s failed.", job.id, exc_info=True)
-        return failed(row, "score", describe_error(error))
-    notes = {"status": "scored", "explanation": score.explanation, "scoring_cost": score.cost}
-    notes = to_data({key: value for key, value in notes.items() if value}, _MAX_NOTE_CHARS)
-    return _with_outcome(row, bool(score.success), notes)
-
-
-def _with_outcome(row: Row, success: bool, notes: Row) -> Row:
-    kept = {key: value for key, value in row["metadata"].items() if key not in _SCORE_KEYS}
-    return row | {"success": success, "metadata": kept | notes}
 
 
 class _Canceller(EngineHook):
@@ -94,20 +57,15 @@ class LocalWorker(Worker):
     def run(self, job: Job) -> Row | None:
         """The trial's row, which may be an error's, or None if the worker was cancelled."""
         try:
-            result = self._run_agent(job)
-            if result.stop_reason == StopReason.CANCELLED_IMMEDIATE and self._is_cancelled:
-                return None
-            outage = own_outage(job.run_dir) or child_outage(job.run_dir)
+            row = self._attempt(job)
         except (Exception, SystemExit) as error:
             log.debug("The trial %s failed.", job.id, exc_info=True)
             is_stuck = isinstance(error, TraceError | DivergenceError)
             hint = f" To start this trial anew, delete {job.run_dir}." if is_stuck else ""
             return failed(job.row(), "run", describe_error(error) + hint)
-        finally:
-            self._canceller.engine = None
-        row = failed(job.row(result), "run", outage) if outage else scored(job.row(result), job)
-        with suppress(OSError):  # it stays unless it is empty
-            job.workspace.rmdir()
+        if row is not None:
+            with suppress(OSError):  # it stays unless it is empty
+                job.workspace.rmdir()
         return row
 
     def cancel(self) -> None:
@@ -119,18 +77,81 @@ class LocalWorker(Worker):
     def _is_cancelled(self) -> bool:
         return self._canceller.cancelled.is_set()
 
-    def _run_agent(self, job: Job) -> EngineResult[Any]:
-        arguments: dict[str, Any] = {"workspace": str(job.workspace), "hooks": [self._canceller]}
-        if _can_resume(job.run_dir):
-            return resume(job.run_dir, config=job.local_config(), **arguments)
-        _start_afresh(job)
-        return job.local_config().run(
-            job.sample.task,
-            trace=TraceWriter(job.run_dir.parent, job.id),
-            run_spec=job.run_spec,
-            experiment_spec=job.experiment_spec,
-            **arguments,
-        )
+    def _attempt(self, job: Job) -> Row | None:
+        scoring, goes_on = Scoring(job), _can_resume(job.run_dir)
+        workspace.put_back(job)  # in case it was killed while it was being scored
+        is_over = goes_on and _is_over(job.run_dir) and not scoring.lacking()
+        if (scoring.live or job.sample.setup) and not is_over:
+            row = self._run_live(job, scoring, goes_on)
+        else:
+            if not goes_on:
+                workspace.remove_files(job)
+                workspace.lay_out(job)
+            row = self._run_agent(job, goes_on)
+        return scoring.scored(row) if row and _awaits_score(row) else row
+
+    def _run_live(self, job: Job, scoring: Scoring, goes_on: bool) -> Row | None:
+        """What an agent did in an env that has gone cannot be scored, so it starts anew."""
+        live = LiveEnv(job)
+        has_acted = goes_on and _has_acted(job.run_dir)
+        if has_acted and (_is_over(job.run_dir) or not live.is_restorable):
+            log.warning("The trial %s starts anew, because its env has gone.", job.id)
+            goes_on = has_acted = False
+        if not goes_on:
+            workspace.remove_files(job)
+        if not has_acted:
+            workspace.lay_out(job)
+        with live:
+            with live.lent() as env:
+                row = self._run_agent(job, goes_on, env)
+            if not (row and _awaits_score(row) and scoring.live):
+                return row
+            if live.was_used or not has_acted:
+                return self._score_live(job, scoring, row, env)
+        return self._run_live(job, scoring, goes_on)  # it ended with no call that restores the env
+
+    def _score_live(self, job: Job, scoring: Scoring, row: Row, env: Env) -> Row | None:
+        try:
+            workspace.set_aside(job)
+            scores = scoring.score_live(row["prediction"], env)
+        except Exception as error:
+            log.debug("Scoring %s failed.", job.id, exc_info=True)
+            return failed(row, "live score", describe_error(error))
+        if self._is_cancelled:  # which may have ended the tests
+            return None
+        scoring.keep(scores)
+        return row
+
+    def _run_agent(self, job: Job, goes_on: bool, env: Env | None = None) -> Row | None:
+        """The row before it is scored, or that of an outage. None if the run was cancelled."""
+        arguments = {"workspace": str(job.workspace), "hooks": [self._canceller], "env": env}
+        try:
+            result = _resume(job, arguments) if goes_on else _begin(job, arguments)
+        finally:
+            self._canceller.engine = None
+        if result.stop_reason == StopReason.CANCELLED_IMMEDIATE and self._is_cancelled:
+            return None
+        outage = own_outage(job.run_dir) or child_outage(job.run_dir)
+        return failed(job.row(result), "run", outage) if outage else job.row(result)
+
+
+def _begin(job: Job, arguments: dict[str, Any]) -> EngineResult[Any]:
+    return job.local_config().run(
+        job.sample.task,
+        trace=TraceWriter(job.run_dir.parent, job.id),
+        run_spec=job.run_spec,
+        experiment_spec=job.experiment_spec,
+        **arguments,
+    )
+
+
+def _resume(job: Job, arguments: dict[str, Any]) -> EngineResult[Any]:
+    job.workspace.mkdir(parents=True, exist_ok=True)  # it was removed if it was empty
+    return resume(job.run_dir, config=job.local_config(), **arguments)
+
+
+def _awaits_score(row: Row) -> bool:
+    return "status" not in row["metadata"]
 
 
 def _can_resume(run_dir: Path) -> bool:
@@ -144,22 +165,23 @@ def _can_resume(run_dir: Path) -> bool:
     if not has_begun(list(read_events(run_dir, assets=False))):
         return False
     # What a run made of a child's outage is in its record, so only a new run can do better.
-    has_ended = read_manifest(run_dir)["status"] in ("completed", "stopped", "failed")
-    return not (has_ended and child_outage(run_dir))
+    return not (_has_ended(run_dir) and child_outage(run_dir))
 
 
-def remove_files(job: Job) -> None:
-    for folder in (job.run_dir, job.workspace):
-        if folder.exists():
-            shutil.rmtree(folder)
+def _has_ended(run_dir: Path) -> bool:
+    return read_manifest(run_dir)["status"] in ("completed", "stopped", "failed")
 
 
-def _start_afresh(job: Job) -> None:
-    remove_files(job)
-    job.workspace.mkdir(parents=True)
-    for name, content in job.sample.files.items():
-        path = job.workspace / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        if content[:2] in ("#!", b"#!"):
-            path.chmod(0o755)
+def _is_over(run_dir: Path) -> bool:
+    """Whether the agent has had its go, so that resuming only reads the record."""
+    return _has_ended(run_dir) and not own_outage(run_dir)
+
+
+def _has_acted(run_dir: Path) -> bool:
+    """Whether the run has done more than look and ask its model."""
+    return any(
+        event["type"] == "intent"
+        and event["kind"] not in ("model", "setup")
+        and (event["kind"], event["name"]) != ("env", "observe")
+        for event in read_events(run_dir, assets=False)
+    )

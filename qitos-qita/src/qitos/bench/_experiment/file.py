@@ -6,15 +6,16 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from qitos.bench._contracts import Benchmark, Executor, Sample, Scorer
+from qitos.bench._contracts import Benchmark, Executor, Files, Sample, Scorer, Script
 from qitos.bench._experiment.arms import build_arms
 from qitos.config import Config, load_config, read_document
 from qitos.config.keys import KEYS
+from qitos.config.values import as_list
 from qitos.config.variables import expand, load_dotenv
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.plugins import create
@@ -44,20 +45,29 @@ class Settings(pydantic.BaseModel, allow_inf_nan=False):
     max_total_cost: float | None = pydantic.Field(None, gt=0)
 
 
-_KEYS = ("name", "config", "benchmark", "scorer", "arms", "grid", *Settings.model_fields)
+_KEYS = ("name", "config", "benchmark", "scorer", "scorers", "arms", "grid", *Settings.model_fields)
 
 
 @dataclass
 class Experiment:
-    """``scorer`` is a spec with ``${VAR}`` unexpanded. ``samples`` are all, whatever the limit."""
+    """``scorers`` are specs with ``${VAR}`` unexpanded. ``samples`` are all, whatever the limit."""
 
     path: Path
     name: str
     arms: dict[str, Config]
     benchmark: Benchmark
     samples: list[Sample]
-    scorer: Any
+    scorers: dict[str, Any]
     settings: Settings
+
+    @property
+    def scorer(self) -> Any:
+        """The first, which decides whether a trial is a success."""
+        return next(iter(self.scorers.values()))
+
+    @property
+    def several_scorers(self) -> dict[str, Any]:
+        return self.scorers if len(self.scorers) > 1 else {}
 
     def build(self, kind: str, spec: Any) -> Any:
         return build_component(kind, spec, self.path)
@@ -70,16 +80,29 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
     data = read_document(path)
     if not isinstance(data, dict):
         raise ConfigError(f"{path}: expected keys such as config, benchmark and scorer.")
+    if changes.get("scorer") is not None:
+        data.pop("scorers", None)
     data = {k: v for given in (data, changes) for k, v in given.items() if v is not None}
     with _naming(path):
         _check_keys(data)
         settings = _settings(data, path)
         arms = build_arms(_base_config(data, path), data.get("arms"), data.get("grid"))
     benchmark = build_component("benchmark", _benchmark_spec(data["benchmark"]), path)
-    scorer = data.get("scorer", benchmark.scorer)
-    samples = _checked_samples(benchmark, build_component("scorer", scorer, path))
+    with _naming(path):
+        scorers = _named_scorers(data, benchmark)
+    built = [build_component("scorer", spec, path) for spec in scorers.values()]
+    samples = _checked_samples(benchmark, built)
     name = str(data.get("name", path.stem))
-    return Experiment(path, name, _isolated(arms), benchmark, samples, scorer, settings)
+    return Experiment(path, name, _isolated(arms), benchmark, samples, scorers, settings)
+
+
+def task_file_samples(path: Path, column: str) -> list[Sample] | None:
+    """The experiment's samples with ``column`` as metadata. None unless they are a task file's."""
+    data = read_document(path)
+    spec = _benchmark_spec(data.get("benchmark") if isinstance(data, dict) else None)
+    if not (isinstance(spec, dict) and spec["use"] == "file"):
+        return None
+    return list(build_component("benchmark", spec | {"metadata": [column]}, path).samples())
 
 
 def build_component(kind: str, spec: Any, experiment_path: Path) -> Any:
@@ -142,6 +165,21 @@ def _benchmark_spec(spec: Any) -> Any:
     return {"use": "file", **spec} if isinstance(spec, dict) else spec
 
 
+def _named_scorers(data: Mapping[str, Any], benchmark: Benchmark) -> dict[str, Any]:
+    if "scorer" in data and "scorers" in data:
+        raise ConfigError("give scorer or scorers, not both.")
+    given = data.get("scorers", data.get("scorer", benchmark.scorer))
+    if given in ([], {}):
+        raise ConfigError("there is no scorer.")
+    if "scorers" in data and isinstance(given, dict) and "use" not in given:
+        return {str(name): spec for name, spec in given.items()}
+    specs = as_list(given)
+    named = {str(spec.get("use") if isinstance(spec, dict) else spec): spec for spec in specs}
+    if len(named) < len(specs):
+        raise ConfigError("two scorers have one name. Name each, as in scorers: {strict: SPEC}.")
+    return named
+
+
 def _isolated(arms: dict[str, Config]) -> dict[str, Config]:
     """The arms, less whatever would make trials share a folder."""
     for key, reason in _INSTEAD.items():
@@ -155,7 +193,7 @@ def _isolated(arms: dict[str, Config]) -> dict[str, Config]:
     return {name: config.with_overrides(dict.fromkeys(_INSTEAD)) for name, config in arms.items()}
 
 
-def _checked_samples(benchmark: Benchmark, scorer: Scorer) -> list[Sample]:
+def _checked_samples(benchmark: Benchmark, scorers: list[Scorer]) -> list[Sample]:
     samples: dict[str, Sample] = {}
     for sample in benchmark.samples():
         task_id = sample.task.id = str(sample.task.id)
@@ -163,15 +201,26 @@ def _checked_samples(benchmark: Benchmark, scorer: Scorer) -> list[Sample]:
         if first := samples.get(task_id):
             earlier = f" at {first.origin}" if first.origin else ""
             raise ConfigError(f'{where}: the id "{task_id}" is a duplicate of the one{earlier}.')
-        for name in sample.files:
-            if not (parts := PurePosixPath(name).parts) or parts[0] == "/" or ".." in parts:
-                raise ConfigError(f'{where}: the file "{name}" is not inside the workspace.')
         try:
-            sample.task.validate()
-            scorer.check(sample)
+            _check_parts(sample)
+            for scorer in scorers:
+                scorer.check(sample)
         except ValueError as error:
             raise ConfigError(f"{where}: {str(error).rstrip('.')}.") from error
         samples[task_id] = sample
     if not samples:
         raise ConfigError(f"{benchmark.name}: there are no tasks.")
     return list(samples.values())
+
+
+def _check_parts(sample: Sample) -> None:
+    if not all(isinstance(step, Script) for step in sample.setup):
+        raise ValueError("setup is a list of qitos.bench.Script")
+    if is_spec(sample.tools) or not all(map(is_spec, sample.tools)):
+        raise ValueError(
+            "tools is a list of toolset specs, such as module:attr, so that a rerun can build them"
+        )
+    for files in (sample.files, *(step.files for step in sample.setup)):
+        if files:
+            (files if isinstance(files, Files) else Files(dict.fromkeys(files, b""))).check()
+    sample.task.validate()

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,8 @@ from qitos.bench._analysis.results import (
     read_record,
     read_rows,
 )
-from qitos.bench._experiment.file import Experiment
+from qitos.bench._contracts import Files, Sample, Script
+from qitos.bench._experiment.file import Experiment, task_file_samples
 from qitos.config import Config
 from qitos.config.variables import expand
 from qitos.core._unshared import Folder, unshared
@@ -55,7 +57,12 @@ def locked(folder: Path) -> Iterator[None]:
         opened.close()
 
 
-def describe(experiment: Experiment, folder: Path, models: Mapping[str, str | None]) -> Record:
+def describe(
+    experiment: Experiment,
+    folder: Path,
+    models: Mapping[str, str | None],
+    builds: Mapping[str, Mapping[str, str]],
+) -> Record:
     """What ``experiment.json`` holds. Tasks and answers are there only as digests."""
     samples, arms = experiment.samples, experiment.arms
     return {
@@ -67,15 +74,22 @@ def describe(experiment: Experiment, folder: Path, models: Mapping[str, str | No
         "planned_tasks": len(samples[: experiment.settings.limit]),
         "epochs": experiment.settings.epochs,
         "scorer": to_data(experiment.scorer),
-        "tasks_digest": _digest([_used(s.task.to_dict()), dict(s.files)] for s in samples),
-        "answers_digest": _digest(s.expected for s in samples),
+        "scorers": to_data(experiment.several_scorers),
+        "tasks_digest": tasks_digest(samples),
+        "setups_digest": _setups_digest(samples),
+        "answers_digest": digest(s.expected for s in samples),
         "arms": {name: to_data(config.data) for name, config in arms.items()},
         "models": dict(models),
+        "builds": dict(builds),
         "variables_digests": {name: _variables_digest(config) for name, config in arms.items()},
     }
 
 
-def extend_record(folder: Path, new: Record) -> None:
+def tasks_digest(samples: Iterable[Sample]) -> str:
+    return digest([_task_fields(sample), dict(sample.files)] for sample in samples)
+
+
+def extend_record(folder: Path, new: Record, allow_code_changes: bool = False) -> None:
     """Record the experiment. It may have more arms, epochs and tasks, and no other change."""
     old = read_record(folder)
     if old is None and any((folder / name).exists() for name in (RESULTS, RECORD)):
@@ -85,6 +99,15 @@ def extend_record(folder: Path, new: Record) -> None:
             raise _refusal(folder, changes, "Undo that, or choose another --output.")
         if changes := _scoring_changes(old, new):
             raise _refusal(folder, changes, f"First run: qitos bench score {folder}")
+        edited = _edited_arms(folder, old, new)
+        if edited and not allow_code_changes:
+            changes = [f'arm "{arm}": {", ".join(parts)} changed' for arm, parts in edited.items()]
+            advice = "Undo that, choose another --output, or mix them with --allow-code-changes."
+            raise _refusal(folder, changes, advice)
+        new = new | {"builds": old.get("builds", {}) | new["builds"]}
+        mixed = old.get("mixed_code", {})
+        mixed |= {arm: sorted({*mixed.get(arm, ()), *parts}) for arm, parts in edited.items()}
+        new |= {"mixed_code": mixed} if mixed else {}
         new = new | {key: max(old[key], new[key]) for key in ("planned_tasks", "epochs")}
         new |= {key: old[key] | new[key] for key in ("arms", "models", "variables_digests")}
     write_record(folder, new)
@@ -96,14 +119,25 @@ def write_record(folder: Path, record: Record) -> None:
 
 
 def task_changes(old: Record, new: Record) -> list[str]:
-    changes = [] if old["tasks_digest"] == new["tasks_digest"] else ["the tasks are not the same"]
+    is_same = all(old.get(key, new[key]) == new[key] for key in ("tasks_digest", "setups_digest"))
+    changes = [] if is_same else ["the tasks are not the same"]
     names = ("benchmark_name", "benchmark_split")
     return changes + _differences(*({key: r[key] for key in names} for r in (old, new)))
 
 
-def stored_rows(folder: Path) -> Iterator[Row]:
+def column_of_task_file(folder: Path, column: str) -> dict[str, Any] | None:
+    """By task id, if the experiment in ``folder`` ran on a task file that is still as it was."""
+    record = read_record(folder)
+    source = folder.resolve() / record["source"] if record else None
+    samples = task_file_samples(source, column) if source and source.exists() else None
+    if not (record and samples and tasks_digest(samples) == record["tasks_digest"]):
+        return None
+    return {sample.task.id: sample.metadata.get(column) for sample in samples}
+
+
+def stored_rows(folder: Path, name: str = RESULTS) -> Iterator[Row]:
     """The rows that ``qitos bench run`` wrote."""
-    path = folder / RESULTS
+    path = folder / name
     for number, row in read_rows(path) if path.exists() else ():
         metadata = row.get("metadata")
         if not (
@@ -121,15 +155,15 @@ def line_of(row: Row) -> bytes:
     return f"{json.dumps(row)}\n".encode()
 
 
-def replace_rows(folder: Path, rows: Iterable[Row]) -> None:
+def replace_rows(folder: Path, rows: Iterable[Row], name: str = RESULTS) -> None:
     """All or nothing. ``rows`` may still be reading the file that it replaces."""
-    partial = folder / f"{RESULTS}.partial"
+    partial = folder / f"{name}.partial"
     try:
         with partial.open("wb") as stream:
             stream.writelines(map(line_of, rows))
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(folder / RESULTS)
+        partial.replace(folder / name)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -143,8 +177,18 @@ def _arm_changes(old: Record, new: Record) -> Iterator[str]:
         yield from (f'arm "{name}": {change}' for change in changes)
 
 
+def _edited_arms(folder: Path, old: Record, new: Record) -> dict[str, list[str]]:
+    """What has changed in the code of each arm that has a scored trial."""
+    known = old.get("builds", {}).keys() & new["builds"].keys()
+    edits = {a: [*config_difference(old["builds"][a], new["builds"][a])] for a in sorted(known)}
+    rows = stored_rows(folder) if any(edits.values()) else ()
+    scored = {row["metadata"]["arm"] for row in rows if row["metadata"].get("status") != "error"}
+    return {arm: parts for arm, parts in edits.items() if parts and arm in scored}
+
+
 def _scoring_changes(old: Record, new: Record) -> list[str]:
-    changes = _differences({"scorer": old["scorer"]}, {"scorer": new["scorer"]})
+    keys = ("scorer", "scorers")
+    changes = _differences(*({key: r.get(key) or None for key in keys} for r in (old, new)))
     is_same = old["answers_digest"] == new["answers_digest"]
     return changes + ([] if is_same else ["the expected answers are not the same"])
 
@@ -174,7 +218,36 @@ def _variables_digest(config: Config) -> str:
             return {key: lasting(value[key]) for key in kept if value[key] is not None}
         return [lasting(item) for item in value] if isinstance(value, list) else value
 
-    return _digest([to_data(lasting(expand(config.data, config.source, strict=False)))])
+    return digest([to_data(lasting(expand(config.data, config.source, strict=False)))])
+
+
+def _task_fields(sample: Sample) -> dict[str, Any]:
+    fields = _used(sample.task.to_dict())
+    fields.get("env_spec", {}).get("config", {}).pop("build", None)  # a path, which may move
+    return fields
+
+
+def _setups_digest(samples: Iterable[Sample]) -> str:
+    """Of what a sample has besides the task and the contents of its files."""
+
+    @functools.cache
+    def of_build(path: str) -> str:
+        source = Path(path).expanduser()
+        context = Files.read(source.parent if source.is_file() else source, sys.maxsize)
+        return digest([context, _layout(context)])
+
+    def parts(sample: Sample) -> list[Any]:
+        build = sample.task.env_spec and sample.task.env_spec.config.get("build")
+        return [_layout(sample.files), [*sample.setup], [*sample.tools], build and of_build(build)]
+
+    return digest(map(parts, samples))
+
+
+def _layout(files: Mapping[str, Any]) -> list[Any]:
+    """Of the modes, only who is executable: the rest differs between checkouts."""
+    if not isinstance(files, Files):
+        return []
+    return [files.links, files.folders, [name for name in files if files.mode_of(name) & 0o100]]
 
 
 def _used(fields: dict[str, Any]) -> dict[str, Any]:
@@ -183,15 +256,19 @@ def _used(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in inner.items() if value not in (None, [], {})}
 
 
-def _digest(values: Iterable[Any]) -> str:
+def digest(values: Iterable[Any]) -> str:
+    """One that stays the same between releases."""
+
     @functools.cache  # many tasks may share a large file
     def of_bytes(content: bytes) -> str:
         return hashlib.sha256(content).hexdigest()
 
     def plain(value: Any) -> Any:
+        if isinstance(value, Script):
+            return [vars(value), _layout(value.files)]
         return of_bytes(value) if isinstance(value, bytes) else to_data(value)
 
-    digest = hashlib.sha256()
+    total = hashlib.sha256()
     for value in values:
-        digest.update(json.dumps(value, sort_keys=True, default=plain).encode() + b"\n")
-    return digest.hexdigest()
+        total.update(json.dumps(value, sort_keys=True, default=plain).encode() + b"\n")
+    return total.hexdigest()

@@ -7,17 +7,18 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.bench._scorers.matching import require_expected
 from qitos.core.data import as_text
 from qitos.core.env import Env
-from qitos.core.errors import ConfigError, ToolError
+from qitos.core.errors import ConfigError, EnvError, ToolError
 from qitos.plugins import create
-from qitos.plugins.factory import split_spec
+from qitos.plugins.factory import is_spec, split_spec
 from qitos.plugins.registry import normalize
+from qitos.tracing.files import PathLike
 
 _CONFINED = ("sandbox", "container")
 _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
@@ -33,10 +34,14 @@ def scratch_env(spec: Any, copy_of: str | None = None) -> Iterator[Env]:
     """A started env in a folder of its own, so that tests never touch a trial's workspace."""
     with tempfile.TemporaryDirectory(prefix="qitos-score-", ignore_cleanup_errors=True) as folder:
         if copy_of and os.path.isdir(copy_of):
-            shutil.copytree(copy_of, folder, symlinks=True, ignore=_special, dirs_exist_ok=True)
+            copy_workspace(copy_of, folder)
         with closing(create("env", spec, workspace_root=folder)) as env:
             env.reset(workspace=folder)
             yield env
+
+
+def copy_workspace(source: PathLike, target: PathLike) -> None:
+    shutil.copytree(source, target, symlinks=True, ignore=_special, dirs_exist_ok=True)
 
 
 def _special(folder: str, names: list[str]) -> list[str]:
@@ -46,7 +51,7 @@ def _special(folder: str, names: list[str]) -> list[str]:
 
 
 class CommandScorer(Scorer):
-    """A command, run on a copy of the trial's workspace, exits with 0.
+    """A command exits with 0: in the trial's own env, or in another on a copy of its workspace.
 
     Args:
         command: A shell command. Defaults to each task's expected answer.
@@ -55,7 +60,10 @@ class CommandScorer(Scorer):
         timeout: Seconds after which the answer counts as wrong.
         env: Defaults to the trial's env if that is a sandbox or a container, and else to sandbox.
             Choose host to run generated code unconfined.
+        live: With false, the command never runs in the trial's own env, but in a new one.
     """
+
+    expects_answer = False
 
     def __init__(
         self,
@@ -64,22 +72,28 @@ class CommandScorer(Scorer):
         expected_file: str | None = None,
         timeout: float = 60,
         env: Any = None,
+        live: bool = True,
     ) -> None:
         if not timeout > 0:
             raise ValueError(f"timeout must be positive, not {timeout}.")
         for name in filter(None, (answer_file, expected_file)):
             if os.path.isabs(name) or ".." in name.split("/"):
                 raise ValueError(f'"{name}" must be a path inside the workspace.')
-        self.command, self.timeout, self.env = command, timeout, env
+        self.command, self.timeout, self.env, self.live = command, timeout, env, live
         self.answer_file, self.expected_file = answer_file, expected_file
         create("env", env)  # a misspelt one is refused before any trial
+
+    def wants_live_env(self, spec: Any) -> bool:
+        trials = _innermost(spec)
+        is_the_trials = _innermost(self.env) == trials if self.env else trials["use"] in _CONFINED
+        return self.live and is_the_trials
 
     def check(self, sample: Sample) -> None:
         if self.command is None or self.expected_file:
             require_expected(sample)
 
     def score(self, submission: Submission) -> Score:
-        with scratch_env(self.env or _confined(submission.env), submission.workspace) as env:
+        with self._env_for(submission) as env:
             if not (env.has_ops("process") and env.has_ops("file")):
                 raise ConfigError(f"{type(env).__name__} cannot run a test command.")
             try:
@@ -95,6 +109,17 @@ class CommandScorer(Scorer):
             return Score(True)
         return Score(False, f"Exit status {done.returncode}.\n{done.stdout}{done.stderr}".strip())
 
+    def _env_for(self, submission: Submission) -> AbstractContextManager[Env]:
+        if submission.live_env is not None:
+            return nullcontext(submission.live_env)
+        trials = _innermost(submission.env)
+        spec = self.env or (trials if trials["use"] in _CONFINED else "sandbox")
+        if not (leaves_files(trials) or self.answer_file):
+            raise EnvError(
+                "The agent's files were in its container, so the command must run there."
+            )
+        return scratch_env(spec, submission.workspace)
+
     def _files(self, submission: Submission) -> dict[str, str]:
         files = {}
         if self.answer_file:
@@ -105,5 +130,16 @@ class CommandScorer(Scorer):
         return files
 
 
-def _confined(spec: Any) -> Any:
-    return spec if spec and normalize(split_spec("env", spec)[0]) in _CONFINED else "sandbox"
+def leaves_files(spec: Any) -> bool:
+    """Whether what an agent writes in this env is in the workspace once it has closed."""
+    return bool(_innermost(spec).get("workspace_mode", "mount") == "mount")
+
+
+def _innermost(spec: Any) -> dict[str, Any]:
+    """The env in which commands run, spelt in one way. A terminal runs inside another."""
+    if not is_spec(spec := spec or "host"):
+        return {"use": spec}
+    name, options = split_spec("env", spec)
+    if "inside" in options or normalize(name) == "tmux":
+        return _innermost(options.get("inside"))
+    return {"use": name if ":" in name else normalize(name), **options}

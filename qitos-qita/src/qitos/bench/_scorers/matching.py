@@ -100,6 +100,7 @@ class RegexScorer(_TextScorer):
     def __init__(self, pattern: str | None = None, ignore_case: bool = True) -> None:
         self.ignore_case = ignore_case
         self.pattern = None if pattern is None else self._compile(pattern)
+        self.expects_answer = False
 
     def check(self, sample: Sample) -> None:
         if self.pattern is None or self.pattern.groups:

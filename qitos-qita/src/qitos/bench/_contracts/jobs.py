@@ -1,4 +1,4 @@
-"""What a benchmark, a scorer and an executor are, for those who write one."""
+"""One trial as a job, and the executors whose workers run it."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ import hashlib
 import importlib.util
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qitos.bench._analysis.results import RUNS, WORKSPACES, Row
+from qitos.bench._contracts.samples import Sample
 from qitos.config.values import as_list
 from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
 from qitos.core.errors import QitosRuntimeError
 from qitos.core.spec import BenchmarkRunResult, ExperimentSpec, RunSpec
-from qitos.core.task import Task
 from qitos.plugins.factory import is_spec, split_spec
 from qitos.plugins.registry import normalize
 from qitos.tracing.files import MANIFEST
@@ -27,69 +27,12 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Sample:
-    """The agent gets ``task``, and ``files`` in its workspace. Only the scorer gets ``expected``.
-
-    ``origin``, such as ``tasks.csv:12``, names the sample in errors.
-    """
-
-    task: Task
-    expected: Any = None
-    files: Mapping[str, str | bytes] = field(default_factory=dict)
-    origin: str = ""
-
-
-class Benchmark(ABC):
-    """A factory that declares ``base_dir`` gets the experiment file's folder."""
-
-    name = "benchmark"
-    split = "test"
-    scorer: Any = "exact"
-    """The spec of the scorer for an experiment that names none."""
-    answer_packages: tuple[str, ...] = ()
-    """Installed packages that hold the answers. A trial's sandbox hides them."""
-
-    @abstractmethod
-    def samples(self) -> Iterable[Sample]:
-        """The same samples in the same order each time. Raise ``ConfigError`` for bad data."""
-
-
-@dataclass
-class Submission:
-    """What a trial left. ``prediction`` is None if the agent gave no answer.
-
-    ``env`` is the spec of the trial's env. A scorer must not change ``workspace``, which does not
-    exist if the agent left no files.
-    """
-
-    sample: Sample
-    prediction: Any
-    workspace: str | None = None
-    run_dir: str | None = None
-    env: Any = None
-
-
-@dataclass
-class Score:
-    """``cost`` is what scoring itself cost."""
-
-    success: bool
-    explanation: str = ""
-    cost: float | None = None
-
-
-class Scorer(ABC):
-    def check(self, sample: Sample) -> None:  # noqa: B027
-        """Raise ``ValueError`` if ``sample`` cannot be scored. This runs before any trial."""
-
-    @abstractmethod
-    def score(self, submission: Submission) -> Score | bool:
-        """Judge the answer. An exception is an infrastructure failure, never a wrong answer."""
-
-
-@dataclass
 class Job:
-    """All that a worker needs for one trial. It can be pickled."""
+    """All that a worker needs for one trial. It can be pickled.
+
+    ``config`` has the sample's env and tools in it. ``scorers`` names the scorers, if there are
+    several, and ``scorer`` is then the first.
+    """
 
     folder: Path
     arm: str
@@ -101,6 +44,7 @@ class Job:
     run_spec: RunSpec
     experiment_spec: ExperimentSpec
     answer_packages: tuple[str, ...] = ()
+    scorers: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -118,15 +62,22 @@ class Job:
     def workspace(self) -> Path:
         return self.folder / WORKSPACES / self.id
 
+    @property
+    def env(self) -> Any:
+        """The spec of the trial's env, with its variables filled in. None means the host."""
+        return self.local_config().value("env")
+
     def local_config(self) -> Config:
         """The config with the answers hidden, wherever this machine has installed them."""
         if not (self.answer_packages and self.config.data.get("env")):
             return self.config
         env = self.config.value("env")
-        hidden = hiding(self.answer_packages, env)
+        hidden, key = hiding(self.answer_packages, env), "env"
         if hidden == env:
             return self.config
-        return self.config.with_overrides({"env.hide": hidden["hide"]})
+        while "inside" in hidden:
+            hidden, key = hidden["inside"], f"{key}.inside"
+        return self.config.with_overrides({f"{key}.hide": hidden["hide"]})
 
     def row(self, result: EngineResult[Any] | None = None) -> Row:
         """The trial's row, before it is scored."""
@@ -145,6 +96,8 @@ class Job:
             metadata |= {"run_error": result.error} if result.error else {}
             if result.cost is None and result.usage.get("cost"):  # only some calls had a price
                 metadata["known_cost"] = result.usage["cost"]
+        if about_task := {**self.sample.task.metadata, **self.sample.metadata}:
+            metadata["task"] = about_task
         row.metadata = metadata
         return row.to_dict()
 
@@ -154,6 +107,9 @@ def hiding(packages: Sequence[str], spec: Any) -> Any:
     if not (packages and spec and is_spec(spec)):
         return spec
     name, options = split_spec("env", spec)
+    if inside := options.get("inside"):
+        hidden = hiding(packages, inside)
+        return spec if hidden == inside else {"use": name, **options, "inside": hidden}
     if normalize(name) != "sandbox":
         return spec
     found = filter(None, map(importlib.util.find_spec, packages))

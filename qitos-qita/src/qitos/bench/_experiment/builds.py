@@ -1,0 +1,113 @@
+"""What an arm builds. A config's text names the user's code, and does not change with it."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from qitos.config import Config
+from qitos.config.keys import KEYS
+from qitos.core.data import dumps, to_data
+from qitos.core.errors import ConfigError
+from qitos.plugins.factory import find
+
+_TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+def describe_build(config: Config, agent: Any) -> dict[str, str]:
+    """A digest of each part, by a name for people. Comments and layout count for nothing."""
+    texts = {
+        f"the agent's {name}": value
+        for name, value in vars(agent).items()
+        if isinstance(value, str) and re.search("prompt|instruction|template", name)
+    }
+    texts["the agent's examples"] = dumps(to_data(agent.examples))
+    texts["the tools"] = dumps(
+        to_data([(s.name, s.description, s.parameters) for s in agent.tool_registry.specs])
+    )
+    with config.at("agent"):
+        for module in _named_modules(config):
+            texts |= _sources(module)
+        texts |= dict(_registered_sources(config))
+    return {
+        name: hashlib.sha256(ascii(text).encode()).hexdigest()[:16] for name, text in texts.items()
+    }
+
+
+def _named_modules(config: Config) -> Iterator[Any]:
+    for text in _strings([config.value(key) for key in config.data]):
+        if _TARGET.fullmatch(text) and _is_loaded(module := text.partition(":")[0]):
+            with suppress(ConfigError):  # it only looks like one, as a model's tag may
+                find("agent", text).load()
+                yield sys.modules[module]
+
+
+def _is_loaded(module: str) -> bool:
+    return module in sys.modules and module.partition(".")[0] != "qitos"
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _sources(module: Any) -> dict[str, str]:
+    """Its code and, unless it is an installed library's, that of all it imports from beside it."""
+    path = Path(getattr(module, "__file__", None) or "")
+    if path.suffix != ".py" or not path.is_file():
+        return {}
+    root = path.parents[module.__name__.count(".") + (path.name == "__init__.py")]
+    is_library = root.name in ("site-packages", "dist-packages")
+    sources: dict[str, str] = {}
+    waiting = [path]
+    while waiting:
+        if (name := (path := waiting.pop()).relative_to(root).as_posix()) not in sources:
+            tree = _parse(path)
+            sources[name] = ast.unparse(tree)
+            waiting += () if is_library else _imported(tree, path, root)
+    return sources
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes(), str(path))
+    except (OSError, SyntaxError) as error:
+        raise ConfigError(
+            f"{path}, which the agent's code imports, is unreadable: {error}"
+        ) from error
+
+
+def _imported(tree: ast.Module, path: Path, root: Path) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        base, names = root, []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[: node.level][-1] if node.level else root
+            names = [f"{node.module or ''}.{name}" for name in ("", *(a.name for a in node.names))]
+        for name in names:
+            stem = base.joinpath(*name.split("."))
+            files = (Path(f"{stem}.py"), stem / "__init__.py")
+            yield from (file for file in files if file.is_file() and file.is_relative_to(root))
+
+
+def _registered_sources(config: Config) -> Iterator[tuple[str, str]]:
+    """A plugin's own class or function. Its module may be the script that runs the experiment."""
+    for key in config.data:
+        for _, spec in config.specs(key) if (kind := KEYS[key].kind) else ():
+            name = spec if isinstance(spec, str) else spec.get("use")
+            if name and ":" not in name and kind != "model":
+                target = find(str(kind), name).load()
+                if _is_loaded(getattr(target, "__module__", "qitos")):
+                    with suppress(OSError, TypeError):  # typed into a prompt, or no function
+                        yield f'the {kind} "{name}"', inspect.getsource(target)
