@@ -122,7 +122,8 @@ def _with_protocols_checked(hint: Any) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if typing_extensions.is_protocol(protocol := origin or hint):
         check = AfterValidator(functools.partial(_implementing, protocol))
-        return SkipJsonSchema[typing.Annotated[Any, check]]
+        unlisted: Any = SkipJsonSchema
+        return unlisted[typing.Annotated[Any, check]]
     checked = tuple(map(_with_protocols_checked, arguments))
     if checked == arguments:
         return hint
