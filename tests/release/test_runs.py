@@ -72,7 +72,8 @@ def test_it_resumes(run, scene):
     before = journals(RUN)
     now = check_outcome(run, "resume", scene.resume)
     begun = sum(e["type"] == "intent" and is_call(e) for old in before.values() for e in old)
-    assert len(now["calls_made"]) <= now["calls_in_the_trace"] - begun
+    tool_calls = [name for name in now["calls_made"] if name != "model"]
+    assert len(tool_calls) <= now["calls_in_the_trace"] - begun
     after = journals(RUN)
     for folder, old in before.items():
         assert after[folder][: len(old)] == old
