@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from qitos.bench._contracts import Job
 from qitos.bench._execution import workspace
 from qitos.bench._scorers.command import copy_workspace
+from qitos.core._warden import current_custody, in_custody
 from qitos.core.env import Env, EnvObservation
 from qitos.core.errors import EnvError
 from qitos.plugins import create
@@ -24,6 +25,7 @@ class LiveEnv:
         with job.config.at("env"):
             self.env: Env = create("env", job.env or "host", workspace_root=str(job.workspace))
         self._first = EnvObservation()
+        self._close = ExitStack()
         self.was_used = False
 
     @property
@@ -33,19 +35,17 @@ class LiveEnv:
         return has_snapshots and not (self.env.lost_on_resume or self._job.sample.setup)
 
     def __enter__(self) -> Env:
-        try:
+        with ExitStack() as stack:
+            stack.callback(workspace.put_back, self._job)
+            stack.enter_context(_keeping_services())
+            stack.callback(self.env.close)
             self._mount_resources()
             self._first = self._start()
-        except BaseException:
-            self.env.close()
-            raise
+            self._close = stack.pop_all()
         return self.env
 
     def __exit__(self, *exception: object) -> None:
-        try:
-            self.env.close()
-        finally:
-            workspace.put_back(self._job)
+        self._close.close()
 
     @contextmanager
     def lent(self) -> Iterator[Env]:
@@ -98,3 +98,14 @@ class LiveEnv:
             if source and target.is_relative_to(root) and not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (copy_workspace if Path(source).is_dir() else shutil.copy)(source, target)
+
+
+@contextmanager
+def _keeping_services() -> Iterator[None]:
+    """What an agent's tools leave running ends with this block, and not with the agent's run."""
+    with in_custody(lambda: None):
+        try:
+            yield
+        finally:
+            if custody := current_custody():
+                custody.end_leftovers()
