@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from qitos import EnvSpec, Task
 from qitos.core.errors import EnvError, ToolError
 from qitos.envs._container_client import own_label
 from qitos.kit import ReActAgent
@@ -137,3 +138,16 @@ def test_a_container_without_tmux_gets_a_terminal(full_container, workspace):
         subprocess.run(["podman", "kill", env.inside.container_name], check=True)
         with pytest.raises(EnvError, match="has died"):
             env.get_ops("process").run("true")
+
+
+def test_a_tasks_own_env_is_merged_with_the_runs_or_named(workspace, caplog):
+    replies = ['Action: run_command(command="ls")', "Final Answer: done"]
+    agent = ReActAgent(llm={"use": "scripted", "replies": replies}, toolset=["coding"])
+    task = Task("a", "Look.", env_spec=EnvSpec("host", {"workspace_root": str(workspace)}))
+    (workspace / "here").touch()
+    assert (
+        agent.run(task, env="host", return_state=True).records[0].action_results[0]["stdout"]
+        == "here\n"
+    )
+    agent.run(task, env="text-web")
+    assert 'replaces the task\'s own env, "host"' in caplog.text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -37,9 +38,12 @@ from qitos.plugins import create
 from qitos.plugins._folders import looking_in
 from qitos.plugins.factory import is_spec, split_spec
 from qitos.plugins.hookspecs import Spec
+from qitos.plugins.registry import normalize
 from qitos.tracing.files import PathLike
 from qitos.tracing.items import unpack
 from qitos.tracing.writer import TraceWriter
+
+log = logging.getLogger("qitos")
 
 
 class Engine:
@@ -161,9 +165,7 @@ class Engine:
 
     def _env_for(self, task: Task) -> tuple[Env | None, str | None]:
         """A run's env and workspace. An env's own root, if it has chosen one, wins."""
-        spec = self.env
-        if spec is None and task.env_spec:
-            spec = {"use": task.env_spec.type, **task.env_spec.config}
+        spec = _with_own_env(task, self.env)
         if spec is None and self.workspace:
             spec = "host"
         env = create("env", spec, workspace_root=self.workspace)
@@ -228,6 +230,19 @@ class Engine:
             del self._active[id(start)]
             if start.files:
                 start.files.close()
+
+
+def _with_own_env(task: Task, given: Any) -> Any:
+    """The task's env, under the options that the run gives for that kind. Another replaces it."""
+    if (own := task.env_spec) is None or not (given is None or is_spec(given)):
+        return given
+    name, options = split_spec("env", given or own.type)
+    if normalize(name) == normalize(own.type):
+        return {"use": name, **own.config, **options}
+    if "inside" in options:
+        return {"use": name, **options, "inside": _with_own_env(task, options["inside"])}
+    log.warning('The env "%s" replaces the task\'s own env, "%s".', name, own.type)
+    return given
 
 
 def _name(kind: str, component: Any) -> str:
