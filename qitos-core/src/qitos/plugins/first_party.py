@@ -34,8 +34,8 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "qitos-qita": {
         "trace_processor": "mlflow otel wandb",
-        "benchmark": "file humaneval",
-        "scorer": "command contains exact humaneval judge numeric regex",
+        "benchmark": "file gsm8k humaneval",
+        "scorer": "choice command contains exact gsm8k humaneval judge math numeric regex",
         "executor": "processes ray threads",
         "command": "bench",
     },

@@ -13,7 +13,7 @@ def qitos_register_benchmarks(register: Register) -> None:
     register(
         "file",
         "qitos.bench._benchmarks.task_file:TaskFile",
-        "Tasks from a JSONL, JSON or CSV file.",
+        "Tasks from a JSONL, JSON, CSV or Parquet file.",
     )
     register(
         "humaneval",
@@ -34,6 +34,7 @@ def qitos_register_scorers(register: Register) -> None:
             "_scorers.matching:NumericScorer",
             "The answer's last number is the expected one.",
         ),
+        ("choice", "_scorers.choice:ChoiceScorer", "The answer picks the expected option."),
         ("contains", "_scorers.matching:ContainsScorer", "The expected text is in the answer."),
         ("regex", "_scorers.matching:RegexScorer", "A pattern is found in the answer."),
         ("command", "_scorers.command:CommandScorer", "A test command passes, in the sandbox."),
@@ -46,6 +47,13 @@ def qitos_register_scorers(register: Register) -> None:
         ("gsm8k", "_benchmarks.gsm8k:GSM8KScorer", "The number after #### is the expected one."),
     ):
         register(name, f"qitos.bench.{target}", summary)
+    register(
+        "math",
+        "qitos.bench._scorers.symbolic:MathScorer",
+        "The answer equals the expected one as mathematics.",
+        requires=["math_verify"],
+        extra="math",
+    )
 
 
 @hookimpl

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
 import secrets
@@ -20,6 +21,7 @@ from qitos.plugins import create
 
 _REQUEST = "Complete this Python function. Answer with its code.\n\n"
 _PARTS = ("prompt", "test", "entry_point")
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 # A pass is a one-time word, written after the last test. An exit status of 0 proves nothing.
 _HARNESS = """
@@ -115,7 +117,59 @@ def _programs(problem: dict[str, str], answer: str) -> list[str]:
     whole = [block for block in blocks if defines.search(block)]
     if whole:
         code = textwrap.dedent(whole[-1])
-        return [f"{prompt}\n{code}", code]  # the prompt has imports and helpers that it may need
-    body = blocks[0]
+        helpers = _helpers(code, blocks, problem["entry_point"])
+        # The prompt has imports and helpers that the code may need.
+        return [f"{prompt}\n{helpers}\n{code}", f"{helpers}\n{code}", f"{code}\n{helpers}"]
+    body = next((block for block in blocks if re.search(r"\breturn\b", _loose(block))), blocks[0])
     indented = textwrap.indent(textwrap.dedent(body), "    ")
-    return [prompt + body, prompt + indented, f"{prompt}    {body.lstrip()}"]
+    helpers = _helpers(body, blocks, problem["entry_point"])
+    return [f"{prompt}{one}\n{helpers}" for one in (body, indented, f"    {body.lstrip()}")]
+
+
+def _helpers(code: str, blocks: list[str], entry_point: str) -> str:
+    """The definitions in the other blocks that ``code`` needs, and none of their examples."""
+    others = [block for block in blocks if textwrap.dedent(block) != textwrap.dedent(code)]
+    statements = [statement for block in others for statement in _statements(block)]
+    # An assignment that calls the function is an example. A helper may call it back.
+    usable = [
+        s
+        for s in statements
+        if entry_point not in (_bound(s) if isinstance(s, _DEFINITIONS) else _words(ast.unparse(s)))
+    ]
+    own = {name for statement in _statements(code) for name in _bound(statement)}
+    needed, chosen = _words(code) - own | {"*"}, list[ast.stmt]()
+    while more := [s for s in usable if s not in chosen and _bound(s) & needed]:
+        chosen += more
+        needed |= _words("\n".join(map(ast.unparse, more)))
+    return "\n".join(ast.unparse(statement) for statement in usable if statement in chosen)
+
+
+def _statements(block: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(textwrap.dedent(block)).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # a shell command, or output
+        return []
+
+
+def _loose(block: str) -> str:
+    """The block less the functions and classes that it defines."""
+    statements = _statements(block)
+    loose = [s for s in statements if not isinstance(s, _DEFINITIONS)]
+    return "\n".join(map(ast.unparse, loose)) if statements else block
+
+
+def _bound(statement: ast.stmt) -> set[str]:
+    match statement:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return {name}
+        case ast.Import(names=names) | ast.ImportFrom(names=names):
+            return {alias.asname or alias.name.partition(".")[0] for alias in names}
+        case ast.Assign(targets=targets):
+            return _words(" ".join(map(ast.unparse, targets)))
+        case ast.AnnAssign(target=target):
+            return _words(ast.unparse(target))
+    return set()
+
+
+def _words(code: str) -> set[str]:
+    return set(re.findall(r"\w+", code))

@@ -9,17 +9,19 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
+from qitos.bench._scorers.numbers import (
+    Number,
+    depends_on_mark,
+    find_number,
+    last_box,
+    whole_number,
+    worked_result,
+)
 from qitos.core.data import as_text, shorten
 
 NO_ANSWER = Score(False, "There is no answer.")
 
-_GROUPED = r"\d{1,3}(?:,\d{3})+(?!\d)"
-_UNSIGNED = rf"(?:(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{{1,3}}(?!\d))?"
-_NUMBER = re.compile(rf"(?:(?<![\d)a-zA-Z])-[$€£]?)?(?:\d+/0*[1-9]\d*(?![.\d]\d)|{_UNSIGNED})")
-# 1,234 and 1.200 may be thousands, and so may any 1.234 in a file that also has a 3,5.
-_NEEDS_MARK = re.compile(r"-?(\d[\d.]*,\d+|[1-9]\d{0,2}\.\d\d0)")
 _ROUNDING = Fraction(1, 10**9)
-_MAX_DIGITS = 1000
 
 
 def require_expected(sample: Sample) -> None:
@@ -30,7 +32,7 @@ def require_expected(sample: Sample) -> None:
         )
 
 
-def _alternatives(expected: Any) -> list[Any]:
+def alternatives(expected: Any) -> list[Any]:
     return expected if isinstance(expected, list) else [expected]
 
 
@@ -44,7 +46,7 @@ class _TextScorer(Scorer):
         if submission.prediction is None:
             return NO_ANSWER
         answer = as_text(submission.prediction)
-        return any(self.matches(answer, one) for one in _alternatives(submission.sample.expected))
+        return any(self.matches(answer, one) for one in alternatives(submission.sample.expected))
 
     @abstractmethod
     def matches(self, answer: str, expected: Any) -> bool: ...
@@ -55,6 +57,11 @@ class _TextScorer(Scorer):
         text = " ".join(unicodedata.normalize("NFC", as_text(value)).split())
         text = text.removesuffix(".") or text
         return text.casefold() if self.ignore_case else text
+
+    def spellings(self, expected: Any) -> set[str]:
+        result = worked_result(expected)
+        results = (result, result.replace(",", ""), f"#### {result}") if result else ()
+        return set(map(self.normal, (expected, *results)))
 
 
 class ExactScorer(_TextScorer):
@@ -68,7 +75,7 @@ class ExactScorer(_TextScorer):
         self.ignore_case = ignore_case
 
     def matches(self, answer: str, expected: Any) -> bool:
-        return self.normal(answer) == self.normal(expected)
+        return self.normal(answer) in self.spellings(expected)
 
 
 class ContainsScorer(ExactScorer):
@@ -79,7 +86,9 @@ class ContainsScorer(ExactScorer):
     """
 
     def matches(self, answer: str, expected: Any) -> bool:
-        wanted = self.normal(expected)
+        return any(self._holds(answer, wanted) for wanted in self.spellings(expected))
+
+    def _holds(self, answer: str, wanted: str) -> bool:
         letter = r"[0-9A-Za-z\u00c0-\u052f]"  # scripts that put spaces between words
         before = f"(?<!{letter})" if re.match(letter, wanted) else ""
         after = f"(?!{letter})" if re.match(letter, wanted[-1:]) else ""
@@ -105,13 +114,13 @@ class RegexScorer(_TextScorer):
     def check(self, sample: Sample) -> None:
         if self.pattern is None or self.pattern.groups:
             require_expected(sample)
-        for expected in () if self.pattern else _alternatives(sample.expected):
+        for expected in () if self.pattern else alternatives(sample.expected):
             self._compile(as_text(expected))
 
     def matches(self, answer: str, expected: Any) -> bool:
         found = list((self.pattern or self._compile(as_text(expected))).finditer(answer))
         if found and self.pattern and self.pattern.groups:
-            return self.normal(found[-1][1] or "") == self.normal(expected)
+            return self.normal(found[-1][1] or "") in self.spellings(expected)
         return bool(found)
 
     def _compile(self, pattern: str) -> re.Pattern[str]:
@@ -123,6 +132,8 @@ class RegexScorer(_TextScorer):
 
 class NumericScorer(_TextScorer):
     """A number in the answer is the expected one. It may be written as 1,234.5, 1e3 or 3/4.
+
+    The last box counts, if there is one. A piece of an expression is never taken for its value.
 
     Args:
         tolerance: The largest absolute difference that is still right.
@@ -142,34 +153,37 @@ class NumericScorer(_TextScorer):
 
     def check(self, sample: Sample) -> None:
         require_expected(sample)
-        for expected in _alternatives(sample.expected):
+        for expected in alternatives(sample.expected):
             self._expected_number(expected)
 
     def matches(self, answer: str, expected: Any) -> bool:
-        numbers = _NUMBER.findall(answer.replace("\u2212", "-").replace("{,}", ","))
-        text = numbers[0 if self.pick == "first" else -1] if numbers else ""
-        if not 0 < len(text) <= _MAX_DIGITS:
-            return False
-        given, wanted = _as_number(text), self._expected_number(expected)
+        wanted = self._expected_number(expected)
+        # A model often writes a decimal point, whatever the language of the task.
+        readings = (find_number(answer, self.pick, mark) for mark in {self.decimal or ".", "."})
+        return any(self._agree(given, wanted) for given in readings if given)
+
+    def _agree(self, given: Number, wanted: Number) -> bool:
+        """If only one of them is a percentage, 25% is both 25 and 0.25."""
+        scale = Fraction(100) ** (wanted.is_percentage - given.is_percentage)
+        return any(self._is_near(given.value * by, wanted.value) for by in (1, scale))
+
+    def _is_near(self, given: Fraction, wanted: Fraction) -> bool:
         are_whole = given.denominator == wanted.denominator == 1
         rounding = 0 if are_whole else min(abs(wanted) * _ROUNDING, Fraction(1, 1000))
         return abs(given - wanted) <= max(self.tolerance, rounding)
 
-    def _expected_number(self, expected: Any) -> Fraction:
-        written = as_text(expected)
-        text = re.sub(r"(?<=\d)[\s'’](?=\d{3})|^\+|[$€£%]", "", written).strip()
-        text = text.replace("\u2212", "-")
-        if isinstance(expected, str) and self.decimal is None and _NEEDS_MARK.fullmatch(text):
+    def _expected_number(self, expected: Any) -> Number:
+        written, result = as_text(expected), worked_result(expected)
+        text = result or last_box(written) or written
+        mark = self.decimal if isinstance(expected, str) else "."
+        if mark is None and text == written and depends_on_mark(text):
             raise ValueError(
-                f'the expected answer "{written}" depends on the decimal mark. '
+                f'the expected answer "{shorten(written, 80)}" depends on the decimal mark. '
                 'Give the scorer decimal: "." or decimal: ","'
             )
-        if isinstance(expected, str) and self.decimal == ",":
-            text = re.sub(r"\.(?=\d{3}(?!\d))", "", text).replace(",", ".")
-        if len(text) > _MAX_DIGITS or not _NUMBER.fullmatch(text):
-            raise ValueError(f'the expected answer "{shorten(written, 80)}" is not a number')
-        return _as_number(text)
-
-
-def _as_number(text: str) -> Fraction:
-    return Fraction(re.sub(r"[,$€£]", "", text))
+        if number := whole_number(text, mark or ".") or whole_number(text, "."):
+            return number
+        raise ValueError(
+            f'the expected answer "{shorten(text, 80)}" is not a number. '
+            "For expressions, use the scorer math"
+        )
