@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import json
 import logging
@@ -192,8 +191,8 @@ def read_rows(file: Path) -> Iterator[tuple[int, Row]]:
         stream = file.open("rb")
     except OSError as error:
         raise TraceError(f"{file}: {error.strerror}. Give a results file or folder.") from error
-    is_wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    with io.TextIOWrapper(stream, "utf-16" if is_wide else "utf-8-sig", "backslashreplace") as text:
+    encoding = json.detect_encoding(stream.peek(4))
+    with io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
         for number, line in enumerate(text, 1):
             if not line.strip():
                 continue

@@ -1,13 +1,15 @@
-"""The ``file`` benchmark: tasks from a JSONL, JSON or CSV file."""
+"""The ``file`` benchmark: tasks from a JSONL, JSON, CSV or Parquet file."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._benchmarks.tables import MAX_BYTES, column_key, read_table
+from qitos.bench._benchmarks.choices import AnswerForm, Choices
+from qitos.bench._benchmarks.tables import MAX_BYTES, Record, column_key, is_blank, read_table
 from qitos.bench._contracts import Benchmark, Files, Sample, Script, Solution
 from qitos.config.values import as_list
 from qitos.core.data import as_text
@@ -37,45 +39,76 @@ class TaskFile(Benchmark):
     Args:
         path: The file, relative to the experiment file.
         fields: The column for each of id, objective, expected, files and metadata, if not a usual
-            one, and for env, setup, solution and solution_command.
+            one, and for env, setup, solution and solution_command. That of choices may be a list
+            of columns, or null to show none.
         template: The objective as text with {column} in it, in place of one column.
         name: The benchmark's name in results. Defaults to the file's.
         split: The split's name in results.
         base_dir: The folder that path is relative to.
         metadata: More columns to keep in each result, for --group-by.
+        encoding: The file's, if it is not UTF-8, UTF-16 or Windows-1252.
+        columns: The names of the columns of a CSV file that has no header.
+        shuffle: A seed, or true, to show each task's choices in an order of its own.
+        answer_form: How the expected answers name a choice, where the file leaves doubt.
     """
 
     def __init__(
         self,
         path: str,
-        fields: Mapping[str, str] | None = None,
+        fields: Mapping[str, str | list[str] | None] | None = None,
         template: str | None = None,
         name: str | None = None,
         split: str = "test",
         base_dir: str = ".",
         metadata: Sequence[str] = (),
+        encoding: str | None = None,
+        columns: Sequence[str] = (),
+        shuffle: bool | int = False,
+        answer_form: AnswerForm | None = None,
     ) -> None:
         self.path = Path(base_dir, Path(path).expanduser())
         self.name, self.split, self.template = name or self.path.stem, split, template
-        self.fields = {field: column_key(column) for field, column in (fields or {}).items()}
-        for field in sorted(self.fields.keys() - _USUAL_COLUMNS):
-            raise ConfigError(f'fields has "{field}", but takes only {", ".join(_USUAL_COLUMNS)}.')
+        self.encoding, self.columns = encoding, list(columns)
+        self.shuffle, self.answer_form = shuffle, answer_form
+        self.fields: dict[str, str] = {}
+        self._named_choices: list[str] | None = None
+        for field, column in (fields or {}).items():
+            if field == "choices":
+                self._named_choices = [column_key(name) for name in as_list(column)]
+            elif field not in _USUAL_COLUMNS:
+                taken = ", ".join([*_USUAL_COLUMNS, "choices"])
+                raise ConfigError(f'fields has "{field}", but takes only {taken}.')
+            elif isinstance(column, str):
+                self.fields[field] = column_key(column)
+            else:
+                raise ConfigError(f"fields: {field} is the name of one column.")
         self.metadata = list(metadata)
         self._quoted = [column_key(name) for name in _PLACEHOLDER.findall(template or "") if name]
 
+    @cached_property
+    def scorer(self) -> str:
+        return "choice" if self._choice_columns() else "exact"
+
     def samples(self) -> Iterator[Sample]:
-        usual = [name for names in _USUAL_COLUMNS.values() for name in names]
-        records = list(read_table(self.path, {*usual, *self.fields.values(), *self._quoted}))
-        if not records:
-            raise ConfigError(f"{self.path}: there are no tasks in it.")
+        records = self._records
         columns = self._columns({name: None for _, row in records for name in row if name})
+        choices = self._choices(columns.get("expected"))
         folders: dict[str, Files] = {}
         for number, (where, row) in enumerate(records, 1):
             values = {field: row.get(column) for field, column in columns.items()}
             for field in ("id", "objective"):
-                if field in values and _is_blank(values[field]):
+                if field in values and is_blank(values[field]):
                     raise ConfigError(f'{where}: "{columns[field]}" is empty or missing.')
-            objective = self._fill(row, where) if self.template else as_text(values["objective"])
+            shown = {}
+            if choices and (options := choices.of_row(number - 1)):
+                shown, values["expected"] = {"choices": options.listing}, options.expected
+            objective = (
+                self._fill(row | shown, where) if self.template else as_text(values["objective"])
+            )
+            if shown and "choices" not in self._quoted:
+                objective += (
+                    f"\n\n{shown['choices']}\n\nAnswer with the letter of the right option."
+                )
             files = values.get("files") or {}
             if isinstance(files, str):
                 if files not in folders:
@@ -85,14 +118,47 @@ class TaskFile(Benchmark):
                 raise ConfigError(f"{where}: files is a path, or an object of names and texts.")
             task = Task(as_text(values.get("id", number)).strip(), objective)
             expected = values.get("expected")
-            sample = Sample(task, None if _is_blank(expected) else expected, files, where)
+            sample = Sample(task, None if is_blank(expected) else expected, files, where)
             sample.metadata = self._metadata(row, values.get("metadata"))
-            self._equip(sample, {f: value for f, value in values.items() if not _is_blank(value)})
+            self._equip(sample, {f: value for f, value in values.items() if not is_blank(value)})
             yield sample
+
+    def _read(self) -> Iterator[Record]:
+        usual = [name for names in _USUAL_COLUMNS.values() for name in names]
+        known = {*usual, *self.fields.values(), *self._quoted, *(self._named_choices or ())}
+        return read_table(self.path, known, self.encoding, self.columns)
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        if not (records := list(self._read())):
+            raise ConfigError(f"{self.path}: there are no tasks in it.")
+        return records
+
+    def _choice_columns(self) -> list[str]:
+        """A column named choices counts, unless it is put to another use as it stands."""
+        if self._named_choices is not None:
+            return self._named_choices
+        is_free = self.shuffle is not False or "choices" not in self._quoted
+        is_there = any(not is_blank(row.get("choices")) for _, row in self._records)
+        return ["choices"] if is_free and is_there and "choices" not in self.fields.values() else []
+
+    def _choices(self, expected: str | None) -> Choices | None:
+        if not (columns := self._choice_columns()):
+            if self.shuffle is not False or self.answer_form:
+                raise ConfigError(
+                    f"{self.path}: shuffle and answer_form need choices. "
+                    "Choose their column with fields: {choices: COLUMN}."
+                )
+            return None
+        if expected in columns and self.shuffle is False:
+            raise ConfigError(f"{self.path}: the right choice is always in one place. Set shuffle.")
+        seed = None if self.shuffle is False else int(self.shuffle)
+        form = "text" if expected in columns else self.answer_form
+        return Choices(self._records, columns, expected, form, seed)
 
     def _metadata(self, row: Mapping[str, Any], given: Any) -> dict[str, Any]:
         named = {name: row.get(column_key(name)) for name in self.metadata}
-        named = {name: value for name, value in named.items() if not _is_blank(value)}
+        named = {name: value for name, value in named.items() if not is_blank(value)}
         return (given if isinstance(given, dict) else {}) | named
 
     def _equip(self, sample: Sample, values: Mapping[str, Any]) -> None:
@@ -112,7 +178,9 @@ class TaskFile(Benchmark):
     def _columns(self, present: Collection[str]) -> dict[str, str]:
         """The column of each field that the file has."""
         listed = f" The columns are: {', '.join(present)}."
-        for column in (*self.fields.values(), *self._quoted, *map(column_key, self.metadata)):
+        quoted = [c for c in self._quoted if not (c == "choices" and self._named_choices)]
+        named = (*self.fields.values(), *quoted, *(self._named_choices or ()))
+        for column in (*named, *map(column_key, self.metadata)):
             if column not in present:
                 hint = did_you_mean(column, present) or listed
                 raise ConfigError(f'{self.path}: there is no column "{column}".{hint}')
@@ -166,8 +234,3 @@ def _scripts(commands: Any, where: str) -> list[Script]:
     if not all(isinstance(command, str) for command in as_list(commands)):
         raise ConfigError(f"{where}: commands are a text, or a list of texts.")
     return [Script(command) for command in as_list(commands)]
-
-
-def _is_blank(value: Any) -> bool:
-    """NaN is how data frames write an empty cell."""
-    return value is None or value != value or (isinstance(value, str) and not value.strip())

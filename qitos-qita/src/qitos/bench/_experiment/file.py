@@ -24,7 +24,7 @@ from qitos.plugins.factory import is_spec
 from qitos.tracing.files import PathLike
 
 _CONTRACTS = {"benchmark": Benchmark, "scorer": Scorer, "executor": Executor}
-_TASK_FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+_TASK_FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _INSTEAD = {
     "workspace": "each trial has its own. A task's files column fills it",
     "logdir": "traces go to the output folder",
