@@ -5,9 +5,8 @@ from qitos.testing import BasicEnvConformance, EnvConformance
 NAME = "my-plugin-git"
 
 
-class TestConformance(
-    BasicEnvConformance, EnvConformance
-):  # the second is for file and process ops
+# The second suite is for an env with file and process ops.
+class TestConformance(BasicEnvConformance, EnvConformance):
     spec = NAME
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from qitos import Action, Decision, Env, History, Model, ModelResponse, ToolSet, tool
 from qitos.checkpoint import InMemoryCheckpointStore
+from qitos.core.effects import stream_text
 from qitos.core.env import EnvObservation, EnvStepResult
 from qitos.core.host import HostEnv
 from qitos.core.host_files import HostFileOps
@@ -88,6 +89,17 @@ class WritesWhileReading(ToolSet):
         file_ops.write("cache", file_ops.read(path))
 
 
+@faulty("toolset", "dynamic")
+class FindsItsTools(ToolSet):
+    found = ()
+
+    def setup(self, context):
+        self.found = [tool("ping", "Ping.")(lambda: None)]
+
+    def tools(self):
+        return self.found
+
+
 @faulty("toolset", "every_workspace")
 def shows_its_root(workspace_root="."):
     return tool("where", f"Works in {workspace_root}.")(lambda: None)
@@ -133,6 +145,11 @@ class ForgetsItsScore(Env):
         pass
 
 
+@faulty("env", "afresh")
+class KeepsItsScore(ForgetsItsScore):
+    snapshot = Env.snapshot
+
+
 @faulty("env", "files_stay_in_the_workspace")
 class HasNoBoundary(HostEnv):
     def make_ops(self, group):
@@ -163,6 +180,20 @@ class EditsMessages(Model):
 class CountsOtherTokens(Model):
     def generate(self, messages, **options):
         return ModelResponse("Hello.", usage={"input_tokens": 1})
+
+
+@faulty("model", "streams")
+class StreamsAllSoFar(Model):
+    def generate(self, messages, **options):
+        for so_far in ("Hel", "Hello."):
+            stream_text(so_far)
+        return "Hello."
+
+
+@faulty("model", "any_request_field")
+class TakesNoOptions(Model):
+    def generate(self, messages):
+        return "Hello."
 
 
 @faulty("model", "forbidden")

@@ -1,5 +1,6 @@
 """``qitos plugins check``, in a process of its own, on distributions that the tests lay out."""
 
+import os
 import re
 import runpy
 import subprocess
@@ -10,11 +11,17 @@ from pathlib import Path
 import pytest
 
 from qitos import ToolSet, testing, tool
+from qitos.cli.scaffold import make_plugin
+from qitos.plugins import KINDS
 from support.cli import qitos
 from support.http import completion, serve
 
-FAULTY = Path(__file__).with_name("faulty.py")
-CAUGHT_BY = runpy.run_path(str(FAULTY))["CAUGHT_BY"]
+FAULTY = [Path(__file__).with_name(name) for name in ("faulty.py", "faulty_parts.py")]
+CAUGHT_BY = {
+    (path.stem, *component): test
+    for path in FAULTY
+    for component, test in runpy.run_path(str(path))["CAUGHT_BY"].items()
+}
 
 
 def install(source, name="acme", folder=Path()):
@@ -39,17 +46,61 @@ def check(*arguments, env):
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    env = install(FAULTY.read_text(), "faulty", tmp_path_factory.mktemp("faulty"))
+    folder = tmp_path_factory.mktemp("faulty")
+    for path in FAULTY:
+        env = install(path.read_text(), path.stem, folder)
     with serve(lambda request: "") as server:
         env |= {"FAULTY_PORT": str(server.server_port), "FAULTY_API_KEY": "a-long-secret"}
-        return check("faulty", "--live", env=env)
+        return {path.stem: check(path.stem, "--live", env=env) for path in FAULTY}
 
 
-@pytest.mark.parametrize(("kind", "name"), CAUGHT_BY)
-def test_each_fault_is_caught_by_its_test(faulty, kind, name):
-    outcome, notes = faulty.report[kind, name]
-    assert (faulty.returncode, outcome) == (1, "FAILED")
-    assert re.search(rf"test_\w*{CAUGHT_BY[kind, name]}\w*: \S", notes), notes
+@pytest.mark.parametrize(("plugin", "kind", "name"), CAUGHT_BY)
+def test_each_fault_is_caught_by_its_test(faulty, plugin, kind, name):
+    outcome, notes = faulty[plugin].report[kind, name]
+    assert (faulty[plugin].returncode, outcome) == (1, "FAILED")
+    assert re.search(rf"test_\w*{CAUGHT_BY[plugin, kind, name]}\w*: \S", notes), notes
+
+
+def test_every_kind_has_a_fault_to_catch():
+    assert {kind for _, kind, _ in CAUGHT_BY} == set(KINDS)
+
+
+MODELS = """
+import socket
+from qitos import Model, ModelResponse
+
+class Local(Model):
+    def generate(self, messages, **options):
+        return ModelResponse("Hello.", usage={"input_tokens": 1})
+
+class Unguarded(Model):
+    def generate(self, messages, **options):
+        socket.create_connection(("127.0.0.1", PORT))
+
+@hookimpl
+def qitos_register_models(register):
+    register("local", Local)
+    register("unguarded", Unguarded)
+"""
+
+
+def test_a_models_faults_are_found_with_no_server():
+    with serve(lambda request: "") as server:
+        report = check("acme", env=install(MODELS.replace("PORT", str(server.server_port)))).report
+    assert {outcome for outcome, _ in report.values()} == {"FAILED"}
+    assert "usage lacks prompt_tokens" in report["model", "local"][1]
+    assert "check_model_calls_allowed" in report["model", "unguarded"][1]
+
+
+def test_a_new_plugin_of_every_kind_passes_its_tests():
+    source = make_plugin("acme").absolute() / "src"
+    env = install("")
+    (site := Path(env["PYTHONPATH"])).joinpath("acme.py").unlink()
+    (site / "acme-1.0.dist-info/entry_points.txt").write_text("[qitos]\nacme = acme.plugin\n")
+    env = {**os.environ, "PYTHONPATH": f"{site}{os.pathsep}{source}"}
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "acme"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout
 
 
 def test_a_toolset_that_keeps_a_runs_data_is_caught_by_its_calls(tmp_path):
@@ -154,7 +205,7 @@ def test_what_cannot_be_checked_is_said_and_options_can_be_given():
     env = install(LACKS_THINGS) | {"PYTEST_ADDOPTS": "--no-such-flag"}
     Path("conftest.py").write_text("raise SystemExit('not the plugin')")
     done = check("ACME", env=env)
-    assert done.returncode == 0 and done.stdout.endswith("3 not checked, 1 only loaded.\n")
+    assert done.returncode == 0 and done.stdout.endswith("3 not checked, 1 passed.\n")
     assert "--set history.sized.v2.OPTION=VALUE" in done.report["history", "sized.v2"][1]
     assert 'pip install "acme[big]"' in done.report["history", "heavy"][1]
     assert "Install the simulator." in done.report["env", "simulator"][1]

@@ -13,7 +13,16 @@ from qitos.plugins.hookspecs import KINDS, PLUGIN_API, hook_name
 from support.agents import files_of
 from support.cli import qitos
 
-EXAMPLES = ["parser", "toolset", "env", "model", "family", "critic", "history", "trace_processor"]
+NOT_IN_THE_CONFIG = {
+    "model",
+    "family",
+    "embedder",
+    "agent",
+    "benchmark",
+    "scorer",
+    "executor",
+    "command",
+}
 
 
 def registered(folder):
@@ -30,7 +39,7 @@ def registered(folder):
 def test_two_plugins_share_no_name_and_keep_none_of_the_templates():
     assert qitos("plugins", "new", "Acme_Tools").returncode == 0
     first, second = registered("Acme_Tools"), registered(make_plugin("my-plugin-two"))
-    assert list(first) == list(second) == EXAMPLES
+    assert list(first) == list(second) == list(KINDS)
     assert first["parser"] == ("acme-tools-shell-block", "acme_tools.parser:ShellBlockParser")
     assert second["toolset"] == ("my-plugin-two-csv", "my_plugin_two.toolset:CsvTools")
     assert all(name.startswith("acme-tools-") for name, _ in first.values())
@@ -45,7 +54,7 @@ def test_it_asks_the_registry_for_no_qitos_name():
     assert wanted == ["pytest>=9"]
 
 
-@pytest.mark.parametrize("kinds", [*([kind] for kind in EXAMPLES), ["history", "parser"]])
+@pytest.mark.parametrize("kinds", [*([kind] for kind in KINDS), ["history", "parser"]])
 def test_only_the_chosen_kinds_are_kept(kinds):
     folder = make_plugin("acme", [kind.upper().replace("_", "-") for kind in kinds])
     names = registered(folder)
@@ -54,7 +63,7 @@ def test_only_the_chosen_kinds_are_kept(kinds):
     assert {p.stem[5:] for p in folder.glob("tests/test_*.py")} == {"plugin", *kinds}
     assert (folder / "README.md").read_text().count("| `acme-") == len(kinds)
     config = yaml.safe_load((folder / "agent.yaml").read_text())
-    assert str(config).count("acme-") == len(set(kinds) - {"model", "family"})
+    assert str(config).count("acme-") == len(set(kinds) - NOT_IN_THE_CONFIG)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +75,6 @@ def test_only_the_chosen_kinds_are_kept(kinds):
         *((name, [], "taken by Python") for name in ("class", "json")),
         ("tests", [], "taken by"),
         ("yaml", [], "taken by an installed module"),
-        ("acme", ["critic", "memory"], 'no example of the kind "memory".*qitos_register_memories'),
         ("acme", ["critics"], 'Did you mean "critic"'),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 
 from qitos import testing
 from qitos.core.action import Action
-from qitos.plugins import catalog
+from qitos.plugins import catalog, create, options_of
 from qitos.plugins.first_party import FIRST_PARTY
 from qitos.recipes._tree import Node
 from support.http import Reply, completion, serve
@@ -123,4 +123,90 @@ class TestTraceProcessors(ByName, testing.TraceProcessorConformance):
 
 @each("checkpoint_store")
 class TestCheckpointStores(ByName, testing.CheckpointStoreConformance):
+    pass
+
+
+@each("protocol")
+class TestProtocols(ByName, testing.ProtocolConformance):
+    pass
+
+
+@each("memory")
+class TestMemories(ByName, testing.MemoryConformance):
+    pass
+
+
+@each("embedder", but=["fastembed"])  # which downloads its model
+class TestEmbedders(ByName, testing.EmbedderConformance):
+    @pytest.fixture
+    def options(self, name):
+        def embeddings(request):
+            texts = enumerate(request.json["input"])
+            return {"data": [{"index": n, "embedding": [len(text), 1.0]} for n, text in texts]}
+
+        with serve(embeddings) as server:
+            yield {} if name == "lexical" else {"model": "m", "base_url": server.url}
+
+
+@each("search")
+class TestSearches(ByName, testing.SearchConformance):
+    pass
+
+
+@each("branch_selector")
+class TestBranchSelectors(ByName, testing.BranchSelectorConformance):
+    pass
+
+
+@each("stop_criteria")
+class TestStopCriteria(ByName, testing.StopCriteriaConformance):
+    @pytest.fixture
+    def options(self, name):
+        return dict.fromkeys(options_of("stop_criteria", name).get("required", ()), 1000)
+
+
+@each("hook")
+class TestHooks(ByName, testing.HookConformance):
+    pass
+
+
+@each("agent")
+class TestAgents(ByName, testing.AgentConformance):
+    @pytest.fixture
+    def options(self, name):
+        if name == "terminus":
+            require_program("tmux")
+            self.replies = ['{"analysis": "3", "plan": "", "commands": [], "task_complete": true}']
+            self.run_arguments = {"env": "tmux"}
+        return {}
+
+
+@each("command")
+class TestCommands(ByName, testing.CommandConformance):
+    pass
+
+
+@each("benchmark")
+class TestBenchmarks(ByName, testing.BenchmarkConformance):
+    @pytest.fixture
+    def options(self, name, tmp_path_factory):
+        path = tmp_path_factory.mktemp("tasks") / "tasks.jsonl"
+        path.write_text('{"question": "What is 1 + 2?", "answer": "#### 3"}\n')
+        return {"path": str(path)} if name in ("file", "gsm8k") else {}
+
+
+@each("scorer")
+class TestScorers(ByName, testing.ScorerConformance):
+    @pytest.fixture
+    def options(self, name):
+        if name in ("command", "humaneval"):
+            require_program("bwrap")
+        if name == "humaneval":
+            self.samples = list(create("benchmark", name).samples())[:1]
+        judge = {"use": "scripted", "replies": ["VERDICT: CORRECT"] * 10}
+        return {"model": judge} if name == "judge" else {}
+
+
+@each("executor", but=["ray"])  # tests/bench has its cluster
+class TestExecutors(ByName, testing.ExecutorConformance):
     pass

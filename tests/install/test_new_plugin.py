@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-KINDS = {"parser", "toolset", "env", "model", "family", "critic", "history", "trace_processor"}
+from qitos.plugins.hookspecs import KINDS
+
 CONFIG = """
 model:
   use: acme-fallback
@@ -19,7 +20,7 @@ trace_processors: [acme-run-log]
 
 
 def test_a_new_plugin_installs_passes_its_tests_and_is_chosen_by_name(make_venv, wheels):
-    members = ("qitos-core", "qitos-kit", "qitos-models")
+    members = ("qitos-core", "qitos-kit", "qitos-models", "qitos-qita")
     venv = make_venv(members=members, also=["pip", "pytest"])
     venv.uv_install("--find-links", wheels, *members)
     venv.run("qitos", "plugins", "new", "acme")
@@ -44,7 +45,7 @@ def test_a_new_plugin_installs_passes_its_tests_and_is_chosen_by_name(make_venv,
 
     models = "model.acme-fallback.models=[{use: scripted, replies: [Hello]}]"
     report = venv.run("qitos", "plugins", "check", "acme", "--live", "--set", models).stdout
-    assert report.endswith("\n8 passed.\n"), report
+    assert report.endswith(f"\n{len(KINDS)} passed.\n"), report
 
 
 def test_a_plugin_needs_no_more_than_core_and_kit(make_venv, wheels):
@@ -55,4 +56,5 @@ def test_a_plugin_needs_no_more_than_core_and_kit(make_venv, wheels):
     venv.uv_install("./acme")
     assert "families need qitos-models" in venv.run("pytest", "-rs", "acme").stdout
     done = venv.run("qitos", "plugins", "check", "acme", check=False)
-    assert done.stdout.count("FAILED") == 1 and 'pip install "./qitos-models"' in done.stdout
+    assert done.stdout.count("FAILED") == 4, done.stdout  # the family, and the three for bench
+    assert all(f'pip install "./qitos-{part}"' in done.stdout for part in ("models", "qita"))

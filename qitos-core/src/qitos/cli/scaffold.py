@@ -27,7 +27,7 @@ def make_plugin(name: str, kinds: Sequence[str] = ()) -> Path:
     """Make the folder ``name``, with the example of each of ``kinds``, or with all of them."""
     distribution, package = _names(name)
     template = _find_template()
-    unwanted = _unwanted_kinds(template, kinds)
+    unwanted = _unwanted_kinds(kinds)
     left_out = {file for kind in unwanted for file in (f"{kind}.py", f"test_{kind}.py")}
     names = {_DISTRIBUTION: distribution, _PACKAGE: package}
 
@@ -80,16 +80,9 @@ def _find_template() -> Path:
     raise ConfigError("This install of qitos-core has no plugin template. Install it again.")
 
 
-def _unwanted_kinds(template: Path, kinds: Sequence[str]) -> list[str]:
-    offered = [kind for kind in KINDS if (template / "src" / _PACKAGE / f"{kind}.py").exists()]
-    wanted = [catalog()[kind].kind for kind in kinds] or offered
-    for kind in wanted:
-        if kind not in offered:
-            raise ConfigError(
-                f'There is no example of the kind "{kind}". Start from one of '
-                f"{', '.join(offered)}, and add the hook {hook_name(kind)} to its plugin.py."
-            )
-    return [kind for kind in offered if kind not in wanted]
+def _unwanted_kinds(kinds: Sequence[str]) -> list[str]:
+    wanted = [catalog()[kind].kind for kind in kinds] or KINDS
+    return [kind for kind in KINDS if kind not in wanted]
 
 
 def _source_files(template: Path) -> Iterator[Path]:

@@ -12,32 +12,16 @@ from typing import Any
 
 import pytest
 
+from qitos import testing
 from qitos.core.errors import ConfigError, EnvError, describe_error
 from qitos.core.model import FORBID_VARIABLE
 from qitos.plugins import Component, options_of
 from qitos.testing._contacts import refusing_connections
 from qitos.testing.base import Conformance
-from qitos.testing.basic_envs import BasicEnvConformance
-from qitos.testing.checkpoints import CheckpointStoreConformance
-from qitos.testing.critics import CriticConformance
 from qitos.testing.envs import EnvConformance
-from qitos.testing.families import FamilyConformance
-from qitos.testing.histories import HistoryConformance
-from qitos.testing.models import ModelConformance
-from qitos.testing.parsers import ParserConformance
-from qitos.testing.processors import TraceProcessorConformance
-from qitos.testing.toolsets import ToolsetConformance
 
 FAILED = "FAILED"
 
-_SUITES: dict[str, type[Conformance]] = {
-    suite.kind: suite
-    for suite in (
-        *(ParserConformance, ToolsetConformance, BasicEnvConformance, ModelConformance),
-        *(FamilyConformance, CriticConformance, HistoryConformance, TraceProcessorConformance),
-        CheckpointStoreConformance,
-    )
-}
 _ASK_FOR_LIVE = "Add --live to allow that."
 
 
@@ -58,7 +42,7 @@ class Verdict:
             return FAILED
         if self.obstacles:
             return "partly checked" if self.passed else "not checked"
-        return "passed" if self.tests else "only loaded"
+        return "passed"
 
     @property
     def notes(self) -> list[str]:
@@ -70,14 +54,13 @@ def check_component(component: Component, options: dict[str, Any], live: bool) -
     with _isolated(live) as attempts:
         try:
             _load(component)
-            if component.kind not in _SUITES:
-                return Verdict()
             test_class = _test_class(component, options)
+            may_use = live or test_class()._works_offline()
         except _CannotCheck as obstacle:
             return Verdict(obstacles=[_needs_server(attempts) if attempts else str(obstacle)])
         except (Exception, SystemExit) as error:  # somebody else's code has run
             return Verdict(failures={"loading": describe_error(error)})
-        return _Session(test_class, attempts, live).run()
+        return _Session(test_class, attempts, live, may_use).run()
 
 
 @contextmanager
@@ -110,8 +93,14 @@ def _load(component: Component) -> None:
     options_of(component.kind, _full_name(component))  # imports it, and reads its signature
 
 
+def suite_for(kind: str) -> type[Conformance]:
+    name = "BasicEnv" if kind == "env" else kind.title().replace("_", "")
+    suite: type[Conformance] = getattr(testing, f"{name}Conformance")
+    return suite
+
+
 def _test_class(component: Component, options: dict[str, Any]) -> type:
-    bases: list[type] = [_SUITES[component.kind]]
+    bases: list[type] = [suite_for(component.kind)]
     attributes = {"spec": {"use": _full_name(component), **options}}
     built = _build(type("Suite", tuple(bases), attributes)(), component, bool(options))
     if component.kind == "env" and _starts_with_workspace_ops(built):
@@ -142,7 +131,8 @@ def _starts_with_workspace_ops(env: Any) -> bool:
 class _Session:
     """A pytest plugin that runs one class of tests and keeps the outcomes."""
 
-    def __init__(self, test_class: type, attempts: list[str], live: bool) -> None:
+    def __init__(self, test_class: type, attempts: list[str], live: bool, may_use: bool) -> None:
+        self._may_use = may_use
         self._test_class, self._attempts, self._live = test_class, attempts, live
         self._verdict = Verdict()
 
@@ -168,7 +158,7 @@ class _Session:
     def pytest_runtest_setup(self, item: pytest.Function) -> None:
         self._verdict.tests += 1
         self._attempts.clear()
-        if "live" in item.fixturenames and not self._live:
+        if "live" in item.fixturenames and not self._may_use:
             pytest.skip(f"The other tests use it, which may call a server. {_ASK_FOR_LIVE}")
 
     @pytest.hookimpl(wrapper=True)

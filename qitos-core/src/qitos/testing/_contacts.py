@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 
 import pytest
 
+_SECONDS_TO_END = 5
+
 
 @contextmanager
 def refusing_connections() -> Iterator[list[str]]:
@@ -39,15 +41,31 @@ def refusing_connections() -> Iterator[list[str]]:
 
 
 @contextmanager
-def watching_programs() -> Iterator[list[str]]:
-    """List the commands that are started through ``subprocess``."""
-    commands: list[str] = []
+def watching_programs(refuse: bool = False) -> Iterator[list[Any]]:
+    """List each ``Popen`` that is started. With ``refuse``, each fails to start."""
+    programs: list[Any] = []
     start = subprocess.Popen.__init__
 
     def watched(self: Any, args: Any, *more: Any, **options: Any) -> None:
-        commands.append(str(args))
+        self.args, self.returncode = args, 1  # as it stays if it does not start
+        programs.append(self)
+        if refuse:
+            raise PermissionError(f"A conformance test refused to start {args}.")
         start(self, args, *more, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(subprocess.Popen, "__init__", watched)
-        yield commands
+        yield programs
+
+
+@contextmanager
+def ending_its_programs(method: str) -> Iterator[None]:
+    """Fail if a program that was started inside is still running at the end."""
+    with watching_programs() as programs:
+        yield
+    for program in (one for one in programs if hasattr(one, "pid") and one.pid):
+        try:
+            program.wait(_SECONDS_TO_END)
+        except subprocess.TimeoutExpired:
+            program.kill()
+            raise AssertionError(f"{method} must end every process: {program.args}") from None

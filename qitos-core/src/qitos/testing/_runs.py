@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from qitos.agent.module import AgentModule
 from qitos.config.replay import rerun
 from qitos.core.action import Action
 from qitos.core.decision import Decision
-from qitos.core.errors import ToolError
+from qitos.core.effects import stream_text
+from qitos.core.errors import ModelError, ToolError
 from qitos.core.model import Messages, Model, ModelResponse
 from qitos.core.protocol import BaseParser, PromptProtocol
 from qitos.core.state import StateSchema
@@ -42,6 +43,10 @@ def side_model(messages: Messages) -> str:
     return "The work so far is sound.\nScore: 0.9"
 
 
+def broken_model(messages: Messages) -> str:
+    raise ModelError("This model always fails.")
+
+
 class _Prose(BaseParser[Action]):
     def parse(self, raw_output: str, context: Mapping[str, Any] | None = None) -> Decision[Action]:
         return Decision.final(raw_output)
@@ -69,19 +74,29 @@ class _Caller(Model):
         if run is None or "tools" not in options:
             return ModelResponse(side_model(messages))
         call = self._calls[run.step_id : run.step_id + 1]
-        return ModelResponse(tool_calls=call) if call else ModelResponse(ANSWER)
+        if call:
+            return ModelResponse(tool_calls=call)
+        stream_text(ANSWER)
+        return ModelResponse(ANSWER)
 
 
 class ProbeAgent(AgentModule[StateSchema, Any, Action]):
     """Makes ``calls``, one a step, and then answers until it is allowed to stop."""
 
-    def __init__(self, calls: Sequence[Call] = CALLS, **parts: Any) -> None:
-        self.max_steps = len(calls) + 3
-        parts = {"llm": _Caller(calls), "toolset": [add, fail], **parts}
-        super().__init__(model_protocol=_NativeCalls(), **parts)
+    def __init__(
+        self,
+        calls: Sequence[Call] = CALLS,
+        make_state: Callable[[], StateSchema] = lambda: StateSchema(task=TASK),
+        **parts: Any,
+    ) -> None:
+        self.max_steps, self._make_state = len(calls) + 3, make_state
+        usual = {"llm": _Caller(calls), "toolset": [add, fail], "model_protocol": _NativeCalls()}
+        super().__init__(**{**usual, **parts})
 
     def init_state(self, task: str, **kwargs: Any) -> StateSchema:
-        return StateSchema(task=task, max_steps=self.max_steps)
+        state = self._make_state()
+        state.max_steps = self.max_steps
+        return state
 
     def reduce(
         self, state: StateSchema, observation: Any, decision: Decision[Action]
@@ -95,9 +110,12 @@ def run_cleanly(agent: ProbeAgent, **arguments: Any) -> EngineResult[StateSchema
     return result
 
 
-def assert_reruns(result: EngineResult[Any], agent: ProbeAgent, **arguments: Any) -> None:
+def assert_reruns(
+    result: EngineResult[Any],
+    agent: AgentModule[Any, Any, Any],
+    rule: str = "A rerun went another way. Read clocks, random numbers and files through "
+    "qitos.effect.",
+    **arguments: Any,
+) -> None:
     report = rerun(str(result.run_dir), agent, **arguments)
-    assert report.matched, (
-        "A rerun went another way. Read clocks, random numbers and files through qitos.effect.\n"
-        f"{report.divergence}"
-    )
+    assert report.matched, f"{rule}\n{report.divergence}"

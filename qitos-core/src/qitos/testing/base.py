@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import pytest
 
-from qitos.core.snapshot import Item
 from qitos.plugins import create
 from qitos.plugins.factory import find, is_spec, split_spec
 from qitos.testing._contacts import refusing_connections, watching_programs
@@ -16,8 +15,9 @@ from qitos.testing._runs import side_model
 
 
 class Conformance:
-    """Subclass a suite in a test module, under a name that starts with ``Test``, and set ``spec``.
+    """The base of every conformance suite: pytest tests of one component against its kind's rules.
 
+    Subclass a suite under a name that starts with ``Test``, and set ``spec``.
     Each test runs in an empty folder, which is also the workspace.
     """
 
@@ -38,13 +38,18 @@ class Conformance:
     def live(self) -> None:
         """Marks a test that may call a server, which ``plugins check`` runs only on request."""
 
+    def _works_offline(self) -> bool:
+        """Whether the ``live`` tests are known to call no server."""
+        return False
+
     def test_the_constructor_starts_and_writes_nothing(self) -> None:
         spec: Any = getattr(self, "spec", None)
         if is_spec(spec):
             find(self.kind, split_spec(self.kind, spec)[0]).load()  # an import may start programs
         before = set(Path().rglob("*"))
-        with refusing_connections() as addresses, watching_programs() as commands:
+        with refusing_connections() as addresses, watching_programs() as programs:
             self.make()
+        commands = [program.args for program in programs]
         written = [str(path) for path in set(Path().rglob("*")) - before]
         for deed, things in (("called", addresses), ("started", commands), ("wrote", written)):
             assert not things, (
@@ -53,11 +58,8 @@ class Conformance:
             )
 
 
-def assert_is_data(value: Any, what: str, allow_items: bool = False) -> None:
-    """``allow_items`` lets sets, history messages and memory records stand as they are."""
-
+def assert_is_data(value: Any, what: str) -> None:
     def refuse(part: Any) -> None:
-        if not (allow_items and isinstance(part, Item | set)):
-            raise AssertionError(f"{what} must be JSON data, and holds a {type(part).__name__}.")
+        raise AssertionError(f"{what} must be JSON data, and holds a {type(part).__name__}.")
 
     json.dumps(value, default=refuse)

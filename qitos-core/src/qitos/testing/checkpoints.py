@@ -24,7 +24,7 @@ NewThread = Callable[..., CheckpointConfig]
 
 
 class CheckpointStoreConformance(Conformance):
-    """Uses threads with random ids, and deletes them, so the store need not be empty."""
+    """The rules of ``CheckpointStore``, on threads with random ids, which it then deletes."""
 
     kind = "checkpoint_store"
 

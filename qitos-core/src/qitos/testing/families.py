@@ -10,7 +10,7 @@ from qitos.testing.base import Conformance, assert_is_data
 
 
 class FamilyConformance(Conformance):
-    """Needs qitos-models, and the protocols and the model plugin that the preset names."""
+    """The rules of ``FamilyPreset``. It needs qitos-models, and all that the preset names."""
 
     kind = "family"
 

@@ -7,7 +7,6 @@ from typing import Any
 from qitos.core.action import Action
 from qitos.core.history import HistoryMessage
 from qitos.core.state import StateSchema
-from qitos.engine.progress import own_copy
 from qitos.engine.prompt import as_tool_call
 from qitos.testing._runs import CALLS, TASK, ProbeAgent, assert_reruns, run_cleanly
 from qitos.testing.stateful import STEPS, StatefulConformance
@@ -16,7 +15,7 @@ _ROOM = (None, 100_000, 600)  # in tokens. The last is less than three rounds ta
 
 
 class HistoryConformance(StatefulConformance):
-    """Gives the history a task and rounds of calls, with room to spare and with too little."""
+    """The rules of ``History``, on rounds of calls, with room to spare and with too little."""
 
     kind = "history"
 
@@ -30,7 +29,7 @@ class HistoryConformance(StatefulConformance):
         return sent
 
     def test_it_sends_the_task_and_the_latest_result(self) -> None:
-        history = own_copy(self.make())
+        history = self._own_copy()
         for step in range(STEPS):
             sent = self.take_step(history, step)
             assert all(isinstance(m, HistoryMessage) for m in sent), "It gave no HistoryMessage."

@@ -4,26 +4,47 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pytest
 
-from qitos.core.errors import ModelError
-from qitos.core.model import FORBID_VARIABLE, ModelProfile, ModelResponse
+from qitos.core.decision import Decision
+from qitos.core.errors import describe_error
+from qitos.core.model import FORBID_VARIABLE, Model, ModelProfile, ModelResponse
 from qitos.core.secrets import is_secret_name, redact, register_environment_secrets
 from qitos.core.tool import FunctionTool
-from qitos.testing._contacts import refusing_connections
+from qitos.engine.hooks import EngineHook
+from qitos.plugins.factory import find
+from qitos.testing._contacts import refusing_connections, watching_programs
 from qitos.testing._runs import TASK, ProbeAgent, add, assert_reruns, run_cleanly
 from qitos.testing.base import Conformance, assert_is_data
 
 _MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": TASK}]
 _TOKEN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_CHOICES = {
+    "tool_delivery": ("api_parameter", "prompt_injection"),
+    "structured_output": ("alone", "with_tools"),
+}
+
+
+class _Listener(EngineHook):
+    def __init__(self) -> None:
+        self.channels: dict[str, str] = {}
+
+    def on_model_delta(self, text: str, channel: str, engine: Any) -> None:
+        self.channels[channel] = self.channels.get(channel, "") + text
+
+
+class _Asker(ProbeAgent):
+    def decide(self, state: Any, observation: Any) -> Decision[Any]:
+        response = self.llm.generate(copy.deepcopy(_MESSAGES))
+        return Decision.final(response.text)
 
 
 class ModelConformance(Conformance):
-    """Makes three short requests. Give ``spec`` the address of a server that the test starts."""
+    """The rules of ``Model``, in four short requests. Point ``spec`` at a server of the test's."""
 
     kind = "model"
 
@@ -34,6 +55,19 @@ class ModelConformance(Conformance):
         assert profile == self.make().profile, "The profile differs each time that it is built."
         for limit in (profile.context_window, profile.max_output_tokens):
             assert limit is None or limit > 0, f"A token limit is None or positive, not {limit}."
+        for field, allowed in _CHOICES.items():
+            value = getattr(profile, field)
+            assert value in (None, *allowed), f"{field} is one of {allowed} or None, not {value!r}."
+        for protocol in filter(None, (profile.protocol, *profile.fallback_protocols)):
+            find("protocol", protocol)
+        if profile.history:
+            find("history", profile.history)
+
+    def test_generate_takes_any_request_field(self) -> None:
+        generate = type(self.make()).generate
+        assert generate is not Model.generate, "It must override generate."
+        kinds = [parameter.kind for parameter in inspect.signature(generate).parameters.values()]
+        assert inspect.Parameter.VAR_KEYWORD in kinds, "generate must take (messages, **options)."
 
     def test_the_profile_holds_no_secret(self) -> None:
         spec, text = getattr(self, "spec", None), repr(self.make().profile)
@@ -53,21 +87,46 @@ class ModelConformance(Conformance):
         assert messages == _MESSAGES, "It changed the messages, which a run sends again."
 
     @pytest.mark.usefixtures("live")
-    def test_it_calls_no_server_when_that_is_forbidden(
-        self, monkeypatch: pytest.MonkeyPatch
-    ) -> None:
-        monkeypatch.setenv(FORBID_VARIABLE, "1")
-        with refusing_connections() as addresses, suppress(ModelError, PermissionError):
-            self.make().generate(copy.deepcopy(_MESSAGES))
+    def test_what_it_streams_adds_up_to_its_reply(self) -> None:
+        listener = _Listener()
+        reply = run_cleanly(_Asker(llm=self.make()), hooks=[listener], trace=False).final_result
+        assert reply, "When a hook wants a stream, generate must still return the whole reply."
+        streamed = listener.channels.pop("content", reply).strip()
+        has_reasoned = listener.channels.pop("reasoning", None)
+        assert not listener.channels, (
+            f"The channel of stream_text is content or reasoning, not {[*listener.channels]}."
+        )
+        assert streamed == reply.strip() or (has_reasoned and streamed in reply), (
+            f"The pieces given to stream_text must add up to {reply!r:.80}, not {streamed!r:.80}."
+        )
+
+    def test_it_calls_no_server_when_that_is_forbidden(self) -> None:
+        addresses, _ = self._ask_in_isolation()
         assert not addresses, (
             f"It called {addresses[0]} though {FORBID_VARIABLE} was set. Call "
-            "qitos.core.model.check_model_calls_allowed first."
+            "qitos.sdk.check_model_calls_allowed first."
         )
 
     @pytest.mark.usefixtures("live")
     def test_a_run_on_it_can_be_rerun(self) -> None:
         result = run_cleanly(ProbeAgent(llm=self.make(), toolset=[]), max_steps=1)
         assert_reruns(result, ProbeAgent(llm=self.make(), toolset=[]))
+
+    def _works_offline(self) -> bool:
+        return not any(self._ask_in_isolation())
+
+    def _ask_in_isolation(self) -> tuple[list[str], bool]:
+        """The addresses that it tries, and whether it wants a server or a program at all."""
+        problem = ""
+        with pytest.MonkeyPatch.context() as patch, refusing_connections() as addresses:
+            patch.setenv(FORBID_VARIABLE, "1")
+            model = self.make()
+            with watching_programs(refuse=True) as programs:
+                try:
+                    model.generate(copy.deepcopy(_MESSAGES))
+                except Exception as error:  # the other tests judge that
+                    problem = describe_error(error)
+        return addresses, bool(programs) or FORBID_VARIABLE in problem
 
 
 def _check(response: ModelResponse) -> None:
@@ -76,6 +135,8 @@ def _check(response: ModelResponse) -> None:
     assert_is_data([response.usage, response.tool_calls, response.extra], "A reply")
     for count in _TOKEN_COUNTS if response.usage else ():
         assert isinstance((response.usage or {}).get(count), int), f"usage lacks {count}."
+    for entry in response.logprobs or ():
+        assert {"token", "logprob"} <= set(entry), "Each of logprobs has a token and its logprob."
     for call in response.tool_calls or ():
         function: Any = call.get("function", {})
         assert {"name", "arguments"} <= set(function), f"{call} is not in the OpenAI format."

@@ -17,6 +17,7 @@ from qitos.testing.base import Conformance, assert_is_data
 
 _NOTE = Action("save_note", {"text": 'He said "naïve",\n  then left.'})
 _SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+NOTE_SPEC = ToolSpec(_NOTE.name, "Save a note.", _SCHEMA)
 _ODD_REPLIES = (
     *("", " \n\t", "Hello.", "\x00\x1b[2J\ufeff", "\ud83d", "答案：😀", "null", "[]", "{}", "42"),
     *('{"name": null, "args": 3}', '{"": {"": [', "{'a': 1,}", '"\\u12', "<a b=", "</a>", "<!--"),
@@ -58,9 +59,7 @@ class ParserConformance(Conformance):
         for text in self.replies:
             problem = _read(parser, text, _context()).meta.get("parser_error")
             assert not problem, f"{text!r:.200} was refused: {problem}"
-        for text, meant in _written_by_protocol(parser).items():
-            got = _read(parser, text, _context())
-            assert _gist(got) == _gist(meant), f"Its protocol's {text!r} was read as {got}."
+        assert_reads_back(parser, _written_by_protocol(parser))
 
     def test_a_reply_that_is_cut_off_runs_no_other_call(self) -> None:
         parser = self.make()
@@ -76,16 +75,29 @@ class ParserConformance(Conformance):
 
 
 def _context() -> dict[str, Any]:
-    return {"tools": {_NOTE.name: ToolSpec(_NOTE.name, "Save a note.", _SCHEMA)}, "family": None}
+    return {"tools": {_NOTE.name: copy.deepcopy(NOTE_SPEC)}, "family": None}
 
 
 def _written_by_protocol(parser: Any) -> dict[str, Decision[Any]]:
     if getattr(parser, "protocol", None) is None:
         return {}
-    protocol: PromptProtocol = create("protocol", parser.protocol)
+    return written_by(create("protocol", parser.protocol))
+
+
+def assert_reads_back(parser: Any, written: dict[str, Decision[Any]]) -> None:
+    for text, meant in written.items():
+        got = _read(parser, text, _context())
+        assert _gist(got) == _gist(meant), (
+            f"A parser must read what its protocol writes, and {text!r} was read as {got}."
+        )
+
+
+def written_by(protocol: PromptProtocol) -> dict[str, Decision[Any]]:
     answer: Decision[Any] = Decision.final("It is 42.")
     call = Decision.act([_NOTE], "I will save it.")
-    written = {protocol.write(answer): answer}
+    text = protocol.write(answer)
+    assert isinstance(text, str), f"write must give the text of a reply, not {text!r:.80}."
+    written = {text: answer}
     try:
         return written | {protocol.write(call): call}
     except ValueError:  # a protocol for one fixed tool, such as a terminal

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from qitos.core.host import HostEnv
 from qitos.core.observation import is_error
 from qitos.core.task import Task
 from qitos.core.tool import ToolSpec
-from qitos.core.tool_registry import ToolRegistry
+from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.testing._contacts import ending_its_programs
 from qitos.testing._runs import TASK, Call, ProbeAgent, assert_reruns, run_cleanly
 from qitos.testing.base import Conformance, assert_is_data
 
@@ -30,7 +31,7 @@ class _AnyOps(HostEnv):
 
 
 class ToolsetConformance(Conformance):
-    """Calls only the tools in ``calls``, and those that are read-only and use no network."""
+    """The rules of ``ToolSet``. It calls only ``calls``, and read-only tools with no network."""
 
     kind = "toolset"
     calls: Sequence[Call] = ()
@@ -51,6 +52,22 @@ class ToolsetConformance(Conformance):
             assert not (spec.read_only and spec.permissions.filesystem_write), (
                 f"{name} is read_only and may write. A resumed run would repeat it."
             )
+
+    def test_teardown_undoes_setup(self, tmp_path: Path) -> None:
+        with ending_its_programs("teardown"), self._set_up(tmp_path):
+            pass
+
+    def test_only_a_dynamic_toolset_gains_tools_in_setup(self, tmp_path: Path) -> None:
+        toolset = self.make()
+        if isinstance(toolset, ToolSet) and not toolset.dynamic:
+            context = {"run_id": "run", "task": Task("task", TASK), "workspace": str(tmp_path)}
+            with closing(env := HostEnv(tmp_path)):
+                env.reset()
+                before = len(list(toolset.tools()))
+                toolset.setup(context := {**context, "env": env})
+                after = len(list(toolset.tools()))
+                toolset.teardown(context)
+            assert before == after, "Its tools depend on setup, so it must set dynamic = True."
 
     def test_the_tools_are_the_same_in_every_workspace(self, tmp_path: Path) -> None:
         with self._set_up(tmp_path / "one") as first, self._set_up(tmp_path / "two") as second:
