@@ -11,6 +11,7 @@ from qitos.engine.hooks import EngineHook
 from qitos.engine.search import BranchSelector, Search
 from qitos.engine.stop_criteria import StopCriteria
 from qitos.kit import MarkdownFileMemory, WindowMemory
+from qitos.kit.protocol import ReActTextProtocol
 from qitos.plugins import KINDS, create, hookimpl
 
 COMPONENTS, CAUGHT_BY = {}, {}
@@ -25,23 +26,20 @@ def faulty(kind, caught_by):
     return add
 
 
-ReAct = type(create("protocol", "react_text_v1"))
-
-
 @faulty("protocol", "reads_what_it_writes")
-class WritesAnotherFormat(ReAct):
+class WritesAnotherFormat(ReActTextProtocol):
     def parser(self):
         return create("parser", "xml")
 
 
 @faulty("protocol", "all_that_it_needs")
-class DropsResults(ReAct):
+class DropsResults(ReActTextProtocol):
     def write_results(self, results):
         return results[-1]
 
 
 @faulty("protocol", "schema")
-class PromisesJson(ReAct):
+class PromisesJson(ReActTextProtocol):
     def response_schema(self, tools):
         return {"type": "object"}
 

@@ -15,6 +15,10 @@ from support.programs import require_program
 
 MCP_SERVER = Path(__file__).parents[1] / "mcp_bridge" / "plain_server.py"
 USAGE = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
+REPLIES = {
+    "anthropic": {"content": [{"type": "text", "text": "3"}], "stop_reason": "end_turn"},
+    "gemini": {"candidates": [{"content": {"parts": [{"text": "3"}]}, "finishReason": "STOP"}]},
+}
 CALLS = {
     "math": [("add", {"a": 1, "b": 2})],
     "editor": [("create", {"path": "a.txt", "content": "a"}), ("view", {"path": "a.txt"})],
@@ -75,7 +79,7 @@ class TestEnvs(ByName, testing.BasicEnvConformance):
 class TestModels(ByName, testing.ModelConformance):
     @pytest.fixture
     def options(self, name, monkeypatch):
-        with serve(lambda request: completion("3", usage=USAGE)) as server:
+        with serve(lambda request: REPLIES.get(name, completion("3", usage=USAGE))) as server:
             url, key = f"{server.url}/v1", "the-key-of-this-test"
             monkeypatch.setenv("OPENAI_BASE_URL", url)
             monkeypatch.setenv("QITOS_MODEL", "m")

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.bench._conformance import BenchmarkConformance as BenchmarkConformance
-    from qitos.bench._conformance import ExecutorConformance as ExecutorConformance
-    from qitos.bench._conformance import ScorerConformance as ScorerConformance
+    from qitos.bench._conformance.benchmarks import BenchmarkConformance as BenchmarkConformance
+    from qitos.bench._conformance.executors import ExecutorConformance as ExecutorConformance
+    from qitos.bench._conformance.scorers import ScorerConformance as ScorerConformance
     from qitos.core.scripted import ScriptedModel as ScriptedModel
     from qitos.testing._agents import AgentConformance as AgentConformance
     from qitos.testing._agents import CommandConformance as CommandConformance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -11,16 +12,20 @@ from click.testing import CliRunner
 
 from qitos.agent.module import AgentModule
 from qitos.core.data import to_data
+from qitos.core.errors import ConfigError
 from qitos.core.model import Messages, Model, ModelResponse
 from qitos.core.snapshot import is_plain
-from qitos.core.state import StateSchema, StopReason, attributes_of
+from qitos.core.state import StateSchema, attributes_of
 from qitos.engine.states import EngineResult
 from qitos.plugins.factory import find, is_spec, split_spec
 from qitos.testing._runs import ANSWER, TASK, assert_reruns
 from qitos.testing.base import Conformance
 
 _MAX_STEPS = 12
-_NEEDS_MORE = ("ConfigError", "ModelError", "ModelFormatError", "EnvError", "could not be read")
+# An error of ours, which is told without its type, otherwise says what the agent lacks here.
+_IS_A_FAULT = re.compile(r"[A-Za-z]+(: |$)|decide\(\) must|state\.")
+_NEEDS_A_SEARCH = "at least one candidate"
+_ADVICE = "It needs a test that sets task, replies or run_arguments"
 
 
 class _Replies(Model):
@@ -75,13 +80,13 @@ class AgentConformance(Conformance):
 
     def _run(self, agent: AgentModule[Any, Any, Any]) -> EngineResult[Any]:
         arguments = {"max_steps": _MAX_STEPS, **self.run_arguments}
-        result: EngineResult[Any] = agent.run(self.task, return_state=True, **arguments)
+        try:
+            result: EngineResult[Any] = agent.run(self.task, return_state=True, **arguments)
+        except ConfigError as refusal:
+            pytest.skip(f"{_ADVICE}: {refusal}")
         error = result.error or ""
-        is_our_fault = result.stop_reason == StopReason.ENV_CAPABILITY_MISMATCH or (
-            any(sign in error for sign in _NEEDS_MORE) and " must return " not in error
-        )
-        if is_our_fault:
-            pytest.skip(f"It needs a test that sets task, replies or run_arguments: {error}")
+        if error and (_NEEDS_A_SEARCH in error or not _IS_A_FAULT.match(error)):
+            pytest.skip(f"{_ADVICE}: {error}")
         assert not error, f"The run failed: {error}"
         return result
 

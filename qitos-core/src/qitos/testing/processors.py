@@ -54,8 +54,8 @@ class _WatcherConformance(Conformance):
         for name in own:
             method = getattr(watcher, name)
             if name not in known:
-                meant = callable(method) and difflib.get_close_matches(name, known, 1, 0.75)
-                assert not meant, f"No run calls {name}. Did you mean {meant}?"
+                meant = difflib.get_close_matches(name, known, 1, 0.75) if callable(method) else []
+                assert not meant, f"No run calls {name}. Did you mean {meant[0]}?"
             elif method is not None:
                 assert not inspect.iscoroutinefunction(method), f"{name} must not be async."
                 wanted = list(inspect.signature(getattr(self._base, name)).parameters)[1:]

@@ -1,0 +1,1 @@
+"""The conformance suites of this distribution's kinds. ``qitos.testing`` exports them."""
