@@ -16,7 +16,7 @@ from qitos.bench._contracts import (
     Benchmark,
     Sample,
 )
-from qitos.bench._experiment.file import _checked_samples
+from qitos.bench._experiment.file import checked_samples
 from qitos.config.values import as_list
 from qitos.core.data import dumps, to_data
 from qitos.core.errors import ConfigError
@@ -38,7 +38,7 @@ class BenchmarkConformance(BenchConformance):
             pickle.dumps(sample)  # as it goes to a worker
         assert not isinstance(benchmark.answer_packages, str), "answer_packages is a tuple."
         scorers = [create("scorer", one, base_dir=os.getcwd()) for one in as_list(benchmark.scorer)]
-        _checked_samples(self.make(), scorers)
+        checked_samples(self.make(), scorers)
 
     def test_the_samples_are_the_same_each_time(self) -> None:
         rule = "samples must give the same samples in the same order each time"

@@ -91,7 +91,7 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
     with _naming(path):
         scorers = _named_scorers(data, benchmark)
     built = [build_component("scorer", spec, path) for spec in scorers.values()]
-    samples = _checked_samples(benchmark, built)
+    samples = checked_samples(benchmark, built)
     name = str(data.get("name", path.stem))
     return Experiment(path, name, _isolated(arms), benchmark, samples, scorers, settings)
 
@@ -193,7 +193,7 @@ def _isolated(arms: dict[str, Config]) -> dict[str, Config]:
     return {name: config.with_overrides(dict.fromkeys(_INSTEAD)) for name, config in arms.items()}
 
 
-def _checked_samples(benchmark: Benchmark, scorers: list[Scorer]) -> list[Sample]:
+def checked_samples(benchmark: Benchmark, scorers: list[Scorer]) -> list[Sample]:
     samples: dict[str, Sample] = {}
     for sample in benchmark.samples():
         task_id = sample.task.id = str(sample.task.id)
