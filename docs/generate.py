@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from qitos.agent.toolsets import build_toolset
-from qitos.config.keys import KEYS
+from qitos.agent._toolsets import build_toolset
+from qitos.config._keys import CONFIG_KEYS
 from qitos.plugins import KINDS, Component, catalog
-from qitos.plugins.first_party import FIRST_PARTY
+from qitos.plugins._first_party import FIRST_PARTY
 from qitos.qita.cli import main as qita
 
 REFERENCE = Path(__file__).with_name("reference.md")
@@ -55,7 +55,10 @@ def reference() -> str:
         "## Commands",
         table(["Command", "Does", "Options"], [*commands, *command_rows("qita", qita)]),
         "## Config keys",
-        table(["Key", "Meaning"], [[f"`{name}`", key.description] for name, key in KEYS.items()]),
+        table(
+            ["Key", "Meaning"],
+            [[f"`{name}`", key.description] for name, key in CONFIG_KEYS.items()],
+        ),
         "## Components",
     ]
     for kind in KINDS:

@@ -1,7 +1,7 @@
 """The model for the examples in this folder."""
 
 from qitos import ConfigError
-from qitos.plugins import create
+from qitos.sdk import create
 
 
 def configured_or(stand_in):

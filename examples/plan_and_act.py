@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from qitos import AgentModule, Decision, StateSchema
-from qitos.core.observation import is_error
 from qitos.kit import PLAN_DRAFT_PROMPT, PLAN_EXEC_SYSTEM_PROMPT, render_prompt
 from qitos.kit.planning import NumberedPlanBuilder, PlanCursor
+from qitos.sdk import is_error
 
 SCRIPT = [
     "1. Multiply 12 by 7.\n2. Add 16 to the product.",

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from qitos import Action, AgentModule, ConfigError, Decision, HistoryPolicy, StateSchema, StopReason
-from qitos.config import load_config
 from qitos.harness import build_harness_policy
 from qitos.kit.toolset import coding_tools
+from qitos.sdk import load_config
 from qitos.testing import ScriptedModel
 
 TARGET_FILE = "paging.py"

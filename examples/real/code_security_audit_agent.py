@@ -17,10 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from qitos import Action, AgentModule, Decision, StateSchema
-from qitos.core.errors import ConfigError
 from qitos.kit import ReportToolSet, SecurityAuditToolSet
 from qitos.kit.tool import CodebaseToolSet
-from qitos.plugins import create
+from qitos.sdk import ConfigError, create
 
 SYSTEM_PROMPT = """You review a repository for security flaws, on behalf of its owners.
 1. Get your bearings with audit_inventory and audit_entrypoints.

@@ -1,6 +1,6 @@
 import pytest
 
-from qitos.config import Config
+from qitos.sdk import Config
 
 
 @pytest.fixture

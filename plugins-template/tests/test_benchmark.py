@@ -3,7 +3,7 @@ import re
 import pytest
 
 from qitos import testing
-from qitos.plugins import create
+from qitos.sdk import create
 
 pytest.importorskip("qitos.bench", reason="experiments need qitos-qita")
 

@@ -1,5 +1,5 @@
 from qitos import Decision
-from qitos.plugins import create
+from qitos.sdk import create
 from qitos.testing import BranchSelectorConformance
 
 NAME = "my-plugin-random"

@@ -1,5 +1,4 @@
-from qitos.checkpoint import Checkpoint, CheckpointConfig
-from qitos.plugins import create
+from qitos.sdk import Checkpoint, CheckpointConfig, create
 from qitos.testing import CheckpointStoreConformance
 
 NAME = "my-plugin-pruning"

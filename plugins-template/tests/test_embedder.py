@@ -1,5 +1,4 @@
-from qitos.core.memory import MemoryRecord
-from qitos.plugins import create
+from qitos.sdk import MemoryRecord, create
 from qitos.testing import EmbedderConformance
 
 NAME = "my-plugin-trigrams"

@@ -1,6 +1,6 @@
 import pytest
 
-from qitos.plugins import create
+from qitos.sdk import create
 from qitos.testing import ParserConformance
 
 NAME = "my-plugin-shell-block"

@@ -1,7 +1,6 @@
 from pathlib import Path
 
-from qitos.config import load_config
-from qitos.plugins import catalog
+from qitos.sdk import catalog, load_config
 
 
 def test_it_is_installed_and_nothing_is_broken():

@@ -1,7 +1,7 @@
 import pytest
 
 from qitos import Task, testing
-from qitos.plugins import create
+from qitos.sdk import create
 
 bench = pytest.importorskip("qitos.bench", reason="experiments need qitos-qita")
 

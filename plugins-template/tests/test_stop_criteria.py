@@ -1,5 +1,5 @@
 from qitos import StateSchema
-from qitos.plugins import create
+from qitos.sdk import create
 from qitos.testing import StopCriteriaConformance
 
 NAME = "my-plugin-metric"

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from qitos.bench._execution import runner
-from qitos.cli.main import cli
+from qitos.cli._main import cli
 from support.http import completion, serve
 
 

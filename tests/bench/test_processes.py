@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from qitos.bench import run_experiment
-from qitos.tracing.files import is_alive
+from qitos.tracing._files import is_alive
 
 QITOS_BENCH = [sys.executable, "-m", "qitos", "bench"]
 

@@ -9,8 +9,8 @@ import yaml
 import qitos
 from qitos import ConfigError
 from qitos.config import Config, load_config, read_document
-from qitos.config.schema import config_schema
-from qitos.config.variables import read_dotenv
+from qitos.config._schema import config_schema
+from qitos.config._variables import read_dotenv
 from support.agents import manifest_of
 from support.cli import scripted, write_config
 

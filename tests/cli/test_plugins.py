@@ -5,8 +5,8 @@ import pytest
 
 from qitos import ConfigError
 from qitos.plugins import catalog, create
-from qitos.plugins.first_party import NAMES
-from qitos.plugins.registry import normalize
+from qitos.plugins._first_party import NAMES
+from qitos.plugins._registry import normalize_name
 from support.cli import qitos, scripted, write_config
 
 SITE = {"PYTHONPATH": "site"}
@@ -113,7 +113,9 @@ def test_options_are_converted_and_the_runs_values_are_offered():
 def test_the_table_of_first_party_names_is_complete():
     """It lets an error name the distribution to install. Add new components to it."""
     registered = {
-        (c.distribution, c.kind, normalize(c.name)) for c in catalog() if c.distribution in NAMES
+        (c.distribution, c.kind, normalize_name(c.name))
+        for c in catalog()
+        if c.distribution in NAMES
     }
     assert registered == {
         (d, kind, n) for d, kinds in NAMES.items() for kind in kinds for n in kinds[kind].split()

@@ -13,7 +13,7 @@ from qitos.checkpoint import InMemoryCheckpointStore
 from qitos.core.effects import stream_text
 from qitos.core.env import EnvObservation, EnvStepResult
 from qitos.core.host import HostEnv
-from qitos.core.host_files import HostFileOps
+from qitos.core.host._files import HostFileOps
 from qitos.core.model import ModelProfile
 from qitos.engine.critic import Critic, CriticResult
 from qitos.harness import ContextPolicy, FamilyPreset

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from qitos import ToolSet, testing, tool
-from qitos.cli.scaffold import make_plugin
+from qitos.cli._scaffold import make_plugin
 from qitos.plugins import KINDS
 from support.cli import qitos
 from support.http import completion, serve

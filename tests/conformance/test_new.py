@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from qitos import ConfigError
-from qitos.cli.scaffold import make_plugin
-from qitos.plugins.hookspecs import KINDS, PLUGIN_API, hook_name
+from qitos.cli._scaffold import make_plugin
+from qitos.plugins._hookspecs import KINDS, PLUGIN_API, hook_name
 from support.agents import files_of
 from support.cli import qitos
 

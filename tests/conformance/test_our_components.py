@@ -8,7 +8,7 @@ import pytest
 from qitos import testing
 from qitos.core.action import Action
 from qitos.plugins import catalog, create, options_of
-from qitos.plugins.first_party import FIRST_PARTY
+from qitos.plugins._first_party import FIRST_PARTY
 from qitos.recipes._tree import Node
 from support.http import Reply, completion, serve
 from support.programs import require_program

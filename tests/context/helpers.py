@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from qitos import ModelResponse, tool
+from qitos.core._tokens import TokenCounter
 from qitos.core.data import dumps
 from qitos.core.model import Model, ModelProfile
-from qitos.core.tokens import TokenCounter
 
 count = TokenCounter().count_messages
 

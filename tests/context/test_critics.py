@@ -6,9 +6,9 @@ import pytest
 
 import qitos
 from qitos import tool
-from qitos.core.scripted import ScriptedModel
 from qitos.kit import ReActAgent, ReActSelfReflectionCritic
 from qitos.kit.critic import JudgeCritic
+from qitos.testing._scripted import ScriptedModel
 from qitos.tracing import Trace
 
 BAD, GOOD, DONE = "Action: divide(a=1, b=0)", "Action: divide(a=4, b=2)", "Final Answer: 2"

@@ -7,9 +7,9 @@ from context.helpers import Reader, count, events, prefix_breaks, read, request_
 
 import qitos
 from qitos import HistoryPolicy, tool
+from qitos.core._tokens import choose_counter, count_images, recorded_counter
 from qitos.core.errors import ConfigError, ContextOverflowError
 from qitos.core.message import image_part
-from qitos.core.tokens import choose_counter, count_images, recorded_counter
 from qitos.engine import EngineHook
 from qitos.kit import ReActAgent, WindowHistory
 

@@ -2,7 +2,7 @@ import pytest
 
 from qitos.envs import DesktopEnv, HostEnv, SandboxEnv, TmuxEnv
 from qitos.plugins import create
-from qitos.testing.envs import EnvConformance
+from qitos.testing._envs import EnvConformance
 from support.programs import require_program
 
 

@@ -14,9 +14,9 @@ import pytest
 
 from qitos import tool
 from qitos.core.host import HostEnv
-from qitos.core.host_process import HostProcessOps
-from qitos.tracing.files import is_alive
-from qitos.tracing.writer import RunFiles
+from qitos.core.host._process import HostProcessOps
+from qitos.tracing._files import is_alive
+from qitos.tracing._writer import RunFiles
 from support.agents import CallsInOrder
 
 ESCAPES = {

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from qitos.plugins.hookspecs import KINDS
+from qitos.plugins._hookspecs import KINDS
 
 CONFIG = """
 model:

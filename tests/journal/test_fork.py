@@ -9,7 +9,7 @@ import qitos
 from qitos.config import Config
 from qitos.engine import Critic
 from qitos.tracing import Trace
-from qitos.tracing.file_store import FileStore
+from qitos.tracing._file_store import FileStore
 from support.agents import files_of, manifest_of, react, run
 from support.cli import scripted
 from support.programs import require_program

@@ -9,12 +9,12 @@ import pytest
 
 import qitos
 from qitos import Decision
+from qitos.core._snapshot import clone
 from qitos.core.errors import TraceError
 from qitos.core.memory import MemoryRecord
-from qitos.core.snapshot import clone
 from qitos.engine.critic import Critic
 from qitos.kit import ReActAgent, WindowMemory
-from qitos.tracing.delta import diff, patch, patched
+from qitos.tracing._delta import diff, patch, patched
 
 
 def size_of(folder):

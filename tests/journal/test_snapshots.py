@@ -17,7 +17,7 @@ import qitos
 from qitos.core.errors import EnvError
 from qitos.core.secrets import register_secret
 from qitos.recipes import ReflexionAgent
-from qitos.tracing.file_store import FileStore
+from qitos.tracing._file_store import FileStore
 from support.agents import Recorder, files_of, react, run
 from support.programs import require_program
 

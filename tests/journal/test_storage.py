@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import qitos
 from qitos.checkpoint import CheckpointConfig, SqliteCheckpointStore
+from qitos.core._snapshot import clone
 from qitos.core.errors import TraceError
-from qitos.core.snapshot import clone
 from qitos.tracing import Trace
-from qitos.tracing.delta import diff, patch
-from qitos.tracing.items import pack, unpack
+from qitos.tracing._delta import diff, patch
+from qitos.tracing._items import pack, unpack
 from support.agents import files_of, react, run
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -19,7 +19,7 @@ import qitos
 from qitos import plugins
 from qitos.core._secret_shapes import is_secret
 from qitos.core.data import shorten
-from qitos.core.output import OutputBuffer
+from qitos.core.host._output import OutputBuffer
 from qitos.core.secrets import (
     child_environment,
     redact,

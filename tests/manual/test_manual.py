@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from qitos.config import Config
-from qitos.config.keys import KEYS
+from qitos.config._keys import CONFIG_KEYS
 from support.programs import require_program
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +40,7 @@ def test_the_configs_build(page, monkeypatch):
         data = yaml.safe_load(text)
         for name in re.findall(r"\$\{(\w+)\}", text):
             monkeypatch.setenv(name, "http://127.0.0.1:9/v1")
-        if runs and data.keys() <= KEYS.keys():
+        if runs and data.keys() <= CONFIG_KEYS.keys():
             assert Config({"model": "scripted", **data}, page.name).check()
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 import qitos
 from qitos import Action, Decision
 from qitos.config import load_config
-from qitos.config.documents import parse_yaml
+from qitos.config._documents import parse_yaml
 from qitos.core.tool import FunctionTool
 from qitos.plugins import create
 from support.agents import manifest_of, native, react, run

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from qitos import Action, Decision
-from qitos.core.scripted import ScriptedModel
 from qitos.kit import ReActAgent
 from qitos.models import OpenAICompatibleModel
 from qitos.plugins import create
+from qitos.testing._scripted import ScriptedModel
 
 
 def run(replies, **options):

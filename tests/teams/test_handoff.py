@@ -3,9 +3,9 @@ from teams.standins import SavedLock, text_of
 
 import qitos
 from qitos import AgentRegistry, AgentSpec, ConfigError, Decision, Task
-from qitos.core.scripted import ScriptedModel
 from qitos.engine import EngineHook, HandoffTrace, RuntimeBudget
 from qitos.kit import ReActAgent
+from qitos.testing._scripted import ScriptedModel
 from support.agents import CallsInOrder, Recorder, native, react, run
 
 TRANSFER = "Action: transfer_to_expert(message='Double it.')"

@@ -10,7 +10,7 @@ import pytest
 from qitos import ToolRegistry, tool
 from qitos.core.host import HostEnv
 from qitos.plugins import create
-from qitos.plugins.loader import catalog
+from qitos.plugins._loader import catalog
 from support.agents import run_tools
 
 OPTIONS = {"advanced-coding": {"ask": lambda question, options: options[0]}}

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 from qitos.core.errors import ToolError
-from qitos.core.host_files import HostFileOps
+from qitos.core.host._files import HostFileOps
 from qitos.kit.tool.codebase import CodebaseToolSet
 from qitos.kit.tool.epub import EpubToolSet
 from support.agents import run_tools

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qitos.core.addresses import AddressRules, may_be_public, parse_address, reach_of
+from qitos._web.addresses import AddressRules, may_be_public, parse_address, reach_of
 from qitos.core.errors import ConfigError, ToolError
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from qitos._web.fetch import Response
+from qitos._web.webpage import html_to_markdown, pdf_to_text
 from qitos.core.errors import ToolError
-from qitos.core.fetch import Response
-from qitos.core.webpage import html_to_markdown, pdf_to_text
 from qitos.kit import HTMLExtractText, HTTPGet
 from support.http import Reply, serve
 from support.pdf import make_pdf
@@ -70,7 +70,7 @@ def test_odd_input(html, text):
 
 
 def test_a_long_list_keeps_its_numbers_and_too_many_tags_are_cut(monkeypatch):
-    monkeypatch.setattr("qitos.core.webpage.MAX_TAGS", 601)
+    monkeypatch.setattr("qitos._web.webpage.MAX_TAGS", 601)
     page = html_to_markdown("<ol>" + "<li>x" * 700)
     assert (page.text.splitlines()[-1], page.truncated) == ("- 600. x", True)
 

@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from qitos import Decision, effect
-from qitos.engine.search import BranchSelector, Candidates
+from qitos.sdk import BranchSelector, Candidates
 
 
 class RandomSelector(BranchSelector):

@@ -3,8 +3,7 @@
 import builtins
 from typing import Any
 
-from qitos.checkpoint import Checkpoint, CheckpointConfig, CheckpointStore, CheckpointTuple
-from qitos.plugins import create
+from qitos.sdk import Checkpoint, CheckpointConfig, CheckpointStore, CheckpointTuple, create
 
 
 class PruningStore(CheckpointStore):

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from qitos import Decision
-from qitos.engine.critic import Critic, CriticResult
+from qitos.sdk import Critic, CriticResult
 
 
 class AnswerFormatCritic(Critic):

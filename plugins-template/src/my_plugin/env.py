@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from qitos.core.env import EnvObservation
-from qitos.core.errors import EnvError
-from qitos.core.host import HostEnv
+from qitos.sdk import EnvError, EnvObservation, HostEnv
 
 _STATUS = ["git", "--no-optional-locks", "status", "--short", "."]
 _NOT_FOUND = 127

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos import History
-from qitos.core.history import HistoryMessage
+from qitos.sdk import HistoryMessage
 
 HIDDEN = "(An earlier result, no longer shown.)"
 

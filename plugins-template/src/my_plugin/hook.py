@@ -3,7 +3,7 @@
 import sys
 
 from qitos import Engine
-from qitos.engine.hooks import EngineHook, ToolHookContext
+from qitos.sdk import EngineHook, ToolHookContext
 
 
 class CallPrinter(EngineHook):

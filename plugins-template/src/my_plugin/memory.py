@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos import Memory
-from qitos.core.memory import MemoryRecord
+from qitos.sdk import MemoryRecord
 
 
 class AnswerMemory(Memory):

@@ -7,9 +7,15 @@ import logging
 from typing import Any
 
 from qitos import Model, ModelResponse
-from qitos.core.errors import ContextOverflowError, ModelError, ModelFormatError, ToolsRefusedError
-from qitos.core.model import Messages, ModelProfile
-from qitos.plugins import create
+from qitos.sdk import (
+    ContextOverflowError,
+    Messages,
+    ModelError,
+    ModelFormatError,
+    ModelProfile,
+    ToolsRefusedError,
+    create,
+)
 
 log = logging.getLogger(__name__)
 

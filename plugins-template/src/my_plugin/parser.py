@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos import Action, Decision
-from qitos.core.protocol import BaseParser
-from qitos.plugins import create
+from qitos.sdk import BaseParser, create
 
 _CLOSING_BLOCK = re.compile(r"^```(?:sh|bash)\n(.+)\n```\s*\Z", re.MULTILINE | re.DOTALL)
 

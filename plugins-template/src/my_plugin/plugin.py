@@ -1,6 +1,6 @@
 """Offers each component by name. A target is imported only when it is used."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 QITOS_PLUGIN_API = 1
 

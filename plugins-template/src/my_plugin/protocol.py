@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from qitos import Decision
-from qitos.core.protocol import BaseParser, PromptProtocol
-from qitos.plugins import create
+from qitos.sdk import BaseParser, PromptProtocol, create
 
 
 class TaggedResultsProtocol(PromptProtocol):

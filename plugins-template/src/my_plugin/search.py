@@ -3,7 +3,7 @@
 from typing import Any
 
 from qitos import Decision, StopReason
-from qitos.engine.search import Candidates, Search
+from qitos.sdk import Candidates, Search
 
 
 class TabuSearch(Search):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos import StopReason
-from qitos.engine.stop_criteria import StopCriteria
+from qitos.sdk import StopCriteria
 
 
 class MetricReached(StopCriteria):

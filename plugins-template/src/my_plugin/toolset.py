@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from qitos import ToolError, ToolSet, tool
-from qitos.core.ops import FileOps
+from qitos.sdk import FileOps
 
 
 class CsvTools(ToolSet):

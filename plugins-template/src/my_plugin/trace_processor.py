@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from qitos.tracing.processor import Span, TraceInfo, TraceProcessor
+from qitos.sdk import Span, TraceInfo, TraceProcessor
 
 
 class RunLog(TraceProcessor):

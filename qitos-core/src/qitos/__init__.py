@@ -6,13 +6,13 @@ __version__ = "0.2.0"
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.agent.module import AgentModule as AgentModule
-    from qitos.agent.team import AgentRegistry as AgentRegistry
-    from qitos.agent.team import AgentSpec as AgentSpec
-    from qitos.agent.team import ContextStrategy as ContextStrategy
-    from qitos.config.replay import fork as fork
-    from qitos.config.replay import rerun as rerun
-    from qitos.config.replay import resume as resume
+    from qitos.agent._module import AgentModule as AgentModule
+    from qitos.agent._team import AgentRegistry as AgentRegistry
+    from qitos.agent._team import AgentSpec as AgentSpec
+    from qitos.agent._team import ContextStrategy as ContextStrategy
+    from qitos.config._replay import fork as fork
+    from qitos.config._replay import rerun as rerun
+    from qitos.config._replay import resume as resume
     from qitos.core.action import Action as Action
     from qitos.core.decision import Decision as Decision
     from qitos.core.effects import effect as effect
@@ -40,10 +40,13 @@ if TYPE_CHECKING:
     from qitos.core.tool import tool as tool
     from qitos.core.tool_registry import ToolRegistry as ToolRegistry
     from qitos.core.tool_registry import ToolSet as ToolSet
-    from qitos.engine.async_engine import AsyncEngine as AsyncEngine
+    from qitos.engine._async import AsyncEngine as AsyncEngine
     from qitos.engine.engine import Engine as Engine
     from qitos.engine.states import EngineResult as EngineResult
 else:
-    from qitos._lazy import lazy_exports
+    import sys
 
+    from qitos._lazy import OldPaths, lazy_exports
+
+    sys.meta_path.append(OldPaths)
     __getattr__, __dir__ = lazy_exports(__name__)

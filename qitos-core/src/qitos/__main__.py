@@ -1,3 +1,3 @@
-from qitos.cli.main import main
+from qitos.cli._main import main
 
 main()

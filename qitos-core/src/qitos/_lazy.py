@@ -58,6 +58,18 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
     return get_attribute, lambda: sorted(get_attribute("__all__"))
 
 
+class OldPaths:
+    """The last finder on ``sys.meta_path``: it imports a module of ours by an earlier path."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> Any:
+        if not name.startswith("qitos."):
+            return None
+        from qitos._moved import spec_of_old_module
+
+        return spec_of_old_module(name)
+
+
 def _has_submodule(package: str, name: str) -> bool:
     from importlib.util import find_spec
 

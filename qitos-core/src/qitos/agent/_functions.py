@@ -14,9 +14,9 @@ from typing import Any
 from qitos.core.errors import ConfigError
 from qitos.core.tool import is_tool
 from qitos.plugins import catalog
-from qitos.plugins.factory import find
-from qitos.plugins.first_party import provider_of
-from qitos.plugins.registry import normalize
+from qitos.plugins._factory import find_component
+from qitos.plugins._first_party import provider_of
+from qitos.plugins._registry import normalize_name
 
 _OFFERED = ("llm", "workspace_root")
 _MAY_BE_TOOLS = re.compile(r"Tool|Callable|Any|object|^(list|tuple|Sequence|Iterable)$")
@@ -27,7 +27,7 @@ def functions_named(name: str, options: Mapping[str, Any]) -> list[Any] | None:
     """The functions that are the tools of a spec, or None if the spec builds a toolset."""
     if ":" not in name and not _is_users_module(name):
         return None
-    target = find("toolset", name if ":" in name else f"{name}:").load()
+    target = find_component("toolset", name if ":" in name else f"{name}:").load()
     if isinstance(target, ModuleType) and not callable(getattr(target, "tools", None)):
         if options:
             raise ConfigError(f'the module "{name}" takes no options, but got {min(options)}.')
@@ -38,11 +38,11 @@ def functions_named(name: str, options: Mapping[str, Any]) -> list[Any] | None:
 
 def _is_users_module(name: str) -> bool:
     """A plugin's name comes first, even if the plugin is not installed."""
-    if name in catalog()["toolset"] or provider_of("toolset", normalize(name)):
+    if name in catalog()["toolset"] or provider_of("toolset", normalize_name(name)):
         return False
     if name.partition(".")[0] in sys.stdlib_module_names or not re.fullmatch(r"[\w.]+", name):
         return False
-    return find("toolset", f"{name}:").status()[0] == "ok"
+    return find_component("toolset", f"{name}:").status()[0] == "ok"
 
 
 def _public_functions(module: ModuleType) -> list[Any]:

@@ -1,16 +1,16 @@
 """Checkpoints: shortcuts to places in a run."""
 
-from qitos.checkpoint.memory import InMemoryCheckpointStore
-from qitos.checkpoint.saver import DurabilityMode
-from qitos.checkpoint.sqlite import SqliteCheckpointStore
-from qitos.checkpoint.store import (
+from qitos.checkpoint._memory import InMemoryCheckpointStore
+from qitos.checkpoint._saver import DurabilityMode
+from qitos.checkpoint._sqlite import SqliteCheckpointStore
+from qitos.checkpoint._store import (
     Checkpoint,
     CheckpointConfig,
     CheckpointStore,
     CheckpointTuple,
     fork_checkpoint,
 )
-from qitos.checkpoint.versions import StateVersionTracker
+from qitos.checkpoint._versions import StateVersionTracker
 
 __all__ = [
     "Checkpoint",

@@ -1,6 +1,6 @@
 """An agent put together by name, from a YAML, TOML or JSON file."""
 
-from qitos.config.config import Config, load_config
-from qitos.config.documents import read_document
+from qitos.config._config import Config, load_config
+from qitos.config._documents import read_document
 
 __all__ = ["Config", "load_config", "read_document"]

@@ -59,7 +59,7 @@ def register_secret(value: str | None) -> None:
 
 
 @functools.lru_cache(maxsize=4096)
-def register_named(name: str, value: str) -> None:
+def register_named_secret(name: str, value: str) -> None:
     """Register what is secret in a variable, an option or a header: all of it, or parts."""
     value = value.strip()
     if shapes.is_secret(name, value):
@@ -76,7 +76,7 @@ def register_named(name: str, value: str) -> None:
 
 def register_option(name: str, value: str) -> None:
     """An option is recorded, so its password must be hidden even if it is a plain word."""
-    register_named(name, value)
+    register_named_secret(name, value)
     if shapes.is_credential(name, value):
         register_secret(_SCHEME.sub("", value))
 
@@ -163,15 +163,15 @@ def _places(text: str, wanted: str) -> Iterator[int]:
         at = text.find(wanted, at + len(wanted))
 
 
-def reach() -> int:
+def secret_reach() -> int:
     """How far, in characters or bytes, a secret can extend to either side of a cut."""
     return _known.longest  # the spelling for URLs is no shorter than the bytes
 
 
 def around(text: str, at: int) -> tuple[int, int]:
     """The start and end of the secret that a cut at ``at`` would split, or else ``at`` twice."""
-    offset = max(at - reach(), 0)
-    for start, end in spans_in(text[offset : at + reach()]):
+    offset = max(at - secret_reach(), 0)
+    for start, end in spans_in(text[offset : at + secret_reach()]):
         if offset + start < at < offset + end:
             return offset + start, offset + end
     return at, at
@@ -182,10 +182,10 @@ def cut_outside_secrets(text: str, start: int, end: int) -> str:
     return text[around(text, start)[1] : around(text, end)[0]]
 
 
-def unfinished(text: str) -> int:
+def start_of_unfinished_secret(text: str) -> int:
     """Where an end of ``text`` starts that may be the beginning of a secret."""
     spellings = _known.spellings
-    for start in range(max(len(text) - reach(), 0), len(text)):
+    for start in range(max(len(text) - secret_reach(), 0), len(text)):
         end = text[start:]
         if any(secret.startswith(end) and secret != end for secret in spellings):
             return around(text, start)[0]

@@ -6,10 +6,10 @@ import inspect
 from collections.abc import AsyncIterator, Generator, Iterator
 from typing import Any
 
+from qitos.core._snapshot import clone
 from qitos.core.data import MAX_RESULT_CHARS, as_text, to_data
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError
-from qitos.core.snapshot import clone
 
 # Well past the size at which a result is cut, so that whatever has an end reaches it.
 MAX_YIELDED_CHARS = 10 * MAX_RESULT_CHARS
@@ -35,7 +35,7 @@ def _is_iterator(value: Any) -> bool:
 
 
 def _wait(awaitable: Any) -> Any:
-    from qitos.core.aio import run_tool_coroutine
+    from qitos.core._aio import run_tool_coroutine
 
     return run_tool_coroutine(awaitable)
 

@@ -48,6 +48,11 @@ class Folder:
             os.close(descriptor)
 
 
+def open_folder(path: str | os.PathLike[str]) -> Folder:
+    """A folder to pass to ``flock``, whose lock no forked child keeps."""
+    return unshared(lambda: Folder(path))
+
+
 def _drop_in_child() -> None:
     # Replaced and not closed, or their objects would later close whatever took their numbers.
     nothing = os.open(os.devnull, os.O_RDONLY)

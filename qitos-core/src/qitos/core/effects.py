@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from qitos.core._codec import Decoder, Encoder
+from qitos.core._tokens import TokenCounter
 from qitos.core.errors import Cancelled
-from qitos.core.tokens import TokenCounter
 
 if TYPE_CHECKING:
     from qitos.core.model import Model, ModelResponse
@@ -234,6 +234,23 @@ def check_cancelled() -> None:
     scope = current_scope()
     if _is_abandoned() or (scope and scope.run.is_cancelled()):
         raise Cancelled
+
+
+def cancellation_check() -> Callable[[], bool]:
+    """A function that says, on any thread, whether the call in progress here should give up.
+
+    That is once the run is cancelled or out of time, or the call has timed out.
+    """
+    scope, limit = current_scope(), _limit.get()
+
+    def is_over() -> bool:
+        if scope is None:
+            return False
+        left = scope.run.seconds_left()
+        is_late = (limit is not None and limit.is_over) or (left is not None and left <= 0)
+        return is_late or scope.run.is_cancelled()
+
+    return is_over
 
 
 def sleep(seconds: float) -> None:

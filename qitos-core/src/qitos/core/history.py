@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from qitos.core._snapshot import Item, Snapshotting
 from qitos.core.data import shorten
 from qitos.core.errors import ConfigError
 from qitos.core.message import Message, content_text
-from qitos.core.snapshot import Item, Snapshotting
 
 
 @dataclass(frozen=True)

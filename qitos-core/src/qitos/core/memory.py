@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._snapshot import Item, Snapshotting
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.effects import Effect, _stop_if_abandoned, current_scope
-from qitos.core.snapshot import Item, Snapshotting
 
 
 @dataclass(frozen=True)

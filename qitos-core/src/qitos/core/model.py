@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._snapshot import clone
 from qitos.core.effects import current_scope
 from qitos.core.errors import ConfigError, ModelError
-from qitos.core.snapshot import clone
 
 FORBID_VARIABLE = "QITOS_FORBID_MODEL_CALLS"
 
@@ -174,7 +174,7 @@ class CallableModel(Model):
             options = {name: value for name, value in options.items() if name in parameters}
         reply = self.function([clone(dict(message)) for message in messages], **options)
         if inspect.isawaitable(reply):
-            from qitos.core.aio import run_coroutine
+            from qitos.core._aio import run_coroutine
 
             reply = run_coroutine(reply)
         return reply  # type: ignore[no-any-return]  # the gate checks it

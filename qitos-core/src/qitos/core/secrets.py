@@ -10,10 +10,10 @@ from qitos.core._known_secrets import (
     MIN_SECRET_LENGTH,
     REDACTED,
     redact,
-    register_named,
+    register_named_secret,
     register_secret,
     spans_in,
-    unfinished,
+    start_of_unfinished_secret,
 )
 from qitos.core._secret_shapes import is_secret_name
 
@@ -35,12 +35,12 @@ _ROUTES = re.compile(r"(?:PROXY|INDEX_URL)$", re.IGNORECASE)
 def register_environment_secrets() -> None:
     """Register the secrets among the environment's variables, and those inside their values."""
     for name, value in list(os.environ.items()):
-        register_named(name, value)
+        register_named_secret(name, value)
 
 
 def redact_stream(text: str) -> tuple[str, str]:
     """What is safe to show now, and an end that must wait because a secret may begin there."""
-    start = unfinished(text)
+    start = start_of_unfinished_secret(text)
     return redact(text[:start]), text[start:]
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from qitos.core._revive import revive
+from qitos.core._snapshot import clone
 from qitos.core.data import to_data
 from qitos.core.errors import StateError
-from qitos.core.revive import revive
-from qitos.core.snapshot import clone
 
 
 class StopReason(enum.StrEnum):

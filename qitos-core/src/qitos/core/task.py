@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._revive import revive
 from qitos.core.data import to_data
 from qitos.core.env import EnvSpec
-from qitos.core.revive import revive
 
 
 @dataclass

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from qitos.core._callables import layers, name_of
-from qitos.core._hints import remember_scope
 from qitos.core._results import finished
+from qitos.core._signature.callables import layers, name_of
+from qitos.core._signature.hints import remember_scope
+from qitos.core._signature.parameters import ToolSignature
 from qitos.core._type_text import description_of
 from qitos.core._type_text import type_text as type_text
 from qitos.core.errors import ConfigError, ToolError, did_you_mean
-from qitos.core.signature import ToolSignature
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qitos.core.protocol import BaseParser as BaseParser
     from qitos.core.protocol import PromptProtocol as PromptProtocol
-    from qitos.engine.approval import ApprovalRequest as ApprovalRequest
-    from qitos.engine.approval import Permissions as Permissions
-    from qitos.engine.async_engine import AsyncEngine as AsyncEngine
+    from qitos.engine._approval import ApprovalRequest as ApprovalRequest
+    from qitos.engine._approval import Permissions as Permissions
+    from qitos.engine._async import AsyncEngine as AsyncEngine
+    from qitos.engine._journal.divergence import Divergence as Divergence
+    from qitos.engine._journal.divergence import DivergenceError as DivergenceError
+    from qitos.engine._validation import StateValidationGate as StateValidationGate
     from qitos.engine.critic import Critic as Critic
     from qitos.engine.critic import CriticResult as CriticResult
-    from qitos.engine.divergence import Divergence as Divergence
-    from qitos.engine.divergence import DivergenceError as DivergenceError
     from qitos.engine.engine import Engine as Engine
     from qitos.engine.hooks import EngineHook as EngineHook
     from qitos.engine.hooks import HookContext as HookContext
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from qitos.engine.states import HandoffTrace as HandoffTrace
     from qitos.engine.states import RuntimeBudget as RuntimeBudget
     from qitos.engine.states import StepRecord as StepRecord
-    from qitos.engine.validation import StateValidationGate as StateValidationGate
 else:
     from qitos._lazy import lazy_exports
 

@@ -13,11 +13,11 @@ from typing import Any
 from qitos.core._codec import Decoder, Encoder, arrays, classes
 from qitos.core._codec.encoding import Origins
 from qitos.core._codec.nodes import CONTENT, KIND
+from qitos.core._snapshot import clone
 from qitos.core.data import to_old_data
-from qitos.core.snapshot import clone
 from qitos.core.state import attributes_of
-from qitos.engine.state_changes import hint_of, set_field, stand_in_for_unstored
-from qitos.tracing.delta import Change, diff, is_same, merge, patch, patched
+from qitos.engine._state_changes import hint_of, set_field, stand_in_for_unstored
+from qitos.tracing._delta import Change, diff, is_same, merge, patch, patched
 
 _ABSENT = object()
 _SIMPLE = frozenset({str, int, float, bool, type(None)})

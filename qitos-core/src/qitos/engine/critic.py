@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._snapshot import Snapshotting
 from qitos.core.decision import Decision
 from qitos.core.errors import ConfigError
-from qitos.core.snapshot import Snapshotting
 
 
 @dataclass

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from qitos.checkpoint.saver import DurabilityMode
-from qitos.checkpoint.store import CheckpointConfig, CheckpointStore
+from qitos.checkpoint._saver import DurabilityMode
+from qitos.checkpoint._store import CheckpointConfig, CheckpointStore
 from qitos.core.data import to_data
 from qitos.core.effects import current_scope, entered
 from qitos.core.env import Env
@@ -19,29 +19,29 @@ from qitos.core.secrets import register_environment_secrets
 from qitos.core.spec import ExperimentSpec, RunSpec
 from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget, objective_of
+from qitos.engine._approval import ApprovalRequired, Approver, Permissions
+from qitos.engine._journal.divergence import Diverged, DivergenceError
+from qitos.engine._journal.modes import Start
 from qitos.engine._keywords import check_keywords
-from qitos.engine.approval import ApprovalRequired, Approver, Permissions
-from qitos.engine.budget import limits_of
-from qitos.engine.children import run_as_child
-from qitos.engine.divergence import Diverged, DivergenceError
-from qitos.engine.lifecycle import execute
-from qitos.engine.origins import choose_start
-from qitos.engine.prompt import choose_dialect
+from qitos.engine._loop.continuation import choose_start
+from qitos.engine._loop.lifecycle import execute
+from qitos.engine._prompt.dialect import choose_dialect
+from qitos.engine._run.budget import limits_of
+from qitos.engine._run.run import Run, current_run
+from qitos.engine._subagents.children import run_as_child
+from qitos.engine._validation import StateValidationGate
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
-from qitos.engine.run import Run, current_run
 from qitos.engine.search import BranchSelector, FirstCandidateSelector
-from qitos.engine.start import Start
 from qitos.engine.states import EngineConfig, EngineResult, RuntimeBudget
 from qitos.engine.stop_criteria import FinalResultCriteria, StopCriteria
-from qitos.engine.validation import StateValidationGate
 from qitos.plugins import create
+from qitos.plugins._factory import is_spec, split_spec
 from qitos.plugins._folders import looking_in
-from qitos.plugins.factory import is_spec, split_spec
-from qitos.plugins.hookspecs import Spec
-from qitos.plugins.registry import normalize
-from qitos.tracing.files import PathLike
-from qitos.tracing.items import unpack
-from qitos.tracing.writer import TraceWriter
+from qitos.plugins._hookspecs import Spec
+from qitos.plugins._registry import normalize_name
+from qitos.tracing._files import PathLike
+from qitos.tracing._items import unpack
+from qitos.tracing._writer import TraceWriter
 
 log = logging.getLogger("qitos")
 
@@ -237,7 +237,7 @@ def _with_own_env(task: Task, given: Any) -> Any:
     if (own := task.env_spec) is None or not (given is None or is_spec(given)):
         return given
     name, options = split_spec("env", given or own.type)
-    if normalize(name) == normalize(own.type):
+    if normalize_name(name) == normalize_name(own.type):
         return {"use": name, **own.config, **options}
     if "inside" in options:
         return {"use": name, **options, "inside": _with_own_env(task, options["inside"])}

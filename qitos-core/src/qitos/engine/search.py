@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
+from qitos.core._snapshot import Snapshotting
 from qitos.core.decision import Decision
-from qitos.core.snapshot import Snapshotting
 
 Candidates = list[Decision[Any]]
 

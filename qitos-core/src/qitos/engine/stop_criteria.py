@@ -6,24 +6,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from qitos.core._snapshot import Snapshotting
 from qitos.core.data import to_data
-from qitos.core.snapshot import Snapshotting
 from qitos.core.state import StopReason
 
-Verdict = tuple[bool, StopReason | None, str | None]
+StopCheck = tuple[bool, StopReason | None, str | None]
+Verdict = StopCheck  # its earlier name
 RuntimeInfo = Mapping[str, Any] | None
 
-GO_ON: Verdict = (False, None, None)
+GO_ON: StopCheck = (False, None, None)
 
 
 class StopCriteria(Snapshotting, ABC):
     @abstractmethod
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         """``runtime_info`` has ``elapsed_seconds``, ``total_tokens`` and ``cost``."""
 
 
 class FinalResultCriteria(StopCriteria):
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         return GO_ON if state.final_result is None else (True, StopReason.FINAL, None)
 
 
@@ -31,7 +36,9 @@ class MaxStepsCriteria(StopCriteria):
     def __init__(self, max_steps: int) -> None:
         self.max_steps = max_steps
 
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         if step_count < self.max_steps:
             return GO_ON
         return True, StopReason.MAX_STEPS, f"Reached {self.max_steps} steps."
@@ -41,7 +48,9 @@ class MaxRuntimeCriteria(StopCriteria):
     def __init__(self, max_runtime_seconds: float) -> None:
         self.max_runtime_seconds = max_runtime_seconds
 
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         if (runtime_info or {}).get("elapsed_seconds", 0) < self.max_runtime_seconds:
             return GO_ON
         return True, StopReason.BUDGET_TIME, f"Ran for {self.max_runtime_seconds} seconds."
@@ -51,7 +60,9 @@ class MaxTokensCriteria(StopCriteria):
     def __init__(self, max_tokens: int) -> None:
         self.max_tokens = max_tokens
 
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         if (runtime_info or {}).get("total_tokens", 0) < self.max_tokens:
             return GO_ON
         return True, StopReason.BUDGET_TOKENS, f"Used {self.max_tokens} tokens."
@@ -71,7 +82,9 @@ class StagnationCriteria(StopCriteria):
         self._last: list[Any] = []
         self._stagnant = 0
 
-    def should_stop(self, state: Any, step_count: int, runtime_info: RuntimeInfo = None) -> Verdict:
+    def should_stop(
+        self, state: Any, step_count: int, runtime_info: RuntimeInfo = None
+    ) -> StopCheck:
         signature = [to_data(self.signature_fn(state))]
         self._stagnant = self._stagnant + 1 if signature == self._last else 0
         self._last = signature

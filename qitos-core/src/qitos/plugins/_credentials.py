@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qitos.core._known_secrets import register_named, register_option, register_secret
+from qitos.core._known_secrets import register_named_secret, register_option, register_secret
 from qitos.core._secret_shapes import is_secret_name, looks_random
 from qitos.core.model import Model
 from qitos.core.tool import ToolSpec
@@ -46,13 +46,13 @@ def _register(name: str, value: str, trusted: bool) -> None:
     if len(value) > _MAX_CHARS:
         return
     if re.fullmatch(r"[\w-]+: .+", value) and "header" in name.lower():
-        register_named("headers", value)
+        register_named_secret("headers", value)
     elif is_secret_name(name) and name != "key":  # which most often names a field or an entry
         is_key = re.fullmatch(r"[\w.+/=-]{20,}", value) and looks_random(value)
         if trusted or is_key or _ALWAYS_A_KEY.search(name):
             register_option(name, value)
     elif re.fullmatch(r"\S+://\S+", value):
-        register_named("url", value)
+        register_named_secret("url", value)
 
 
 def _members(name: str, value: Any, trusted: bool) -> Iterator[tuple[str, Any]]:

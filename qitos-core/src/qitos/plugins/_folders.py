@@ -35,7 +35,7 @@ def looking_in(folder: str | None) -> Iterator[None]:
         _searched.reset(token)
 
 
-def share(folder: str) -> None:
+def share_modules(folder: str) -> None:
     """Let every config fall back on ``folder``, as an experiment's arms do on its own."""
     if folder not in _shared:
         _shared.insert(0, folder)

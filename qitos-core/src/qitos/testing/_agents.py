@@ -10,16 +10,16 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from qitos.agent.module import AgentModule
+from qitos.agent._module import AgentModule
+from qitos.core._snapshot import is_plain
 from qitos.core.data import to_data
 from qitos.core.errors import ConfigError
 from qitos.core.model import Messages, Model, ModelResponse
-from qitos.core.snapshot import is_plain
 from qitos.core.state import StateSchema, attributes_of
 from qitos.engine.states import EngineResult
-from qitos.plugins.factory import find, is_spec, split_spec
+from qitos.plugins._factory import find_component, is_spec, split_spec
+from qitos.testing._base import Conformance
 from qitos.testing._runs import ANSWER, TASK, assert_reruns
-from qitos.testing.base import Conformance
 
 _MAX_STEPS = 12
 # An error of ours, which is told without its type, otherwise says what the agent lacks here.
@@ -112,7 +112,11 @@ class CommandConformance(Conformance):
     def make(self, **offered: Any) -> Any:
         """The command itself, since ``qitos`` calls no factory for one."""
         spec = self.spec
-        return find(self.kind, split_spec(self.kind, spec)[0]).load() if is_spec(spec) else spec
+        return (
+            find_component(self.kind, split_spec(self.kind, spec)[0]).load()
+            if is_spec(spec)
+            else spec
+        )
 
     def test_it_is_a_click_command_with_help(self) -> None:
         command = self.make()

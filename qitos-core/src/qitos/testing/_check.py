@@ -16,9 +16,9 @@ from qitos import testing
 from qitos.core.errors import ConfigError, EnvError, describe_error
 from qitos.core.model import FORBID_VARIABLE
 from qitos.plugins import Component, options_of
+from qitos.testing._base import Conformance
 from qitos.testing._contacts import refusing_connections
-from qitos.testing.base import Conformance
-from qitos.testing.envs import EnvConformance
+from qitos.testing._envs import EnvConformance
 
 FAILED = "FAILED"
 

@@ -10,7 +10,7 @@ from qitos.core.action import Action
 from qitos.core.decision import Decision
 from qitos.core.state import StateSchema, StopReason
 from qitos.testing._runs import ANSWER, ProbeAgent
-from qitos.testing.stateful import STEPS, SteeringConformance, unless_refused
+from qitos.testing._stateful import STEPS, SteeringConformance, unless_refused
 
 _OBSERVATION: dict[str, Any] = {"action_results": [], "env": {}}
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from qitos.core.data import to_data
 from qitos.core.memory import Memory, MemoryRecord
+from qitos.testing._base import Conformance
 from qitos.testing._runs import TASK, ProbeAgent, assert_reruns, run_cleanly
-from qitos.testing.base import Conformance
 
 _TEXTS = ("The cat sleeps.", "Prices rose by 4% in May. " * 20, "答案：😀", "Rain")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 
 from qitos.core.decision import Decision
-from qitos.core.scripted import ScriptedModel
+from qitos.testing._base import Conformance, assert_is_data
+from qitos.testing._parsers import NOTE_SPEC, assert_reads_back, written_by
 from qitos.testing._runs import ANSWER, ProbeAgent, assert_reruns, run_cleanly
-from qitos.testing.base import Conformance, assert_is_data
-from qitos.testing.parsers import NOTE_SPEC, assert_reads_back, written_by
+from qitos.testing._scripted import ScriptedModel
 
 
 class ProtocolConformance(Conformance):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from qitos.agent.module import AgentModule
-from qitos.config.replay import rerun
+from qitos.agent._module import AgentModule
+from qitos.config._replay import rerun
 from qitos.core.action import Action
 from qitos.core.decision import Decision
 from qitos.core.effects import stream_text
@@ -15,8 +15,8 @@ from qitos.core.model import Messages, Model, ModelResponse
 from qitos.core.protocol import BaseParser, PromptProtocol
 from qitos.core.state import StateSchema
 from qitos.core.tool import tool
-from qitos.engine.prompt import as_tool_call
-from qitos.engine.run import current_run
+from qitos.engine._prompt.dialect import as_tool_call
+from qitos.engine._run.run import current_run
 from qitos.engine.states import EngineResult
 
 Call = tuple[str, Mapping[str, Any]]

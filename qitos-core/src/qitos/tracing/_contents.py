@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qitos.core.errors import EnvError
-from qitos.tracing.assets import write_atomically
+from qitos.tracing._assets import write_atomically
 
 STORE_VERSION = 2  # version 1 was a git repository
 CHUNK = 1 << 20

@@ -15,9 +15,9 @@ from typing import Any
 
 from qitos.core.data import encode
 from qitos.core.errors import TraceError
-from qitos.tracing.assets import write_atomically
-from qitos.tracing.delta import diff, patch
-from qitos.tracing.items import pack, unpack
+from qitos.tracing._assets import write_atomically
+from qitos.tracing._delta import diff, patch
+from qitos.tracing._items import pack, unpack
 
 FOLDER = ".memory"
 FORMAT_VERSION = 1

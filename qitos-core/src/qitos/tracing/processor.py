@@ -13,7 +13,7 @@ from typing import Any
 from qitos.core.errors import describe_error
 from qitos.core.secrets import redact
 from qitos.plugins import create
-from qitos.tracing.files import Event
+from qitos.tracing._files import Event
 
 log = logging.getLogger("qitos")
 

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.core.host import HostEnv as HostEnv
     from qitos.envs.container import ContainerEnv as ContainerEnv
     from qitos.envs.desktop.env import DesktopEnv as DesktopEnv
     from qitos.envs.sandbox import SandboxEnv as SandboxEnv
     from qitos.envs.screenshot import ScreenshotEnv as ScreenshotEnv
     from qitos.envs.text_web import TextWebEnv as TextWebEnv
     from qitos.envs.tmux import TmuxEnv as TmuxEnv
+    from qitos.sdk import HostEnv as HostEnv
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

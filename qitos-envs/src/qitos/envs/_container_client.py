@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from qitos.core.errors import EnvError
-from qitos.core.host_process import HostProcessOps
-from qitos.core.ops import CommandResult
+from qitos.sdk import CommandResult, EnvError, HostProcessOps
 
 _SECONDS = 120
 _BUILD_SECONDS = 3600

@@ -10,12 +10,8 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, Self
 
-from qitos.core.boundary import Boundary
-from qitos.core.errors import EnvError
-from qitos.core.host_process import HostProcess
-from qitos.core.ops import CommandResult
-from qitos.core.process_tree import kill_tree
 from qitos.envs.confined import ConfinedEnv, ConfinedProcessOps, is_under, secrets_in
+from qitos.sdk import Boundary, CommandResult, EnvError, HostProcess, kill_tree
 
 _KILL_SECONDS = 30
 _MARK = "QITOS_COMMAND"

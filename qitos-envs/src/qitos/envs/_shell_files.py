@@ -15,11 +15,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Self
 
-from qitos.core.data import shorten
-from qitos.core.errors import EnvError, ToolError
-from qitos.core.ops import FileInfo, FileOps, ProcessOps
 from qitos.envs.backend import Backend
 from qitos.envs.confined import is_under
+from qitos.sdk import EnvError, FileInfo, FileOps, ProcessOps, ToolError, shorten
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -13,11 +13,7 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 
-from qitos.core.data import shorten
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import EnvError
-from qitos.core.host_process import HostProcess
-from qitos.core.ops import Process, ProcessOps
+from qitos.sdk import EnvError, HostProcess, Process, ProcessOps, check_cancelled, shorten
 
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 15

@@ -7,16 +7,20 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.env import EnvObservation
-from qitos.core.errors import ConfigError, EnvError
-from qitos.core.host import HostEnv
-from qitos.core.host_process import HostProcessOps
-from qitos.core.ops import CommandResult
-from qitos.core.secrets import is_secret_name, redact
 from qitos.envs.backend import Backend, running
+from qitos.sdk import (
+    CommandResult,
+    ConfigError,
+    EnvError,
+    EnvObservation,
+    HostEnv,
+    HostProcessOps,
+    is_secret_name,
+    redact,
+)
 
 if TYPE_CHECKING:
-    from qitos.core.task import Task
+    from qitos.sdk import Task
 
 # The enclosure's first process. It reaps orphans while it waits for a line or the end of its
 # input, and outlives a command that kills every process it can.

@@ -14,8 +14,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from qitos.core.errors import ConfigError, EnvError
-from qitos.core.host_files import HostFileOps
 from qitos.envs._container_client import Client, new_name, own_label
 from qitos.envs._container_ops import ContainerProcessOps, MountedBoundary, variable_options
 from qitos.envs._shell_files import ShellFileOps
@@ -25,6 +23,7 @@ from qitos.envs.confined import (
     ConfinedEnv,
     secrets_in,
 )
+from qitos.sdk import ConfigError, EnvError, HostFileOps
 
 log = logging.getLogger("qitos")
 

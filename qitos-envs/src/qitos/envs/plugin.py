@@ -1,6 +1,6 @@
 """Registers the envs by name."""
 
-from qitos.plugins.hookspecs import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

@@ -19,10 +19,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
-from qitos.core.errors import ConfigError, EnvError
-from qitos.core.host_process import HostProcess
-from qitos.core.process_tree import session_members
 from qitos.envs.confined import INIT_SCRIPT, ConfinedEnv, ConfinedProcessOps, is_under, secrets_in
+from qitos.sdk import ConfigError, EnvError, HostProcess, session_members
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Named one by one, because the rest of /etc holds keys and passwords.

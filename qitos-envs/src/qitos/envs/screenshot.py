@@ -6,11 +6,7 @@ import os
 import re
 from typing import Any
 
-from qitos.core.data import MAX_IMAGE_CHARS
-from qitos.core.env import Env, EnvObservation
-from qitos.core.errors import EnvError
-from qitos.core.interactive import GuiAction, GuiOps
-from qitos.core.message import image_part
+from qitos.sdk import MAX_IMAGE_CHARS, Env, EnvError, EnvObservation, GuiAction, GuiOps, image_part
 
 MAX_IMAGE_BYTES = MAX_IMAGE_CHARS * 7 // 10  # what the trace keeps whole, once in base64
 

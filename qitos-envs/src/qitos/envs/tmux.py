@@ -10,18 +10,24 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.data import shorten
-from qitos.core.env import Env, EnvObservation
-from qitos.core.errors import ConfigError, EnvError, ToolError
-from qitos.core.host_process import HostProcessOps
-from qitos.core.interactive import TerminalOps, TerminalOutput
-from qitos.core.ops import ProcessOps
 from qitos.envs._container_ops import ContainerProcessOps
 from qitos.envs.backend import Backend, require_programs, running
 from qitos.envs.confined import ConfinedEnv
+from qitos.sdk import (
+    ConfigError,
+    Env,
+    EnvError,
+    EnvObservation,
+    HostProcessOps,
+    ProcessOps,
+    TerminalOps,
+    TerminalOutput,
+    ToolError,
+    shorten,
+)
 
 if TYPE_CHECKING:
-    from qitos.core.task import Task
+    from qitos.sdk import Task
 
 MAX_KEYSTROKES = 100_000
 MAX_OUTPUT = 30_000
@@ -246,7 +252,7 @@ class TmuxEnv(Env):
         columns: int = 120,
         rows: int = 40,
     ) -> None:
-        from qitos.plugins import create
+        from qitos.sdk import create
 
         self.session_name = session_name or "qitos"
         if not re.fullmatch(r"\w[\w -]*", self.session_name):

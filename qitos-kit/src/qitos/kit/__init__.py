@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.core.host import HostEnv as HostEnv
     from qitos.envs import DesktopEnv as DesktopEnv
     from qitos.envs import ScreenshotEnv as ScreenshotEnv
     from qitos.envs import TextWebEnv as TextWebEnv
@@ -72,7 +71,8 @@ if TYPE_CHECKING:
     from qitos.kit.toolset import thinking_tools as thinking_tools
     from qitos.kit.toolset import web_tools as web_tools
     from qitos.kit.toolset.coding import CodingToolSet as CodingToolSet
+    from qitos.sdk import HostEnv as HostEnv
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -12,10 +12,7 @@ from typing import Any
 
 import click
 
-from qitos.config import Config, load_config
-from qitos.core.errors import ConfigError
-from qitos.core.host import HostEnv
-from qitos.plugins import catalog
+from qitos.sdk import Config, ConfigError, HostEnv, catalog, load_config
 
 _FILES = {
     "stats.py": '''\

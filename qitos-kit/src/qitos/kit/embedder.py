@@ -12,8 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
+from qitos.sdk import ConfigError, check_counts
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"  # written without spaces, so each character is a word
 _WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.agent.module import AgentModule
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.observation import Observation
-from qitos.core.state import StateSchema
+from qitos.sdk import Action, AgentModule, Decision, Observation, StateSchema
 
 
 class ReActAgent(AgentModule[StateSchema, Observation, Action]):

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import as_text, shorten
-from qitos.core.decision import Decision
-from qitos.core.observation import Observation, is_error
-from qitos.core.state import StateSchema
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.react import ReActAgent
 from qitos.kit.tool.terminal import SendTerminalKeys
+from qitos.sdk import (
+    Action,
+    Decision,
+    Observation,
+    StateSchema,
+    ToolRegistry,
+    as_text,
+    is_error,
+    shorten,
+)
 
 _PROMPT = "You solve the task by typing into a Linux terminal and reading what it prints."
 _CONFIRM = (

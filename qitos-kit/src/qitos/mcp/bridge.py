@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.data import as_text
-from qitos.core.errors import ToolError
-from qitos.core.tool import FunctionTool, ToolPermission
 from qitos.mcp.servers import MCPServer, MCPServerStdio
+from qitos.sdk import FunctionTool, ToolError, ToolPermission, as_text
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool

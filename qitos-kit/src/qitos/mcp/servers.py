@@ -24,13 +24,18 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
-from qitos._lazy import install_command
-from qitos.core._known_secrets import register_named
-from qitos.core._proxy import proxy_for
-from qitos.core._warden import Warden
-from qitos.core.errors import ConfigError, EnvError, ToolError, describe_error
-from qitos.core.fetch import register_header_secrets
-from qitos.core.secrets import redact
+from qitos.sdk import (
+    ConfigError,
+    EnvError,
+    ToolError,
+    Warden,
+    describe_error,
+    install_command,
+    proxy_for,
+    redact,
+    register_header_secrets,
+    register_named_secret,
+)
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -156,9 +161,11 @@ class MCPServerStdio(MCPServer):
         self._stderr: IO[str] | None = None
         self._stderr_tail = ""
         for name, value in self.env.items():
-            register_named(name, str(value))
+            register_named_secret(name, str(value))
         for flag, value in itertools.pairwise(["", *self.args]):  # --api-key X, or --api-key=X
-            register_named(flag.lstrip("-") if re.fullmatch(r"--[\w-]+", flag) else "args", value)
+            register_named_secret(
+                flag.lstrip("-") if re.fullmatch(r"--[\w-]+", flag) else "args", value
+            )
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
@@ -218,7 +225,7 @@ class MCPServerStreamableHttp(MCPServer):
         self.label = f"at {urlsplit(url).netloc.rpartition('@')[2] or url}"  # a path may be a key
         self._status = 200
         register_header_secrets(self.headers)
-        register_named("url", url)
+        register_named_secret("url", url)
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:

@@ -9,13 +9,17 @@ import threading
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.aio import run_coroutine
-from qitos.core.effects import current_scope
-from qitos.core.errors import ConfigError, ToolError, did_you_mean
-from qitos.core.tool import FunctionTool
-from qitos.core.tool_registry import ToolSet
 from qitos.mcp.bridge import ToolFilter, as_function_tool
 from qitos.mcp.servers import MCPServer, MCPServerStdio, MCPServerStreamableHttp, submit
+from qitos.sdk import (
+    ConfigError,
+    FunctionTool,
+    ToolError,
+    ToolSet,
+    current_run,
+    did_you_mean,
+    run_coroutine,
+)
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool
@@ -112,10 +116,10 @@ class MCPToolSet(ToolSet):
 
     def _send(self, name: str, arguments: dict[str, Any]) -> Awaitable[CallToolResult]:
         """A registry keeps its tools between runs, so the server is looked up at each call."""
-        scope = current_scope()
+        run = current_run()
         with self._lock:
             servers = dict(self._servers)
-        run_id = scope.run.run_id if scope else next(iter(servers), None)
+        run_id = run.run_id if run else next(iter(servers), None)
         server = servers.get(run_id) or servers.get(None)  # None: set up by hand, for any run
         if server is None:
             raise ToolError("The MCP toolset is not connected. It connects in setup.")

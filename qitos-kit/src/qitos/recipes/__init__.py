@@ -19,6 +19,6 @@ if TYPE_CHECKING:
     from qitos.recipes.self_refine import SelfRefineCritic as SelfRefineCritic
     from qitos.recipes.self_refine import SelfRefineState as SelfRefineState
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

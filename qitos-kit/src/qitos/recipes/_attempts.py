@@ -8,19 +8,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.decision import Decision
-from qitos.core.effects import effect, emit
-from qitos.core.errors import ConfigError, QitosRuntimeError
-from qitos.core.model import Model
-from qitos.core.observation import is_error
-from qitos.engine.briefing import as_short_text, describe_steps
-from qitos.engine.run import Run, current_run
-from qitos.engine.states import EngineResult
+from qitos.engine._run.run import Run, current_run
 from qitos.kit.critic.judge import read_verdict
 from qitos.kit.tool.spawn import run_worker
-from qitos.plugins import create
-from qitos.plugins.factory import find
 from qitos.recipes._prompting import Prompt, answer_in, ask
+from qitos.sdk import (
+    ConfigError,
+    Decision,
+    EngineResult,
+    Model,
+    QitosRuntimeError,
+    as_short_text,
+    create,
+    describe_steps,
+    effect,
+    emit,
+    find_component,
+    is_error,
+)
 
 TEXT_CHARS = 30_000
 LINE_CHARS = 1000
@@ -49,7 +54,7 @@ class Attempt:
 
 
 @dataclass
-class Verdict:
+class Grade:
     """``score`` is None if a model gave none."""
 
     score: float | None
@@ -113,23 +118,23 @@ class Evaluator:
 
     def __init__(self, spec: Any) -> None:
         if isinstance(spec, str) and ":" in spec:
-            spec = find("evaluator", spec).load()
+            spec = find_component("evaluator", spec).load()
         self._function = spec if _is_function(spec) else None
         self._model = None if self._function or spec == "self" else create("model", spec)
 
-    def __call__(self, task: str, tried: Attempt) -> Verdict:
+    def __call__(self, task: str, tried: Attempt) -> Grade:
         if self._function is None:
             return self._ask(task, tried)
         score, feedback = effect(
             "evaluate", lambda: self._call(task, tried), request=tried.answer, idempotent=True
         )
-        return Verdict(score, feedback)
+        return Grade(score, feedback)
 
-    def _ask(self, task: str, tried: Attempt) -> Verdict:
+    def _ask(self, task: str, tried: Attempt) -> Grade:
         run = current_run()
         if not (model := self._model or (run and run.model)):
-            return Verdict(None)
-        return Verdict(*read_verdict(ask(model, _GRADE, Prompt({"Task": task} | tried.sections()))))
+            return Grade(None)
+        return Grade(*read_verdict(ask(model, _GRADE, Prompt({"Task": task} | tried.sections()))))
 
     def _call(self, task: str, tried: Attempt) -> tuple[float, str]:
         assert self._function is not None
@@ -141,20 +146,20 @@ class Evaluator:
         }
         declared = inspect.signature(self._function).parameters
         extras = {name: value for name, value in offered.items() if name in declared}
-        return _as_verdict(self._function(task, tried.answer, **extras))
+        return _as_grade(self._function(task, tried.answer, **extras))
 
 
-def judge_outcome(evaluator: Evaluator | None, task: str, tried: Attempt) -> Verdict:
+def judge_outcome(evaluator: Evaluator | None, task: str, tried: Attempt) -> Grade:
     """By the evaluator, or else the env's reward, or else the run's model."""
     if tried.answer is None:
-        return Verdict(0.0, tried.ending)
+        return Grade(0.0, tried.ending)
     if evaluator is None and tried.reward is not None:
-        return Verdict(tried.reward, f"The environment's reward was {tried.reward:g}.")
+        return Grade(tried.reward, f"The environment's reward was {tried.reward:g}.")
     verdict = (evaluator or Evaluator("self"))(task, tried)
     if verdict.score is not None:
         return verdict
     if tried.ended_on_error:
-        return Verdict(0.0, "The last call failed.")
+        return Grade(0.0, "The last call failed.")
     emit("warning", message=f"{UNJUDGED} Its reply was: {verdict.feedback or 'empty.'}")
     return verdict
 
@@ -172,7 +177,7 @@ def _is_function(spec: Any) -> bool:
     return True
 
 
-def _as_verdict(value: Any) -> tuple[float, str]:
+def _as_grade(value: Any) -> tuple[float, str]:
     score, feedback = value, ""
     if isinstance(value, Mapping):
         score, feedback = value.get("score"), value.get("feedback", "")

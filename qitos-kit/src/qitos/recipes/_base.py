@@ -8,21 +8,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from qitos.agent.module import AgentModule
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.errors import ConfigError
-from qitos.core.fitting import message_text
-from qitos.core.history import HistoryMessage
-from qitos.core.model import Model
-from qitos.core.observation import Observation
-from qitos.core.state import StateSchema, StopReason
-from qitos.engine.briefing import as_short_text, conversation_of
-from qitos.engine.critic import Critic, CriticResult
-from qitos.engine.run import Run, current_run
+from qitos.engine._run.run import Run, current_run
 from qitos.kit.memory.recall import recall
 from qitos.recipes._attempts import TEXT_CHARS, Evaluator
 from qitos.recipes._prompting import Prompt, sections_of
+from qitos.sdk import (
+    Action,
+    AgentModule,
+    ConfigError,
+    Critic,
+    CriticResult,
+    Decision,
+    HistoryMessage,
+    Model,
+    Observation,
+    StateSchema,
+    StopReason,
+    as_short_text,
+    conversation_of,
+    message_text,
+)
 
 _SPARE_STEPS = 2  # for answers that another critic sends back
 

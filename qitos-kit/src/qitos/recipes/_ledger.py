@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.engine.briefing import as_short_text
+from qitos.sdk import as_short_text
 
 QUESTIONS = """\
 You direct a team. Judge its progress. Reply with one JSON object and nothing else:

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from qitos.core.data import shorten
-from qitos.core.effects import emit, token_counter
-from qitos.core.errors import ContextOverflowError, ModelFormatError
-from qitos.core.fitting import fair_share
-from qitos.core.model import Model, ModelProfile
-from qitos.engine.run import current_run
+from qitos.kit._sharing import fair_share
 from qitos.kit.parser import ReActTextParser
+from qitos.sdk import (
+    ContextOverflowError,
+    Model,
+    ModelFormatError,
+    ModelProfile,
+    current_run,
+    emit,
+    shorten,
+    token_counter,
+)
 
 _MAX_OVERFLOWS = 8
 _AFTER_OVERFLOW = 0.6

@@ -6,21 +6,27 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.effects import emit, parallel
-from qitos.core.errors import ContextOverflowError, ModelFormatError, ToolsRefusedError
-from qitos.core.history import History, HistoryMessage
-from qitos.core.message import Message
-from qitos.core.model import ModelResponse
-from qitos.engine.context import ContextWindow
-from qitos.engine.prompt import Dialect, as_tool_call
-from qitos.engine.reply import read_calls, read_text
-from qitos.engine.run import Run
+from qitos.engine._prompt.dialect import Dialect, as_tool_call
+from qitos.engine._prompt.reply import read_calls, read_text
+from qitos.engine._prompt.window import ContextWindow
+from qitos.engine._run.run import Run
 from qitos.recipes._attempts import can_act
 from qitos.recipes._base import model_of
 from qitos.recipes._prompting import Prompt, answer_in, ask, own_seed, profile_of
 from qitos.recipes._tree import Node
+from qitos.sdk import (
+    Action,
+    ContextOverflowError,
+    Decision,
+    History,
+    HistoryMessage,
+    Message,
+    ModelFormatError,
+    ModelResponse,
+    ToolsRefusedError,
+    emit,
+    parallel,
+)
 
 
 def sample(

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine.rewind import SavePoint
+from qitos.sdk import SavePoint
 
 
 @dataclass

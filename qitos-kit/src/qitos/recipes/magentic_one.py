@@ -7,23 +7,27 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.agent.team import AgentRegistry, AgentSpec, ContextStrategy
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.effects import emit
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
-from qitos.core.observation import is_error
-from qitos.engine.briefing import as_short_text
-from qitos.engine.children import lineage, report_of
-from qitos.engine.critic import CriticResult
-from qitos.engine.run import Run
+from qitos.engine._run.run import Run
+from qitos.engine._subagents.children import child_report, lineage
 from qitos.kit.planning.plan import parse_numbered_plan
 from qitos.kit.planning.state_ops import fingerprint
 from qitos.recipes._attempts import TEXT_CHARS, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, model_of
 from qitos.recipes._ledger import QUESTIONS, ProgressLedger, read_ledger
 from qitos.recipes._prompting import Prompt, answer_in, ask, marked_answer, numbered, sections_of
+from qitos.sdk import (
+    Action,
+    AgentRegistry,
+    AgentSpec,
+    ConfigError,
+    ContextStrategy,
+    CriticResult,
+    Decision,
+    as_short_text,
+    check_counts,
+    emit,
+    is_error,
+)
 
 _FACTS = (
     "Write a fact sheet for the task, one short line for each fact. Begin each line with "
@@ -202,7 +206,7 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
         if team and name in team:
             is_isolated = team.resolve(name).context_strategy is ContextStrategy.ISOLATED
             result = team.run_member(name, instruction if is_isolated else prompt[:], watched=True)
-            answer, failure = result.final_result, report_of(name, result).get("error")
+            answer, failure = result.final_result, child_report(name, result).get("error")
         else:
             options = {"name": name, "max_steps": self.assistant_steps, "watched": True}
             tried = attempt(run, self.system_prompt, prompt, llm=model_of(run), **options)

@@ -6,20 +6,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.agent.module import AgentModule
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.effects import emit, parallel
-from qitos.core.errors import ConfigError, ModelError, describe_error
-from qitos.core.history import check_counts
-from qitos.engine.briefing import as_short_text
-from qitos.engine.children import report_of, run_agent
-from qitos.engine.critic import CriticResult
-from qitos.engine.run import Run
-from qitos.plugins import create
+from qitos.engine._run.run import Run
 from qitos.recipes._attempts import TEXT_CHARS, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, model_of
 from qitos.recipes._prompting import Prompt, answer_in, ask, own_seed
+from qitos.sdk import (
+    Action,
+    AgentModule,
+    ConfigError,
+    CriticResult,
+    Decision,
+    ModelError,
+    as_short_text,
+    check_counts,
+    child_report,
+    create,
+    describe_error,
+    emit,
+    parallel,
+    run_agent,
+)
 
 _SYNTHESISE = (
     "Several models have proposed answers to the task. Some may be wrong. Weigh them critically, "
@@ -166,7 +172,7 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         if isinstance(proposer, AgentModule):
             result = run_agent(proposer, prompt[:])
             if result.error:
-                raise ModelError(report_of(proposer.name, result)["error"])
+                raise ModelError(child_report(proposer.name, result)["error"])
             return result.final_result
         options = {"name": f"proposer {index + 1}", "max_steps": self.proposal_steps}
         seed = own_seed(proposer, index)

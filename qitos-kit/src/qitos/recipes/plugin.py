@@ -1,6 +1,6 @@
 """Registers the method templates and their critics by name."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

@@ -5,16 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import shorten
-from qitos.core.decision import Decision
-from qitos.core.history import check_counts
-from qitos.engine.critic import CriticResult
-from qitos.engine.rewind import SavePoint, rewinder_of
-from qitos.engine.run import Run, current_run
+from qitos.engine._run.explorer import SavePoint, rewinder_of
+from qitos.engine._run.run import Run, current_run
 from qitos.recipes._attempts import UNJUDGED, Attempt, Evaluator, as_trial, attempt, judge_outcome
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
+from qitos.sdk import Action, CriticResult, Decision, check_counts, shorten
 
 _REFLECT = (
     "You tried a task and failed. Reflect in a few sentences: say why the attempt failed, and "

@@ -6,16 +6,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.effects import emit
-from qitos.core.history import check_counts
-from qitos.engine.briefing import as_short_text
-from qitos.engine.critic import CriticResult
-from qitos.engine.run import Run, current_run
-from qitos.recipes._attempts import TEXT_CHARS, Attempt, Evaluator, Verdict, attempt
+from qitos.engine._run.run import Run, current_run
+from qitos.recipes._attempts import TEXT_CHARS, Attempt, Evaluator, Grade, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
+from qitos.sdk import Action, CriticResult, Decision, as_short_text, check_counts, emit
 
 _CRITIQUE = "Say exactly what is wrong or missing in this answer, and how to mend it. Be brief."
 _REFINE = "Write a better answer to the task, which meets the critiques. Give only that answer."
@@ -80,9 +75,9 @@ class SelfRefineCritic(RecipeCritic[SelfRefineState]):
         notes.refinement_count += 1
         return CriticResult("retry", critique, score, instruction_patch=_REFINE)
 
-    def _judge(self, task: str, tried: Attempt) -> Verdict:
+    def _judge(self, task: str, tried: Attempt) -> Grade:
         if tried.answer is None:
-            return Verdict(0.0, tried.ending)
+            return Grade(0.0, tried.ending)
         evaluator = self._evaluator()
         return evaluator(task, tried) if evaluator else _judge_form(tried)
 
@@ -153,7 +148,7 @@ def _critique(task: str, tried: Attempt) -> str:
     return (run and run.model and ask(run.model, _CRITIQUE, prompt)) or "It is not good enough."
 
 
-def _judge_form(tried: Attempt) -> Verdict:
+def _judge_form(tried: Attempt) -> Grade:
     """Each fault of form costs part of the score. Whether the draft is true is not known."""
     text = as_short_text(tried.answer, TEXT_CHARS)
     words = _WORD.findall(text.lower())
@@ -169,4 +164,4 @@ def _judge_form(tried: Attempt) -> Verdict:
         "Its last tool call failed.": 0.4 * tried.ended_on_error,
     }
     feedback = " ".join(fault for fault, cost in faults.items() if cost)
-    return Verdict(round(max(1 - sum(faults.values()), 0), 3), feedback)
+    return Grade(round(max(1 - sum(faults.values()), 0), 3), feedback)

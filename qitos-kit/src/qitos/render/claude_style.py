@@ -11,11 +11,16 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from qitos.core.data import as_text, printable, to_data
-from qitos.core.errors import ConfigError, did_you_mean
-from qitos.core.message import split_images
-from qitos.core.observation import is_error
-from qitos.engine.hooks import EngineHook
+from qitos.sdk import (
+    ConfigError,
+    EngineHook,
+    as_text,
+    did_you_mean,
+    is_error,
+    printable,
+    split_images,
+    to_data,
+)
 
 _ROLES = ("accent", "call", "quiet", "good", "bad", "note")
 THEMES = {

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from qitos import plugins
-from qitos.core.errors import ConfigError
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE
 from qitos.harness.families import GENERIC
 from qitos.harness.preset import (
@@ -21,11 +20,10 @@ from qitos.harness.preset import (
     ToolPolicy,
     check_choice,
 )
-from qitos.plugins.registry import normalize
+from qitos.sdk import ConfigError, normalize_name
 
 if TYPE_CHECKING:
-    from qitos.core.model import Model
-    from qitos.core.protocol import BaseParser, PromptProtocol
+    from qitos.sdk import BaseParser, Model, PromptProtocol
 
 FamilySpec = str | Mapping[str, Any] | FamilyPreset
 
@@ -114,11 +112,11 @@ def _pair(preset: FamilyPreset, protocol: str | None, delivery: str | None) -> t
     """The protocol and the tool delivery. Where only one is given, the other follows it."""
     if delivery is not None:
         check_choice("tool_delivery", delivery, DELIVERIES)
-    if protocol and normalize(protocol) == normalize(NATIVE):
+    if protocol and normalize_name(protocol) == normalize_name(NATIVE):
         if delivery == "prompt_injection":
             raise ConfigError(f"{NATIVE} needs the tools in the request. Choose a text protocol.")
         return NATIVE, "api_parameter"
-    if protocol and normalize(protocol) != normalize(preset.default_protocol):
+    if protocol and normalize_name(protocol) != normalize_name(preset.default_protocol):
         return protocol, delivery or "prompt_injection"
     delivery = delivery or preset.tool_policy.primary_delivery
     if preset.default_protocol == NATIVE and delivery == "prompt_injection":

@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.data import to_data
-from qitos.core.errors import ConfigError, did_you_mean
+from qitos.sdk import ConfigError, did_you_mean, to_data
 
 NATIVE = "native_tools_v1"
 DELIVERIES = ("api_parameter", "prompt_injection")

@@ -3,8 +3,6 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.core.model import Model as Model
-    from qitos.core.model import ModelResponse as ModelResponse
     from qitos.models.compatible import OpenAICompatibleModel as OpenAICompatibleModel
     from qitos.models.embedder import OpenAICompatibleEmbedder as OpenAICompatibleEmbedder
     from qitos.models.factory import ModelFactory as ModelFactory
@@ -15,7 +13,9 @@ if TYPE_CHECKING:
     from qitos.models.providers import OllamaModel as OllamaModel
     from qitos.models.providers import OpenAIModel as OpenAIModel
     from qitos.models.providers import VLLMModel as VLLMModel
+    from qitos.sdk import Model as Model
+    from qitos.sdk import ModelResponse as ModelResponse
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.data import dumps, to_data
-from qitos.core.errors import ConfigError
 from qitos.models.aliases import Aliases
 from qitos.models.dialect import Dialect, Json
+from qitos.sdk import ConfigError, dumps, to_data
 
 TOOL_FIELDS = ("tool_choice", "parallel_tool_calls")
 _TOOLBOXES_KEPT = 8

@@ -6,15 +6,12 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from qitos.core.data import as_text
-from qitos.core.effects import stream_text
-from qitos.core.message import content_text
-from qitos.core.model import ModelResponse
 from qitos.models import schemas
 from qitos.models.dialect import NATIVE_KEYS, Json
 from qitos.models.endings import ending, is_unfinished
 from qitos.models.items import ItemDialect
 from qitos.models.usage import read_usage
+from qitos.sdk import ModelResponse, as_text, content_text, stream_text
 
 _NOT_EXTRA = ("role", "content", "tool_calls", "function_call")
 _OF_OTHER_APIS = (*NATIVE_KEYS, "phase")

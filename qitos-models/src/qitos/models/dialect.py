@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from qitos.core.model import Messages, ModelResponse
+from qitos.sdk import Messages, ModelResponse
 
 if TYPE_CHECKING:
     from qitos.models.style import Style

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from qitos.core.data import clean_text, printable
+from qitos.sdk import clean_text, printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 
@@ -16,7 +16,7 @@ def doctor(config: str | None) -> None:
 
     Sends the model three short requests. Exits with 1 if a check fails.
     """
-    from qitos.models.checkup import check_everything
+    from qitos.models.doctor_checks import check_everything
 
     has_failed = False
     for finding in check_everything(config):

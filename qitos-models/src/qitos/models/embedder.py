@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from qitos.core.data import clean_text, dumps
-from qitos.core.errors import ConfigError
-from qitos.core.model import check_model_calls_allowed
 from qitos.models.endpoint import Address, endpoint_at, register_secrets
 from qitos.models.failures import ServerError
 from qitos.models.retry import wait_for_turn, with_retries
 from qitos.models.transport import check_positive, key_or, variable
+from qitos.sdk import ConfigError, check_model_calls_allowed, clean_text, dumps
 
 
 class OpenAICompatibleEmbedder:

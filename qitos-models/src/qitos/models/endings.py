@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from qitos.core.errors import ContextOverflowError, ModelError, ModelFormatError
 from qitos.models.failures import ServerError
+from qitos.sdk import ContextOverflowError, ModelError, ModelFormatError
 
 LENGTH = "length"
 PAUSED = "pause_turn"

@@ -19,11 +19,6 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from qitos.core._proxy import proxy_for
-from qitos.core.data import clean_text
-from qitos.core.effects import check_cancelled, seconds_left
-from qitos.core.errors import ConfigError, describe_error
-from qitos.core.secrets import is_secret_name, register_secret
 from qitos.models.failures import (
     ServerError,
     TimedOutError,
@@ -34,6 +29,16 @@ from qitos.models.failures import (
     read_json,
 )
 from qitos.models.watchdog import Line, watchdog
+from qitos.sdk import (
+    ConfigError,
+    check_cancelled,
+    clean_text,
+    describe_error,
+    is_secret_name,
+    proxy_for,
+    register_secret,
+    seconds_left,
+)
 
 if TYPE_CHECKING:
     import ssl

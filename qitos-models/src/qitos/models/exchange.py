@@ -5,10 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from qitos.core.data import as_text, shorten
-from qitos.core.effects import stream_text, token_counter
-from qitos.core.errors import ContextOverflowError, ModelError, ToolsRefusedError, describe_error
-from qitos.core.model import Messages, ModelResponse
 from qitos.models.adjustments import Adjustment, Request
 from qitos.models.body import Toolbox, Toolboxes, join_body
 from qitos.models.dialect import NATIVE_KEYS, Dialect, Json
@@ -21,6 +17,18 @@ from qitos.models.retry import wait_for_turn, with_retries
 from qitos.models.style import Style
 from qitos.models.symptoms import SMALLEST_WINDOW, has_thought, is_starved, warn_of_symptoms
 from qitos.models.usage import complete_usage, with_earlier
+from qitos.sdk import (
+    ContextOverflowError,
+    Messages,
+    ModelError,
+    ModelResponse,
+    ToolsRefusedError,
+    as_text,
+    describe_error,
+    shorten,
+    stream_text,
+    token_counter,
+)
 
 if TYPE_CHECKING:
     from qitos.models.transport import Transport

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from qitos import plugins
-from qitos.core.errors import ConfigError
-from qitos.core.model import Model
 from qitos.harness.policy import resolve_family_preset
 from qitos.models.native import AnthropicModel, GeminiModel
 from qitos.models.providers import AzureOpenAIModel
 from qitos.models.transport import Transport, variable
+from qitos.sdk import ConfigError, Model
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 

@@ -8,8 +8,15 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.data import as_text, clean_text, shorten
-from qitos.core.errors import ContextOverflowError, ModelError, ModelFormatError, ToolsRefusedError
+from qitos.sdk import (
+    ContextOverflowError,
+    ModelError,
+    ModelFormatError,
+    ToolsRefusedError,
+    as_text,
+    clean_text,
+    shorten,
+)
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:

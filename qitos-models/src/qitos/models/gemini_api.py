@@ -8,10 +8,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from qitos.core.data import as_text
-from qitos.core.effects import stream_text
-from qitos.core.message import content_text, is_image_part
-from qitos.core.model import ModelResponse
 from qitos.models import schemas
 from qitos.models.dialect import GEMINI_PARTS, OUTPUT_LIMITS, Json, as_call
 from qitos.models.endings import strict_ending
@@ -19,6 +15,7 @@ from qitos.models.layout import CALL, CHARS, as_extra, pieces
 from qitos.models.style import UNSIGNED
 from qitos.models.turns import Called, TurnDialect, inline_image, parts_of, reports_error
 from qitos.models.usage import read_usage
+from qitos.sdk import ModelResponse, as_text, content_text, is_image_part, stream_text
 
 _SIGNATURE = "thoughtSignature"
 _CONFIG = {

@@ -7,11 +7,9 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.data import dumps
-from qitos.core.message import Message, content_text
-from qitos.core.model import Messages
 from qitos.models.dialect import Dialect, Json
 from qitos.models.style import Style
+from qitos.sdk import Message, Messages, content_text, dumps
 
 
 class ItemDialect(Dialect):

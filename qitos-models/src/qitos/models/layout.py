@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qitos.core.message import content_text
 from qitos.models.dialect import Json
+from qitos.sdk import content_text
 
 CHARS = "chars"
 """Marks the slot of so many characters of the text."""

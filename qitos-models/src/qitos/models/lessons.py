@@ -7,8 +7,8 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from qitos.core.effects import current_scope, emit
 from qitos.models.adjustments import Adjustment
+from qitos.sdk import current_run, emit
 
 _MAX_NOTICES = 4096
 _MAX_ADJUSTMENTS = 256  # a refused field may have another value in every call
@@ -49,12 +49,12 @@ class Lessons:
         return True
 
     def _key(self, topic: tuple[str, ...]) -> tuple[Any, ...]:
-        scope = current_scope()
-        return (scope and (scope.run.run_id, id(scope.run)), *topic)
+        run = current_run()
+        return (run and (run.run_id, id(run)), *topic)
 
 
 def _warn(message: str) -> None:
-    if current_scope():
+    if current_run():
         emit("warning", message=message)
     else:
         warnings.warn(message, stacklevel=2)

@@ -6,16 +6,13 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
-from qitos.core.data import as_text
-from qitos.core.effects import stream_text
-from qitos.core.message import is_image_part
-from qitos.core.model import ModelResponse
 from qitos.models import schemas
 from qitos.models.dialect import ANTHROPIC_BLOCKS, OUTPUT_LIMITS, Json, as_call, limit_name
 from qitos.models.endings import LENGTH, PAUSED, strict_ending
 from qitos.models.layout import CALL, CHARS, as_extra, pieces
 from qitos.models.turns import Called, TurnDialect, inline_image, parts_of, reports_error
 from qitos.models.usage import read_usage
+from qitos.sdk import ModelResponse, as_text, is_image_part, stream_text
 
 VERSION = "2026-10-21"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-from qitos.core.errors import ConfigError
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TIMEOUT, ROOM_TO_THINK
 from qitos.harness.preset import check_choice
 from qitos.models.dialect import Dialect, Json, limit_name
@@ -14,6 +13,7 @@ from qitos.models.endpoint import NO_KEY, Address
 from qitos.models.gemini_api import GenerateContent
 from qitos.models.messages_api import VERSION, AnthropicMessages
 from qitos.models.transport import Transport, key_or, variable, with_shared_options
+from qitos.sdk import ConfigError
 
 Thinking = bool | int | Mapping[str, Any] | None
 

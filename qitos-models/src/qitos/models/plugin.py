@@ -1,6 +1,6 @@
 """Registers the transports, the family presets and ``qitos doctor``."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

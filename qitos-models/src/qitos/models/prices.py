@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.errors import ConfigError
 from qitos.models.dialect import Json
+from qitos.sdk import ConfigError
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from qitos.core.errors import ConfigError
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE, DEFAULT_TIMEOUT
 from qitos.models.compatible import OpenAICompatibleModel
 from qitos.models.dialect import Json
 from qitos.models.endpoint import NO_KEY, Address
 from qitos.models.prices import Prices
 from qitos.models.transport import key_or, variable, with_shared_options
+from qitos.sdk import ConfigError
 
 OPENAI_URL = "https://api.openai.com/v1"
 AZURE_API_VERSION = "2024-02-15-preview"

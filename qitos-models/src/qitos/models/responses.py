@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
-from qitos.core.effects import stream_text
-from qitos.core.message import content_text
-from qitos.core.model import ModelResponse
 from qitos.models import schemas
 from qitos.models.dialect import OUTPUT_LIMITS, REASONING_ITEMS, Json, as_call
 from qitos.models.endings import LENGTH, PAUSED
 from qitos.models.failures import raise_reported_error
 from qitos.models.items import ItemDialect
 from qitos.models.usage import read_usage
+from qitos.sdk import ModelResponse, content_text, stream_text
 
 _CHANNELS = {
     "response.output_text.delta": "content",

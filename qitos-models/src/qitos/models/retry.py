@@ -8,9 +8,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from qitos.core.effects import check_cancelled, emit, seconds_left, sleep
-from qitos.core.errors import ModelError
 from qitos.models.failures import ServerError
+from qitos.sdk import ModelError, check_cancelled, emit, seconds_left, sleep
 
 T = TypeVar("T")
 

@@ -10,9 +10,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.data import dumps
-from qitos.core.errors import ConfigError
 from qitos.models.dialect import Json
+from qitos.sdk import ConfigError, dumps
 
 _EVERYWHERE = """type title description enum properties required additionalProperties items anyOf
     $ref $defs format"""

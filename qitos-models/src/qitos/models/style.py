@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from qitos.core.data import as_text
-from qitos.core.message import is_image_part
-from qitos.core.model import Messages
 from qitos.models.aliases import Aliases
 from qitos.models.dialect import NATIVE_KEYS, REASONING_KEYS, Json
+from qitos.sdk import Messages, as_text, is_image_part
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, on a call that it did not write."""

@@ -6,10 +6,9 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from qitos.core.message import content_text
-from qitos.core.model import ModelResponse
 from qitos.models.dialect import REASONING_KEYS, Json, limit_name
 from qitos.models.endings import LENGTH
+from qitos.sdk import ModelResponse, content_text
 
 if TYPE_CHECKING:
     from qitos.models.exchange import Exchange

@@ -8,11 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar
 
-from qitos.core.data import to_data
-from qitos.core.effects import wants_stream
-from qitos.core.errors import ConfigError
-from qitos.core.model import Messages, Model, ModelProfile, ModelResponse, check_model_calls_allowed
-from qitos.core.secrets import REDACTED, is_secret_name
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE, DEFAULT_TIMEOUT
 from qitos.harness.families import GENERIC
 from qitos.harness.policy import build_harness_policy
@@ -25,6 +20,18 @@ from qitos.models.exchange import Exchange
 from qitos.models.failures import NoSuchModelError, ServerError
 from qitos.models.lessons import Lessons
 from qitos.models.prices import Prices, given_prices, listed_prices
+from qitos.sdk import (
+    REDACTED,
+    ConfigError,
+    Messages,
+    Model,
+    ModelProfile,
+    ModelResponse,
+    check_model_calls_allowed,
+    is_secret_name,
+    to_data,
+    wants_stream,
+)
 
 Init = TypeVar("Init", bound=Callable[..., None])
 

@@ -10,13 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from qitos.core.data import dumps
-from qitos.core.errors import ConfigError
-from qitos.core.message import Message, content_text
-from qitos.core.model import Messages
-from qitos.core.observation import is_error
 from qitos.models.dialect import Dialect, Json
 from qitos.models.style import Style
+from qitos.sdk import ConfigError, Message, Messages, content_text, dumps, is_error
 
 _INSTRUCTIONS = ("system", "developer")
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from qitos.core.data import dumps
-from qitos.core.effects import token_counter
-from qitos.core.model import ModelResponse
 from qitos.models.dialect import Json
 from qitos.models.prices import Prices
+from qitos.sdk import ModelResponse, dumps, token_counter
 
 _SPELLINGS = {
     "prompt_tokens": ("prompt_tokens", "input_tokens", "promptTokenCount"),

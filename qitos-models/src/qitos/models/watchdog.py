@@ -6,11 +6,11 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.effects import Scope, current_scope
+from qitos.sdk import cancellation_check, current_run
 
 if TYPE_CHECKING:
     import httpx2
@@ -46,14 +46,14 @@ class Watchdog:
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._watched: dict[Line, Scope] = {}
+        self._watched: dict[Line, Callable[[], bool]] = {}
         self._is_running = False
 
     def watch(self, line: Line) -> None:
-        if (scope := current_scope()) is None:
+        if current_run() is None:
             return
         with self._lock:
-            self._watched[line] = scope
+            self._watched[line] = cancellation_check()
             if not self._is_running:
                 threading.Thread(target=self._patrol, name="qitos-watchdog", daemon=True).start()
                 self._is_running = True
@@ -69,15 +69,9 @@ class Watchdog:
                 if not self._watched:
                     self._is_running = False
                     return
-                for line, scope in self._watched.items():
-                    if _is_over(scope):
+                for line, is_over in self._watched.items():
+                    if is_over():
                         line.hang_up()
-
-
-def _is_over(scope: Scope) -> bool:
-    left = scope.run.seconds_left()
-    is_abandoned = scope.leaf is not None and scope.leaf.abandoned
-    return scope.run.is_cancelled() or is_abandoned or (left is not None and left <= 0)
 
 
 watchdog = Watchdog()

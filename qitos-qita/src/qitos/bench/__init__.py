@@ -32,6 +32,6 @@ if TYPE_CHECKING:
     from qitos.bench._execution.runner import run_experiment as run_experiment
     from qitos.bench._execution.trial import LocalWorker as LocalWorker
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -1,6 +1,6 @@
 """Registers ``qitos bench``, and its benchmarks, scorers and executors."""
 
-from qitos.plugins.hookspecs import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

@@ -7,6 +7,6 @@ if TYPE_CHECKING:
     from qitos.qita.rows import read_runs as read_runs
     from qitos.qita.rows import read_steps as read_steps
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -17,14 +17,13 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from qitos.core.errors import ConfigError, QitosRuntimeError
 from qitos.qita.diff import diff_runs
 from qitos.qita.experiment import experiment_view
 from qitos.qita.index import SORT_KEYS, Index
 from qitos.qita.pages import SERVED_POLICY, STATIC, served_page, to_json
 from qitos.qita.reading import IMAGE_ASSET, Json, is_inside
 from qitos.qita.views import PAGE_STEPS, NotFound, RunViews
-from qitos.tracing.assets import ASSETS
+from qitos.sdk import ConfigError, QitosRuntimeError, RunFolder
 
 _HEADERS = {
     "Content-Security-Policy": SERVED_POLICY,
@@ -137,7 +136,8 @@ class _Site:
     def image(self, request: Request) -> Response:
         name = request.query_params.get("name", "")
         try:
-            path = f"{self._views.folder(request.query_params.get('id', '.'))}/{ASSETS}/{name}"
+            folder = self._views.folder(request.query_params.get("id", "."))
+            path = f"{folder}/{RunFolder.ASSETS}/{name}"
         except NotFound as error:
             return Response(str(error), 404, media_type="text/plain")
         match = IMAGE_ASSET.fullmatch(name)

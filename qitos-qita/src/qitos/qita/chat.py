@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from qitos.core.message import is_image_part
 from qitos.qita.reading import Json, damage_named
 from qitos.qita.run import RunDir, messages_of
 from qitos.qita.step import ModelCall
+from qitos.sdk import is_image_part
 
 
 def chat_rows(run: RunDir) -> list[Json]:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from qitos.core.data import printable
-from qitos.core.errors import QitosRuntimeError, TraceError
+from qitos.sdk import QitosRuntimeError, TraceError, printable
 
 if TYPE_CHECKING:
     from qitos.qita.run import RunDir
@@ -109,10 +108,11 @@ def export(
 
 def _refuse_overwriting_a_trace(output: Path) -> None:
     from qitos.qita.run import is_run
-    from qitos.tracing.files import EVENTS, MANIFEST, STEPS
+    from qitos.sdk import RunFolder
 
     target = output.resolve()
-    if target.name in (EVENTS, MANIFEST, STEPS) and is_run(target.parent):
+    names = (RunFolder.EVENTS, RunFolder.MANIFEST, RunFolder.STEPS)
+    if target.name in names and is_run(target.parent):
         raise click.UsageError(printable(f"{output} is part of a trace. Choose another name."))
 
 

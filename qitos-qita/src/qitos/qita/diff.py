@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from qitos.core.data import dumps
-from qitos.core.message import content_text
 from qitos.qita.reading import Json, damage_named
 from qitos.qita.run import RunDir, messages_of
 from qitos.qita.step import Step, line_diff
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike, content_text, dumps
 
 _SUMMARY = (
     *("outcome", "stop_reason", "final_result", "error", "steps", "events", "tokens", "seconds"),

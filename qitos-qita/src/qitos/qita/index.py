@@ -14,12 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench import is_experiment
-from qitos.core.errors import TraceError
 from qitos.qita.reading import Json, is_inside
 from qitos.qita.run import RunDir, walk
 from qitos.qita.summary import OUTCOMES, summarise
-from qitos.tracing.assets import ASSETS, write_atomically
-from qitos.tracing.files import EVENTS, MANIFEST
+from qitos.sdk import RunFolder, TraceError, write_atomically
 
 PAGE_SIZE = 50
 SORT_KEYS = ("started_at", "outcome", "task", "model", "steps", "tokens", "cost", "seconds")
@@ -134,7 +132,10 @@ class Index:
         return has_changed
 
     def _update(self, run_id: str, folder: str) -> bool:
-        signature = [self._stamp(f"{folder}/{MANIFEST}"), self._stamp(f"{folder}/{EVENTS}")]
+        signature = [
+            self._stamp(f"{folder}/{RunFolder.MANIFEST}"),
+            self._stamp(f"{folder}/{RunFolder.EVENTS}"),
+        ]
         if signature == self._signatures.get(run_id) and self.rows[run_id]["outcome"] != "running":
             return False
         if "outside" in signature:
@@ -163,7 +164,10 @@ class Index:
 
     def _damage(self, run_id: str) -> str | None:
         folder = os.path.normpath(os.path.join(self.root, run_id))
-        if not all(is_inside(f"{folder}/{part}", self.root) for part in (MANIFEST, EVENTS, ASSETS)):
+        if not all(
+            is_inside(f"{folder}/{part}", self.root)
+            for part in (RunFolder.MANIFEST, RunFolder.EVENTS, RunFolder.ASSETS)
+        ):
             return None
         try:
             for _ in RunDir(folder).sound_steps():

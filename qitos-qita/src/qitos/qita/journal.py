@@ -8,13 +8,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Container, Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
-from qitos.core.errors import TraceError
 from qitos.qita.reading import MISSHAPEN, parse_object
-from qitos.tracing.assets import ASSETS, restore_assets
-from qitos.tracing.files import EVENTS, Event
+from qitos.sdk import Event, RunFolder, TraceError
 
 DAMAGE = "damage"
 """The type of the event that stands for a line that cannot be read."""
@@ -23,10 +20,10 @@ _HEAD = re.compile(rb'\{"seq": ?(\d{1,18}), ?"type": ?"([^"]*)", ?"step": ?(?:(\
 _TAIL_BYTES = 1024
 
 
-class Journal:
+class EventReader:
     def __init__(self, run_dir: str) -> None:
         self._run_dir = run_dir
-        self._path = f"{run_dir}/{EVENTS}"
+        self._path = f"{run_dir}/{RunFolder.EVENTS}"
 
     def events(
         self, first: int = 0, end: int | None = None, types: Container[str] | None = None
@@ -81,9 +78,11 @@ class Journal:
     def _parse(self, line: bytes, seq: int) -> Event:
         try:
             event = parse_object(line)
-            if ASSETS in event:
-                event[ASSETS] = [path for path in event[ASSETS] if _is_text(event, path)]
-                restore_assets(event, Path(self._run_dir), f"{EVENTS}:{seq + 1}")
+            if RunFolder.ASSETS in event:
+                event[RunFolder.ASSETS] = [
+                    path for path in event[RunFolder.ASSETS] if _is_text(event, path)
+                ]
+                RunFolder(self._run_dir).restore_assets(event, f"{RunFolder.EVENTS}:{seq + 1}")
         except TraceError as error:
             return {"type": DAMAGE, "step": None, "data": str(error)}
         except MISSHAPEN:
@@ -92,7 +91,11 @@ class Journal:
 
 
 def _damage(seq: int, cause: str) -> Event:
-    return {"type": DAMAGE, "step": None, "data": f"{EVENTS}:{seq + 1}: damaged: {cause}."}
+    return {
+        "type": DAMAGE,
+        "step": None,
+        "data": f"{RunFolder.EVENTS}:{seq + 1}: damaged: {cause}.",
+    }
 
 
 def _is_text(holder: Any, path: list[Any]) -> bool:

@@ -7,28 +7,27 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 
-from qitos.core.data import as_text, dumps
 from qitos.qita.reading import Json, damage_named, number, parse_object
 from qitos.qita.source import Point, Pool
 from qitos.qita.step import ModelCall, Step
-from qitos.tracing.files import EVENTS
+from qitos.sdk import RunFolder, as_text, dumps
 
 _OPENING_EVENTS = 5
 
 
 def legacy_task(run_dir: str) -> str | None:
     """The manifest does not have it."""
-    with open(f"{run_dir}/{EVENTS}", "rb") as stream:
+    with open(f"{run_dir}/{RunFolder.EVENTS}", "rb") as stream:
         for line in itertools.islice(stream, _OPENING_EVENTS):
             if b'"INIT"' in line and line.endswith(b"\n"):
-                with damage_named(EVENTS):
+                with damage_named(RunFolder.EVENTS):
                     return as_text(parse_object(line)["payload"].get("task"))
     return None
 
 
 class LegacySource:
     def __init__(self, run_dir: str, model: str) -> None:
-        self._path, self._model = f"{run_dir}/{EVENTS}", model
+        self._path, self._model = f"{run_dir}/{RunFolder.EVENTS}", model
         self._pool = Pool(options={0: {}})
         self._message_ids: dict[str, int] = {}
         self._changes: dict[int, list[Json]] = {}
@@ -63,7 +62,7 @@ class LegacySource:
                 except ValueError:
                     if line.endswith(b"\n") and line.strip():
                         step = step or steps.setdefault(0, Step(0))
-                        where = f"{EVENTS}:{index + 1}"
+                        where = f"{RunFolder.EVENTS}:{index + 1}"
                         step.note("Damage", f"{where}: damaged: the line is not JSON.", "bad")
                     continue
                 if event["phase"].isupper() and event["phase"] not in ("INIT", "END"):

@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from qitos.core.data import to_data
 from qitos.qita.reading import Json
+from qitos.sdk import to_data
 
 STATIC = Path(__file__).with_name("static")
 

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from qitos.core.errors import TraceError
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike, TraceError
 
 Json = dict[str, Any]
 

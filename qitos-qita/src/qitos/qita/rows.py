@@ -5,7 +5,7 @@ from __future__ import annotations
 from qitos.qita.reading import Json
 from qitos.qita.run import find_runs
 from qitos.qita.step import Step
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike
 
 
 def read_runs(*paths: PathLike) -> list[Json]:

@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-from qitos.core.errors import TraceError
 from qitos.qita.legacy import LegacySource
 from qitos.qita.reading import IMAGE_ASSET, damage_named
 from qitos.qita.source import JournalSource, Pool, Source
 from qitos.qita.step import ModelCall, Step
 from qitos.qita.summary import is_legacy, summarise
-from qitos.tracing.assets import ASSETS, restore_assets
-from qitos.tracing.files import EVENTS, MANIFEST, PathLike
+from qitos.sdk import PathLike, RunFolder, TraceError
 
 _MAX_DEPTH = 8
 _NEVER_RUNS = ("workspaces", "node_modules", "__pycache__")
 
 
 def is_run(folder: PathLike) -> bool:
-    return os.path.isfile(f"{folder}/{EVENTS}") or os.path.isfile(f"{folder}/{MANIFEST}")
+    return os.path.isfile(f"{folder}/{RunFolder.EVENTS}") or os.path.isfile(
+        f"{folder}/{RunFolder.MANIFEST}"
+    )
 
 
 def walk(folder: str, depth: int = 0) -> list[tuple[str, bool]]:
     """Each folder from this one down, and whether it is a run. Links are not followed."""
-    if os.path.isfile(f"{folder}/{EVENTS}"):
+    if os.path.isfile(f"{folder}/{RunFolder.EVENTS}"):
         return [(folder, True)]
     names = _subfolders(folder) if depth < _MAX_DEPTH else []
     below = [found for name in names for found in walk(f"{folder}/{name}", depth + 1)]
@@ -61,7 +60,8 @@ class RunDir:
     def __init__(self, path: PathLike) -> None:
         self.path = _folder(path)
         if not is_run(self.path):
-            raise TraceError(f"{path} is not a run directory: it has no {MANIFEST} or {EVENTS}.")
+            files = f"{RunFolder.MANIFEST} or {RunFolder.EVENTS}"
+            raise TraceError(f"{path} is not a run directory: it has no {files}.")
         self.row, self.manifest = summarise(self.path)
         self.is_legacy = is_legacy(self.manifest)
         self.source: Source = (
@@ -85,8 +85,8 @@ class RunDir:
         """An image that a step or message names, as a URL that needs no other file."""
         if not IMAGE_ASSET.fullmatch(image):
             return image
-        holder = {"image": image, ASSETS: [["image"]]}
-        return str(restore_assets(holder, Path(self.path), self.path)["image"])
+        holder = {"image": image, RunFolder.ASSETS: [["image"]]}
+        return str(RunFolder(self.path).restore_assets(holder, self.path)["image"])
 
 
 def messages_of(call: ModelCall, pool: Pool) -> list[Any]:

@@ -11,12 +11,10 @@ from contextlib import suppress
 
 import uvicorn
 
-from qitos.core.data import printable
-from qitos.core.errors import ConfigError
 from qitos.qita.app import create_app
 from qitos.qita.index import Index
 from qitos.qita.run import RunDir
-from qitos.tracing.files import PathLike
+from qitos.sdk import ConfigError, PathLike, printable
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8765
 

@@ -8,14 +8,11 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from qitos.core.observation import is_error
-from qitos.core.snapshot import clone
-from qitos.qita.journal import DAMAGE, Journal
+from qitos.qita.journal import DAMAGE, EventReader
 from qitos.qita.reading import Json
 from qitos.qita.step import Step
 from qitos.qita.transcript import build_steps, is_routine
-from qitos.tracing.delta import Change, patch, under
-from qitos.tracing.items import unpack
+from qitos.sdk import Change, changes_under, clone, is_error, patch, unpack
 
 _DECIDING_CALL = re.compile(r"\d+/decide/(.*/)?model\.\d+")
 
@@ -52,7 +49,7 @@ class Source(Protocol):
 
 class JournalSource:
     def __init__(self, run_dir: str) -> None:
-        self._journal = Journal(run_dir)
+        self._journal = EventReader(run_dir)
 
     def step_count(self) -> int:
         count = self._journal.step_count()
@@ -98,7 +95,7 @@ class JournalSource:
         changes: dict[int, list[Json]] = {}
         for event in self._read(end, ("snapshot", "step_end")):
             described = []
-            for change in unpack(under("state", event["changes"])):
+            for change in unpack(changes_under("state", event["changes"])):
                 if event["type"] == "step_end" and not is_routine(change):
                     described.append(_describe_change(state, change))
                 state = patch(state, [change if change[1] else ["set", *change[1:]]])

@@ -6,9 +6,8 @@ import difflib
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.data import as_text
-from qitos.core.message import is_image_part
 from qitos.qita.reading import Json
+from qitos.sdk import as_text, is_image_part
 
 _MAX_MATCHED_LINES = 2_000  # matching lines can take quadratic time
 _WRITTEN_ARGUMENT = {

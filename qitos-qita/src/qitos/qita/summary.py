@@ -6,12 +6,10 @@ import os
 from datetime import datetime, timedelta
 from typing import Any
 
-from qitos.core.data import as_text
-from qitos.core.errors import TraceError
-from qitos.qita.journal import Journal
+from qitos.qita.journal import EventReader
 from qitos.qita.legacy import legacy_task
 from qitos.qita.reading import MISSHAPEN, Json, number, parse_object
-from qitos.tracing.files import EVENTS, MANIFEST, check_version, is_alive
+from qitos.sdk import RunFolder, TraceError, as_text
 
 OUTCOMES = ("running", "completed", "stopped", "failed", "interrupted", "damaged")
 
@@ -38,28 +36,30 @@ def summarise(run_dir: str) -> tuple[Json, Json]:
         manifest = _load(run_dir)
         if is_legacy(manifest):
             return row | _legacy_row(manifest) | {"task": legacy_task(run_dir)}, manifest
-        if manifest["status"] == "running" and not (alive := is_alive(run_dir)):
+        if manifest["status"] == "running" and not (alive := RunFolder(run_dir).is_alive()):
             manifest = _load(run_dir)  # it may have ended properly a moment ago
         row |= _row(manifest)
-        journal = Journal(run_dir)
+        journal = EventReader(run_dir)
         if manifest["status"] == "running":
             row |= _progress(journal) | {"outcome": "running" if alive else "interrupted"}
         elif not journal.has_ended():
-            raise TraceError(f"{EVENTS} is cut short or damaged: it lacks the end of the run.")
+            raise TraceError(
+                f"{RunFolder.EVENTS} is cut short or damaged: it lacks the end of the run."
+            )
     except (TraceError, OSError, *MISSHAPEN) as error:
-        if isinstance(error, FileNotFoundError) and is_alive(run_dir):
+        if isinstance(error, FileNotFoundError) and RunFolder(run_dir).is_alive():
             return row | {"outcome": "running"}, {}  # the journal comes just before the manifest
         row |= {"outcome": "damaged", "problem": _describe(error)}
     return row, manifest
 
 
 def _load(run_dir: str) -> Json:
-    with open(f"{run_dir}/{MANIFEST}", "rb", buffering=0) as stream:
+    with open(f"{run_dir}/{RunFolder.MANIFEST}", "rb", buffering=0) as stream:
         manifest = parse_object(stream.read())
     if not is_legacy(manifest):
         if "format_version" not in manifest:
             raise ValueError("it has no format_version")
-        check_version(manifest["format_version"], MANIFEST)
+        RunFolder.check_version(manifest["format_version"], RunFolder.MANIFEST)
     return manifest
 
 
@@ -67,9 +67,9 @@ def _describe(error: Exception) -> str:
     if isinstance(error, TraceError):
         return str(error)
     if isinstance(error, OSError):
-        return f"{os.path.basename(error.filename or MANIFEST)}: {error.strerror}."
+        return f"{os.path.basename(error.filename or RunFolder.MANIFEST)}: {error.strerror}."
     cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-    return f"{MANIFEST} is damaged: {cause}."
+    return f"{RunFolder.MANIFEST} is damaged: {cause}."
 
 
 def _text(value: Any) -> str | None:
@@ -107,7 +107,7 @@ def _row(manifest: Json) -> Json:
     }
 
 
-def _progress(journal: Journal) -> Json:
+def _progress(journal: EventReader) -> Json:
     """The totals of a run that has no summary, as of its last finished step."""
     end = journal.last_step_end()
     if end is None:

@@ -9,8 +9,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qitos.core.data import as_text, printable, shorten
 from qitos.qita.reading import Json
+from qitos.sdk import as_text, printable, shorten
 
 _CELL_CHARS, _DIFF_LINES = 600, 12
 _LINE_STYLES = {"-": "red", "+": "green"}

@@ -6,13 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from qitos.core.data import as_text, shorten
-from qitos.core.observation import is_error
 from qitos.qita.journal import DAMAGE
 from qitos.qita.reading import MISSHAPEN, Json
 from qitos.qita.step import ModelCall, Step, images_in
-from qitos.tracing.delta import Change, under
-from qitos.tracing.files import EVENTS, Event, child_folder
+from qitos.sdk import Change, Event, RunFolder, as_text, changes_under, is_error, shorten
 
 _ACTION = re.compile(r"\d+/act\.(\d+)/tool\.0")
 _BRIEF_CHARS = 300
@@ -61,7 +58,7 @@ class _StepBuilder:
         try:
             self._add(event["type"], event)
         except MISSHAPEN as error:
-            where = f"{EVENTS}:{event['seq'] + 1}"
+            where = f"{RunFolder.EVENTS}:{event['seq'] + 1}"
             self.step.note("Damage", f"{where}: damaged: {type(error).__name__}: {error}", "bad")
 
     def _add(self, kind: str, event: Event) -> None:
@@ -82,7 +79,9 @@ class _StepBuilder:
         elif kind == "step_end":
             step.finished, elapsed = True, event["meter"]["elapsed"]
             step.seconds, self._elapsed = round(max(elapsed - self._elapsed, 0), 4), elapsed
-            step.changes_state = any(not is_routine(c) for c in under("state", event["changes"]))
+            step.changes_state = any(
+                not is_routine(c) for c in changes_under("state", event["changes"])
+            )
         elif kind == "run_resume":
             step.note("Resumed", as_text(event.get("notice") or ""))
         elif kind == DAMAGE:
@@ -102,7 +101,7 @@ class _StepBuilder:
         elif action := _ACTION.fullmatch(path):
             self.step.calls[int(action[1])].started = True
         elif intent["kind"] == "agent":
-            folder = child_folder(path)
+            folder = RunFolder.child_folder(path)
             self._children[path] = {"agent": intent["name"], "folder": folder, **(request or {})}
             self.step.children = list(self._children.values())
 

@@ -7,14 +7,12 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from qitos.core.errors import TraceError
 from qitos.qita.index import brief
 from qitos.qita.reading import Json, damage_named, is_inside
 from qitos.qita.run import RunDir, is_run
 from qitos.qita.source import Point
 from qitos.qita.step import Step
-from qitos.tracing.assets import ASSETS
-from qitos.tracing.files import CHILDREN, EVENTS, MANIFEST
+from qitos.sdk import RunFolder, TraceError
 
 PAGE_STEPS = 30
 
@@ -32,7 +30,7 @@ class RunViews:
     def folder(self, run_id: str) -> str:
         folder = os.path.normpath(os.path.join(self.root, run_id))
         if "\0" not in run_id and os.path.isdir(folder):
-            parts = (".", MANIFEST, EVENTS, ASSETS)
+            parts = (".", RunFolder.MANIFEST, RunFolder.EVENTS, RunFolder.ASSETS)
             if all(is_inside(f"{folder}/{part}", self.root) for part in parts):
                 return os.path.realpath(folder)
         raise NotFound(f"There is no {run_id} in the log directory.")
@@ -96,11 +94,11 @@ class RunViews:
             return [_bar(points[n : n + size]) for n in range(0, len(points), size)]
 
     def children(self, run: RunDir) -> Iterable[RunDir]:
-        folder = f"{run.path}/{CHILDREN}"
+        folder = f"{run.path}/{RunFolder.CHILDREN}"
         if os.path.isdir(folder) and not os.path.islink(folder):
             names = [e.name for e in os.scandir(folder) if e.is_dir(follow_symlinks=False)]
             for name in sorted(names, key=_in_step_order):
-                if child := self._child(run, f"{CHILDREN}/{name}"):
+                if child := self._child(run, f"{RunFolder.CHILDREN}/{name}"):
                     yield child
 
     def _child(self, run: RunDir, folder: str) -> RunDir | None:
@@ -120,7 +118,10 @@ class RunViews:
     def _tree(self, run: RunDir) -> list[Json]:
         """The whole family, from the topmost agent down, in depth-first order."""
         top = run
-        while top.path != self.root and os.path.basename(os.path.dirname(top.path)) == CHILDREN:
+        while (
+            top.path != self.root
+            and os.path.basename(os.path.dirname(top.path)) == RunFolder.CHILDREN
+        ):
             if (above := self._child(top, "../..")) is None:
                 break
             top = above

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
-from qitos.core.revive import field_hints
+from qitos.core._revive import field_hints
 
 BASES = (OrderedDict, defaultdict, dict, list, deque, set, frozenset, tuple, str, bytes, int, float)
 FACTORIES = {cls.__name__: cls for cls in (*BASES, bool, Counter)}

@@ -12,19 +12,27 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from qitos._lazy import install_command
-from qitos.core.env import Env, EnvObservation
-from qitos.core.errors import ConfigError, EnvError, ToolError
-from qitos.core.host import HostEnv
-from qitos.core.interactive import GuiAction, GuiOps
-from qitos.core.message import image_part
-from qitos.core.ops import CommandResult, Process, ProcessOps
 from qitos.envs.backend import Backend, require_programs, running
 from qitos.envs.container import ContainerEnv
 from qitos.envs.tmux import TmuxTerminal
+from qitos.sdk import (
+    CommandResult,
+    ConfigError,
+    Env,
+    EnvError,
+    EnvObservation,
+    GuiAction,
+    GuiOps,
+    HostEnv,
+    Process,
+    ProcessOps,
+    ToolError,
+    image_part,
+    install_command,
+)
 
 if TYPE_CHECKING:
-    from qitos.core.task import Task
+    from qitos.sdk import Task
 
 IMAGE = "localhost/qitos-desktop"
 
@@ -186,7 +194,7 @@ class DesktopEnv(Env, GuiOps):
 
 def _build_provider(provider: str | Mapping[str, Any], root: str) -> tuple[Env, str | None]:
     """The env that the desktop runs in, and the display to use if it is not a private one."""
-    from qitos.plugins import create
+    from qitos.sdk import create
 
     options: dict[str, Any] = dict(provider) if isinstance(provider, Mapping) else {"use": provider}
     name = options.pop("use", None)

@@ -9,12 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin
 
-from qitos.core.browser import BrowserOps
-from qitos.core.errors import ToolError
-from qitos.core.fetch import Fetcher
-from qitos.core.secrets import redact
-from qitos.core.webpage import read_page
 from qitos.envs.text_web.services import Services
+from qitos.sdk import BrowserOps, Fetcher, ToolError, read_page, redact
 
 LINE_WIDTH = 200
 LINES_BEFORE_MATCH = 2

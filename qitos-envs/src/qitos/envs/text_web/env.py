@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from qitos.core.action import Action
-from qitos.core.addresses import AddressRules
-from qitos.core.browser import BrowserOps
-from qitos.core.env import EnvObservation, EnvStepResult
-from qitos.core.errors import ConfigError, ToolError
-from qitos.core.fetch import Fetcher
-from qitos.core.host import HostEnv
-from qitos.core.tool import FunctionTool
 from qitos.envs.text_web.browser import TextBrowser
 from qitos.envs.text_web.services import Services
+from qitos.sdk import (
+    Action,
+    AddressRules,
+    BrowserOps,
+    ConfigError,
+    EnvObservation,
+    EnvStepResult,
+    Fetcher,
+    FunctionTool,
+    HostEnv,
+    ToolError,
+)
 
 if TYPE_CHECKING:
-    from qitos.core.task import Task
+    from qitos.sdk import Task
 
 MAX_DOWNLOAD_BYTES = 30_000_000
 

@@ -1,6 +1,6 @@
 """Registers the text web env by name."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

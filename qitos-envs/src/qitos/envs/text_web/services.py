@@ -9,11 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from qitos._lazy import install_command
-from qitos.core.addresses import AddressRules
-from qitos.core.errors import ToolError, describe_error
-from qitos.core.fetch import Fetcher
-from qitos.core.secrets import redact
+from qitos.sdk import AddressRules, Fetcher, ToolError, describe_error, install_command, redact
 
 WAYBACK_URL = "https://archive.org/wayback/available"
 MAX_SNIPPET_CHARS = 500

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from qitos.core.decision import Decision
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
-from qitos.engine.critic import Critic, CriticResult
-from qitos.engine.run import current_run
 from qitos.kit.planning.state_ops import fingerprint, format_action
+from qitos.sdk import ConfigError, Critic, CriticResult, Decision, check_counts, current_run
 
 
 class LoopGuardCritic(Critic):

@@ -5,12 +5,17 @@ from __future__ import annotations
 from itertools import zip_longest
 from typing import Any
 
-from qitos.core.data import as_text, shorten, to_data
-from qitos.core.decision import Decision
-from qitos.core.history import check_counts
-from qitos.core.observation import is_error
-from qitos.engine.critic import Critic, CriticResult
 from qitos.kit.planning.state_ops import format_action
+from qitos.sdk import (
+    Critic,
+    CriticResult,
+    Decision,
+    as_text,
+    check_counts,
+    is_error,
+    shorten,
+    to_data,
+)
 
 _FAILURES = "failed_steps_in_a_row"
 _MAX_NOTES = 50

@@ -7,24 +7,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.effects import emit, token_counter
-from qitos.core.errors import ConfigError
-from qitos.core.fitting import (
-    Messages,
-    changed,
-    message_text,
-    previewed,
-    report_compaction,
-    shorten_oversized,
-    shrunk,
-    squeeze,
-    total_tokens,
-)
-from qitos.core.history import History, HistoryMessage, check_counts
-from qitos.core.rounds import Transcript
 from qitos.kit.history.grouper import MessageGrouper
 from qitos.kit.history.summary import HEADING, write_summary
-from qitos.plugins import create
+from qitos.sdk import (
+    ConfigError,
+    History,
+    HistoryMessage,
+    Transcript,
+    check_counts,
+    create,
+    emit,
+    message_text,
+    preview_message,
+    replaced_messages,
+    report_compaction,
+    shorten_oversized,
+    shrink_message,
+    shrink_to_fit,
+    token_counter,
+    total_tokens,
+)
 
 _BUDGET_IF_UNKNOWN = 16_000
 # Shares of what the task leaves of the budget. The rest lets many requests in a row begin alike.
@@ -32,6 +34,8 @@ _RECENT_SHARE = 0.4
 _SUMMARY_SHARE = 0.2
 _FREED_BY_MICRO = 0.3
 _CHARS_PER_TOKEN = 3
+
+Messages = list[HistoryMessage]
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ class CompactHistory(History):
         self.compact(budget)
         # For this request alone, so that one large round does not cost the task its text for good.
         return list(
-            self._report("shorten", squeeze(self.messages, budget, token_counter()), budget)
+            self._report("shorten", shrink_to_fit(self.messages, budget, token_counter()), budget)
         )
 
     def compact(self, max_tokens: int | None = None) -> None:
@@ -171,13 +175,13 @@ class CompactHistory(History):
         messages = list(self.messages)
         for index, message in enumerate(messages[:cut] if longest else ()):
             if index not in head and len(message_text(message)) > (longest or 0):
-                preview = previewed(message, self.config.microcompact_preview_chars)
+                preview = preview_message(message, self.config.microcompact_preview_chars)
                 messages[index] = message if preview == message else preview
         return messages
 
     def _report(self, stage: str, smaller: Messages, budget: int) -> Messages:
         """Emit how ``smaller`` differs from the messages, and return whichever is smaller."""
-        if not (lost := changed(self.messages, smaller)):
+        if not (lost := replaced_messages(self.messages, smaller)):
             return self.messages
         before, after = self._tokens(), total_tokens(smaller, token_counter())
         emit("compaction_start", stage=stage, tokens_before=before, budget=budget)
@@ -199,7 +203,7 @@ class CompactHistory(History):
             "user", lost[-1].step_id, HEADING + text, metadata={"summary": True}
         )
         head = [message for message in head if not message.metadata.get("summary")]
-        self.messages = [*head, shrunk(summary, limit, counter), *self.messages[cut:]]
+        self.messages = [*head, shrink_message(summary, limit, counter), *self.messages[cut:]]
         after = self._tokens()
         report_compaction("summary", lost, before, after, budget=budget, summary=text, **how)
 

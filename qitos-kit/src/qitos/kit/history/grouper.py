@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from qitos.core.history import HistoryMessage
+from qitos.sdk import HistoryMessage
 
 
 class MessageGrouper:

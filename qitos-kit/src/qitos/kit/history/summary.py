@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.data import shorten
-from qitos.core.effects import emit
-from qitos.core.errors import describe_error
-from qitos.core.fitting import fair_share, message_text, one_line, shrunk
-from qitos.core.history import HistoryMessage
-from qitos.core.tokens import TokenCounter
+from qitos.kit._sharing import fair_share
+from qitos.sdk import (
+    HistoryMessage,
+    TokenCounter,
+    describe_error,
+    emit,
+    message_text,
+    one_line,
+    shorten,
+    shrink_message,
+)
 
 HEADING = "Summary of the earlier conversation:\n"
 
@@ -33,7 +38,7 @@ def write_summary(
         return extract(messages, chars), {"method": "extractive"}
     instruction = _INSTRUCTION.format(words=max(chars // _CHARS_PER_WORD, 10))
     room = int(_RECORD_SHARE * budget)
-    record = shrunk(HistoryMessage("user", 0, _record(messages, 4 * room)), room, counter)
+    record = shrink_message(HistoryMessage("user", 0, _record(messages, 4 * room)), room, counter)
     try:
         reply = llm.generate([{"role": "system", "content": instruction}, record.wire])
         text, problem = reply.text.rpartition("</think>")[2].strip(), "The reply was empty."

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.effects import token_counter
-from qitos.core.fitting import report_cut
-from qitos.core.history import History, HistoryMessage, check_counts
-from qitos.core.rounds import Transcript
+from qitos.sdk import History, HistoryMessage, Transcript, check_counts, report_cut, token_counter
 
 
 class WindowHistory(History):

@@ -10,11 +10,9 @@ from collections import deque
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
-from qitos.core.memory import Memory, MemoryRecord
 from qitos.kit.memory.markdown_format import HEADER, RecordReader, opening_fence, write_record
 from qitos.kit.memory.records import Query
+from qitos.sdk import ConfigError, Memory, MemoryRecord, check_counts
 
 log = logging.getLogger("qitos")
 

@@ -8,9 +8,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from qitos.core.data import dumps, to_data
-from qitos.core.errors import ConfigError
-from qitos.core.memory import MemoryRecord
+from qitos.sdk import ConfigError, MemoryRecord, dumps, to_data
 
 log = logging.getLogger("qitos")
 

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from qitos.core.data import shorten
-from qitos.core.fitting import message_text
-from qitos.core.history import HistoryMessage
-from qitos.core.memory import Memory, MemoryRecord
 from qitos.kit.memory.records import is_call, plain_text, record_text
+from qitos.sdk import HistoryMessage, Memory, MemoryRecord, message_text, shorten
 
 _RECALLED = 5
 _RECALLED_CHARS = 500

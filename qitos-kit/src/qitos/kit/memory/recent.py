@@ -6,10 +6,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.fitting import one_line
-from qitos.core.history import check_counts
-from qitos.core.memory import Memory, MemoryRecord
 from qitos.kit.memory.records import Query, record_text
+from qitos.sdk import Memory, MemoryRecord, check_counts, one_line
 
 _RECORD_CHARS = 160
 _SUMMARY_CHARS = 480

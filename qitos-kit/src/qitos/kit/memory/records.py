@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.data import as_text, to_data
-from qitos.core.memory import MemoryRecord
-from qitos.core.message import split_images
+from qitos.sdk import MemoryRecord, as_text, split_images, to_data
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,10 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from qitos.core.data import shorten
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
-from qitos.core.memory import MemoryRecord
 from qitos.kit.embedder import Embedder
 from qitos.kit.memory.recent import WindowMemory
 from qitos.kit.memory.records import Query, record_text
-from qitos.plugins import create
+from qitos.sdk import ConfigError, MemoryRecord, check_counts, create, shorten
 
 _EMBEDDED_CHARS = 6000  # within what embedding servers take in one input
 

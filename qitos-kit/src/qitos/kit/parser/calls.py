@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.action import Action
 from qitos.kit.parser.literal import LiteralReader, read_embedded
 from qitos.kit.parser.reply import CutOff, Malformed, Reply, normalize
+from qitos.sdk import Action
 
 NAME = r"\w(?>[\w/-]|[.:]{1,2}(?=\w))*+"
 NOTHING = (

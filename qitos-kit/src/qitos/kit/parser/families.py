@@ -6,12 +6,11 @@ import json
 import re
 from typing import Any
 
-from qitos.core._schema import Shape
-from qitos.core.action import Action
 from qitos.kit.parser import calls, markup
 from qitos.kit.parser.calls import NAME
 from qitos.kit.parser.literal import LiteralReader
 from qitos.kit.parser.reply import CutOff, Malformed, Reply
+from qitos.sdk import Action, Shape
 
 Calls = tuple[list[Action], int]
 

@@ -6,13 +6,12 @@ import re
 from abc import abstractmethod
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import as_text
 from qitos.kit.parser import calls
 from qitos.kit.parser.keys import KeyedParser, Keys
 from qitos.kit.parser.literal import LiteralReader
 from qitos.kit.parser.reply import Malformed, Reply, normalize
 from qitos.kit.parser.scan import LINE_START, Draft, Scan, compile_marks
+from qitos.sdk import Action, as_text
 
 _KEY = r"""(?:"[^"\n]{0,99}+"|'[^'\n]{0,99}+'|“[^”\n]{0,99}+”|\w{1,99}+)\s*+[:：]"""
 _MARKS = compile_marks(

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from qitos.core.errors import ConfigError
 from qitos.kit.parser.reply import normalize
 from qitos.kit.parser.scan import ScanningParser
+from qitos.sdk import ConfigError
 
 Names = Sequence[str] | None
 

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.core._spelling import spelled
 from qitos.kit.parser.reply import MAX_DEPTH, CutOff, Malformed, Reply, TooDeep
 from qitos.kit.parser.strings import FOLDER, has_unknown_escape, unescape
+from qitos.sdk import spelled
 
 GEMMA_QUOTE = '<|"|>'
 

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core._schema import Shape
 from qitos.kit.parser.literal import read_embedded
 from qitos.kit.parser.reply import MAX_DEPTH, CutOff, Malformed, Reply, TooDeep
 from qitos.kit.parser.scan import DEEP
+from qitos.sdk import Shape
 
 M3_PREFIX = "]<]minimax[>["
 M3 = rf"(?:{re.escape(M3_PREFIX)})?"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
 from qitos.kit.parser import calls, families, markup
 from qitos.kit.parser.calls import NAME
 from qitos.kit.parser.literal import LiteralReader
 from qitos.kit.parser.markup import M3, M3_PREFIX
 from qitos.kit.parser.reply import CutOff, Malformed, Reply
 from qitos.kit.parser.scan import LINE_START, Draft, Scan, ScanningParser, compile_marks
+from qitos.sdk import Action, Decision
 
 _BLOCK = r"(?:\w{1,12}:)?(?:tool_calls?|function_calls?)"
 _BLOCK_END = rf"{M3}</{_BLOCK}\s*+>|<\|tool_calls?_section_end\|>|<tool_call\|>"

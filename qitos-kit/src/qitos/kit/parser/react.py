@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import re
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
 from qitos.kit.parser.calls import NOTHING
 from qitos.kit.parser.keys import KeyedParser, Keys, spellings
 from qitos.kit.parser.native import CALL_OPENERS
 from qitos.kit.parser.react_action import ActionReader, label_follows
 from qitos.kit.parser.reply import FENCE, CutOff, Reply
 from qitos.kit.parser.scan import LINE_START, Draft, Scan, compile_marks
+from qitos.sdk import Action, Decision
 
 _DECORATION = r"[ \t]*+[ \t>#*_`+•\[【-]{0,12}+(?:(?:step )?\d{1,3}[.):][ \t*_]{1,4}+)?"
 _NUMBER = r"(?: ?#?\d{1,3})?"

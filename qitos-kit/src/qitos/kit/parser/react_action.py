@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from qitos.core.action import Action
 from qitos.kit.parser import calls
 from qitos.kit.parser.calls import NAME
 from qitos.kit.parser.literal import LiteralReader
 from qitos.kit.parser.reply import CutOff, Malformed, Reply
+from qitos.sdk import Action
 
 _FENCE = r"(?:`{3,}+|~{3,}+)(?:[\w+-]*+(?=[ \t]*+\r?\n))?"
 _BULLET = r"(?:[-*+•]|\d{1,3}[.)])[ \t]++"

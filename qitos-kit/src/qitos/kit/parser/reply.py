@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from qitos.core._schema import Shape
-from qitos.core.tool import ToolSpec
+from qitos.sdk import Shape, ToolSpec
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 100

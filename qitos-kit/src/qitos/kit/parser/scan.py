@@ -13,12 +13,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from qitos.core._schema import settle_numbers
-from qitos.core._spelling import as_numbers
-from qitos.core.action import Action
-from qitos.core.data import as_text, to_data
-from qitos.core.decision import Decision
-from qitos.core.protocol import BaseParser
 from qitos.kit.parser.reply import (
     FENCE,
     MAX_BYTES,
@@ -29,6 +23,7 @@ from qitos.kit.parser.reply import (
     TooDeep,
     Unreadable,
 )
+from qitos.sdk import Action, BaseParser, Decision, as_numbers, as_text, settle_numbers, to_data
 
 _MAX_FAULTS = 8  # after each one some text may be read again, so this keeps the time linear
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from qitos.core.action import Action
 from qitos.kit.parser import markup
 from qitos.kit.parser.json_decision import JsonScan, first_text
 from qitos.kit.parser.keys import KeyedParser, Keys
@@ -14,6 +13,7 @@ from qitos.kit.parser.markup import Element, Tag
 from qitos.kit.parser.reply import Malformed, Reply, normalize
 from qitos.kit.parser.scan import Draft, Scan
 from qitos.kit.parser.xml_decision import XmlParser, XmlScan
+from qitos.sdk import Action
 
 TOOL = "send_terminal_keys"
 DEFAULT_SECONDS = 1.0

@@ -8,14 +8,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
 from qitos.kit.parser import calls, markup
 from qitos.kit.parser.keys import KeyedParser, Keys, spellings
 from qitos.kit.parser.literal import LiteralReader
 from qitos.kit.parser.markup import Element, Tag
 from qitos.kit.parser.reply import CutOff, Malformed, Reply, normalize
 from qitos.kit.parser.scan import Draft, Scan, compile_marks
+from qitos.sdk import Action, Decision
 
 NAMED_ARGUMENTS = ("arg", "argument", "param", "parameter")
 ARGUMENT_LISTS = ("args", "arguments", "params", "parameters", "actioninput", "toolinput")

@@ -6,13 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.data import as_text, to_data
-from qitos.core.decision import Decision
-from qitos.core.message import split_images
-from qitos.core.tool_registry import ToolRegistry
-from qitos.engine.reply import CUT_OFF, read_calls, unreadable
 from qitos.kit.prompts import REACT_SYSTEM_PROMPT, render_prompt
-from qitos.plugins import create
+from qitos.sdk import Decision, ToolRegistry, as_text, create, read_reply, split_images, to_data
 
 
 def _task_and_results(state: Any, observation: Any) -> str:
@@ -63,12 +58,4 @@ class LLMDecisionBlock:
         self, state: Any, observation: Any, tool_registry: ToolRegistry | None = None
     ) -> Decision[Any]:
         response = self.llm.generate(self.message_builder.build(state, observation, tool_registry))
-        if response.finish_reason == "length":
-            return unreadable(CUT_OFF)
-        if response.tool_calls:
-            return read_calls(response)[0]
-        tools = {spec.name: spec for spec in tool_registry.specs} if tool_registry else {}
-        decision: Decision[Any] = self.parser.parse(
-            response.text, {"tools": tools} if tools else None
-        )
-        return decision
+        return read_reply(response, self.parser, tool_registry.specs if tool_registry else ())

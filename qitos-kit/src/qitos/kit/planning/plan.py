@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qitos.plugins import create
+from qitos.sdk import create
 
 # "1. x", "1) x", "(1) x", "Step 1: x", "**1.** x" and "## 1. x", but not "1.5 litres" or "10:30".
 _ITEM = re.compile(

@@ -9,15 +9,21 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import dumps, to_data
-from qitos.core.decision import Decision
-from qitos.core.errors import ConfigError
-from qitos.core.history import check_counts
-from qitos.core.state import StateSchema, StopReason
-from qitos.engine.search import Candidates, Search
-from qitos.engine.state_changes import overlay_for, set_field
 from qitos.kit.planning.state_ops import fingerprint
+from qitos.sdk import (
+    Action,
+    Candidates,
+    ConfigError,
+    Decision,
+    Search,
+    StateSchema,
+    StopReason,
+    check_counts,
+    dumps,
+    overlay_for,
+    set_field,
+    to_data,
+)
 
 _RUN_FIELDS = frozenset(field.name for field in dataclasses.fields(StateSchema))
 _MAX_VISITS_KEPT = 1024

@@ -7,10 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import to_data
-from qitos.core.decision import Decision
-from qitos.core.state import StateSchema, StopReason
+from qitos.sdk import Action, Decision, StateSchema, StopReason, to_data
 
 
 def append_log(

@@ -1,6 +1,6 @@
 """The general agent, the terminal view and the demo."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

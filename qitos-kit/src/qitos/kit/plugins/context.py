@@ -1,6 +1,6 @@
 """Registers the histories, memories, embedders, critics and searches by name."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

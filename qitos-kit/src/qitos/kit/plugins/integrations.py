@@ -1,6 +1,6 @@
 """Registers the web, document, audit and MCP toolsets by name."""
 
-from qitos.plugins import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

@@ -1,6 +1,6 @@
 """Registers the terminal and computer-use components by name."""
 
-from qitos.plugins.hookspecs import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 
 @hookimpl

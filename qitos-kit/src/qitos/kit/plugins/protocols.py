@@ -1,6 +1,6 @@
 """Registers the parsers and protocols by name."""
 
-from qitos.plugins.hookspecs import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 # The parser's name, the protocol's name, and what the format is.
 _FORMATS = {

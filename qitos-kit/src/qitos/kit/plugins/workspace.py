@@ -1,6 +1,6 @@
 """Registers the toolsets that work on a folder of files, and a few that need nothing at all."""
 
-from qitos.plugins.hookspecs import Register, hookimpl
+from qitos.sdk import Register, hookimpl
 
 _TOOLSETS = (
     ("editor", "tool.editor:EditorToolSet", "Views and edits text files."),

@@ -6,10 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.decision import Decision
-from qitos.core.protocol import PromptProtocol
-from qitos.core.tool import ToolSpec
 from qitos.kit.parser import JsonDecisionParser, ReActTextParser, XmlDecisionParser
 from qitos.kit.parser.reply import normalize
 from qitos.kit.parser.xml_decision import ARGUMENT_LISTS
@@ -25,6 +21,7 @@ from qitos.kit.protocol.writing import (
     write_text,
     write_xml_text,
 )
+from qitos.sdk import Action, Decision, PromptProtocol, ToolSpec
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]*")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.tool import ToolSpec
+from qitos.sdk import ToolSpec
 
 Schema = dict[str, Any]
 

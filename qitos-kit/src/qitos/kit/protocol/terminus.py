@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.decision import Decision
-from qitos.core.protocol import PromptProtocol
-from qitos.core.tool import ToolSpec
 from qitos.kit.parser import TerminusJsonParser, TerminusXmlParser
 from qitos.kit.parser.terminus import DEFAULT_SECONDS, MAX_SECONDS, TOOL
 from qitos.kit.protocol.schema import record
@@ -18,6 +15,7 @@ from qitos.kit.protocol.writing import (
     write_text,
     write_xml_text,
 )
+from qitos.sdk import Decision, PromptProtocol, ToolSpec
 
 _RULES = f"""\
 Keystrokes are sent exactly as written, so end a command with a newline to run it. C-c and C-d, \

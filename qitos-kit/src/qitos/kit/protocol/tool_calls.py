@@ -5,11 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.action import Action
-from qitos.core.data import as_text
-from qitos.core.decision import Decision
-from qitos.core.protocol import PromptProtocol
-from qitos.core.tool import ToolSpec
 from qitos.kit.parser import MiniMaxToolCallParser, NativeToolCallParser
 from qitos.kit.protocol.writing import (
     actions_of,
@@ -18,6 +13,7 @@ from qitos.kit.protocol.writing import (
     write_raw_element,
     write_text,
 )
+from qitos.sdk import Action, Decision, PromptProtocol, ToolSpec, as_text
 
 
 class NativeToolsProtocol(PromptProtocol):

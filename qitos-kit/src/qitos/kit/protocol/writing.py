@@ -5,11 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from qitos.core._schema import is_structure, read_json
-from qitos.core.action import Action
-from qitos.core.data import as_text, to_data
-from qitos.core.decision import Decision
 from qitos.kit.parser.strings import quote
+from qitos.sdk import Action, Decision, as_text, is_structure, read_json, to_data
 
 # What could end a raw value early, or change how it is read.
 _STRUCTURAL = re.compile(r"</?(?:parameter|keystrokes)|<!\[CDATA\[|\]<\]minimax", re.I)

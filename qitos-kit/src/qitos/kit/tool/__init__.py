@@ -30,6 +30,6 @@ if TYPE_CHECKING:
     from qitos.kit.tool.web import HTTPPost as HTTPPost
     from qitos.kit.tool.web import HTTPRequest as HTTPRequest
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

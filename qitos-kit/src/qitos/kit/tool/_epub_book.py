@@ -14,12 +14,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import fromstring
 from w3lib.encoding import html_to_unicode
 
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
-from qitos.core.secrets import redact
-from qitos.core.webpage import MAX_TAGS, Page, html_to_text
 from qitos.kit.workspace._gaps import warn
+from qitos.sdk import MAX_TAGS, FileOps, Page, ToolError, check_cancelled, html_to_text, redact
 
 MAX_MEMBER_BYTES = 10_000_000
 MAX_BOOK_BYTES = 50_000_000

@@ -7,9 +7,8 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from qitos.core.data import printable
-from qitos.core.errors import ToolError
 from qitos.kit.workspace.base import KitToolSet, Result, method_tool, success
+from qitos.sdk import ToolError, printable
 
 Ask = Callable[[str, list[str]], str]
 """Given a question and its options, gives the chosen option or the user's own words."""

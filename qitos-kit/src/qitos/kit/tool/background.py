@@ -9,14 +9,17 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from qitos.core._known_secrets import unfinished
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import Process, ProcessOps
-from qitos.core.output import OutputBuffer
-from qitos.core.tool import ToolPermission
 from qitos.kit.tool.shell import MAX_OUTPUT, ShellToolSet, checked_command
 from qitos.kit.workspace.base import RUNS, Result, method_tool, success
+from qitos.sdk import (
+    OutputBuffer,
+    Process,
+    ProcessOps,
+    ToolError,
+    ToolPermission,
+    check_cancelled,
+    start_of_unfinished_secret,
+)
 
 _MAX_RUNNING = 16
 _MAX_WAIT_SECONDS = 600
@@ -42,7 +45,7 @@ class _Job:
             unread, self._unread = self._unread, OutputBuffer(2 * MAX_OUTPUT)
             output = unread.text()
             if returncode is None:  # the rest of a secret may be on its way
-                end = unfinished(output)
+                end = start_of_unfinished_secret(output)
                 if len(output) - end >= _HARMLESS_START:
                     self._unread.add(output[end:].encode())
                     output = output[:end]

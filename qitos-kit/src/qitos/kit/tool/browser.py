@@ -6,9 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from qitos.core.browser import BrowserOps
-from qitos.core.tool import ToolOptions, ToolPermission
 from qitos.kit.workspace.base import KitToolSet, Result, SingleTool, method_tool, success
+from qitos.sdk import BrowserOps, ToolOptions, ToolPermission
 
 Lines = Annotated[int, Field(ge=1)]
 

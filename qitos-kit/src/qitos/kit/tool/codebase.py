@@ -7,9 +7,6 @@ import os
 import posixpath
 import re
 
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileInfo, FileOps, ProcessOps
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import (
     EDITS,
     READS,
@@ -24,6 +21,7 @@ from qitos.kit.workspace.document import append_text, write_text
 from qitos.kit.workspace.ignore import walk_files
 from qitos.kit.workspace.paging import read_page
 from qitos.kit.workspace.search import LinePattern, Search, path_matcher
+from qitos.sdk import FileInfo, FileOps, ProcessOps, ToolError, ToolRegistry
 
 _LISTED_ENTRIES = 300
 

@@ -5,12 +5,18 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from qitos.core.effects import sleep
-from qitos.core.errors import ToolError
-from qitos.core.interactive import Button, GuiAction, GuiOps
-from qitos.core.state import StopReason
-from qitos.core.tool import ToolPermission, tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.sdk import (
+    Button,
+    GuiAction,
+    GuiOps,
+    StopReason,
+    ToolError,
+    ToolPermission,
+    ToolRegistry,
+    ToolSet,
+    sleep,
+    tool,
+)
 
 Result = dict[str, Any]
 

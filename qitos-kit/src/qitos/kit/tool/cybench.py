@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.errors import ToolError
-from qitos.core.state import StopReason
-from qitos.core.tool import BaseTool, tool
 from qitos.kit.workspace.base import Result, success
+from qitos.sdk import BaseTool, StopReason, ToolError, tool
 
 
 class SubmitAnswer(BaseTool):

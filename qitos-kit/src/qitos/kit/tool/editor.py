@@ -6,9 +6,6 @@ import itertools
 import os
 import posixpath
 
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps, ProcessOps
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import (
     EDITS,
     READS,
@@ -23,6 +20,7 @@ from qitos.kit.workspace.ignore import walk
 from qitos.kit.workspace.matching import excerpt, locate
 from qitos.kit.workspace.paging import number_lines, read_page
 from qitos.kit.workspace.search import LinePattern, Search
+from qitos.sdk import FileOps, ProcessOps, ToolError, ToolRegistry
 
 _TREE_ENTRIES = 500
 _CONTEXT_LINES = 2

@@ -8,11 +8,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool._epub_book import open_book
 from qitos.kit.workspace.base import READS, Result, WorkspaceToolSet, method_tool
+from qitos.sdk import FileOps, ToolError, ToolRegistry
 
 SNIPPET_CHARS = 400
 MAX_QUERY_WORDS = 30

@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.errors import ConfigError
 from qitos.kit.workspace.ranking import rank
+from qitos.sdk import ConfigError
 
 
 @dataclass

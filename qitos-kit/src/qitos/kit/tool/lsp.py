@@ -15,12 +15,10 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 from urllib.parse import quote, unquote, urlsplit
 
-from qitos.core.data import shorten
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps, ProcessOps
 from qitos.kit.workspace.base import READS, Result, WorkspaceToolSet, method_tool, success
 from qitos.kit.workspace.lsp_client import LspClient
 from qitos.kit.workspace.text import read_text
+from qitos.sdk import FileOps, ProcessOps, ToolError, shorten
 
 Operation = Literal["definition", "references", "hover", "symbols", "diagnostics"]
 

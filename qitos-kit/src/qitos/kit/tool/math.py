@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from qitos.core.tool import tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet
+from qitos.sdk import ToolRegistry, ToolSet, tool
 
 
 class MathToolSet(ToolSet):

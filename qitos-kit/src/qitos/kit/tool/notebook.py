@@ -13,12 +13,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from qitos.core.data import shorten
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import EDITS, READS, Result, WorkspaceToolSet, method_tool
 from qitos.kit.workspace.text import require_at_most
+from qitos.sdk import FileOps, ToolError, ToolRegistry, shorten
 
 MAX_NOTEBOOK_BYTES = 100_000_000
 MAX_SOURCE_CHARS = 20_000

@@ -7,13 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from qitos.core.data import clean_text
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
-from qitos.core.tool import ToolPermission
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool import _report_formats as formats
 from qitos.kit.workspace.base import Result, WorkspaceToolSet, method_tool
+from qitos.sdk import FileOps, ToolError, ToolPermission, ToolRegistry, clean_text
 
 DEFAULT_TITLE = "Assessment report"
 

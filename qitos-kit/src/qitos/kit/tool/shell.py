@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from qitos.core.errors import ConfigError, ToolError
-from qitos.core.ops import ProcessOps
 from qitos.kit.workspace.base import (
     RUNS,
     Result,
@@ -15,6 +13,7 @@ from qitos.kit.workspace.base import (
     method_tool,
     success,
 )
+from qitos.sdk import ConfigError, ProcessOps, ToolError
 
 MAX_OUTPUT = 12_000  # of each stream, so that both fit the engine's limit on a result
 

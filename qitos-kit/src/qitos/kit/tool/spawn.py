@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from qitos.core.errors import ToolError
-from qitos.core.tool import tool
-from qitos.core.tool_registry import ToolRegistry
-from qitos.engine.children import report_of, run_agent, spent_budget
-from qitos.engine.run import Run, current_run
-from qitos.engine.states import EngineResult
+from qitos.engine._run.run import Run, current_run
+from qitos.engine._subagents.children import child_report, run_agent, spent_budget
 from qitos.kit.react import ReActAgent
+from qitos.sdk import EngineResult, ToolError, ToolRegistry, tool
 
 MAX_STEPS = 100
 
@@ -39,7 +36,7 @@ def agent_spawn(task: str, max_steps: int = 10) -> dict[str, Any]:
         raise ToolError(f"No sub-agent was started ({spent}).")
     tools = _without_spawn(run.world.declared)
     result = run_worker(run, task, _PROMPT, tools=tools, name="sub-agent", max_steps=max_steps)
-    return report_of("sub-agent", result)
+    return child_report("sub-agent", result)
 
 
 def run_worker(

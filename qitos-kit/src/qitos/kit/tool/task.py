@@ -10,10 +10,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from qitos.core.data import dumps, to_data
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import (
     EDITS,
     READS,
@@ -24,6 +20,7 @@ from qitos.kit.workspace.base import (
     success,
 )
 from qitos.kit.workspace.text import read_text
+from qitos.sdk import FileOps, ToolError, ToolRegistry, dumps, to_data
 
 BOARD_VERSION = 1
 DEFAULT_BOARD = ".qitos/task_board.json"

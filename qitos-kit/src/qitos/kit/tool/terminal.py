@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from qitos.core.errors import ToolError
-from qitos.core.interactive import TerminalOps
-from qitos.core.tool import ToolPermission
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import KitToolSet, Result, SingleTool, method_tool, success
+from qitos.sdk import TerminalOps, ToolError, ToolPermission, ToolRegistry
 
 
 class _Terminal(KitToolSet):

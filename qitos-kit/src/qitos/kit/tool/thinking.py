@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.core.errors import ToolError
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import KitToolSet, Result, method_tool, success
+from qitos.sdk import ToolError, ToolRegistry
 
 
 @dataclass

@@ -8,15 +8,25 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from qitos.core._known_secrets import cut_outside_secrets
-from qitos.core.addresses import AddressRules
-from qitos.core.errors import ToolError
-from qitos.core.fetch import MAX_BYTES, USER_AGENT, Fetcher, Response
-from qitos.core.message import image_part
-from qitos.core.secrets import redact
-from qitos.core.tool import BaseTool, ToolPermission, tool
-from qitos.core.tool_registry import ToolRegistry, ToolSet, marked_methods
-from qitos.core.webpage import html_to_text, read_page
+from qitos.sdk import (
+    MAX_BYTES,
+    USER_AGENT,
+    AddressRules,
+    BaseTool,
+    Fetcher,
+    Response,
+    ToolError,
+    ToolPermission,
+    ToolRegistry,
+    ToolSet,
+    cut_outside_secrets,
+    html_to_text,
+    image_part,
+    marked_methods,
+    read_page,
+    redact,
+    tool,
+)
 
 Chars = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, le=600)]

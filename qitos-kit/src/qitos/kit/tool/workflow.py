@@ -6,11 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.core.errors import ToolError
-from qitos.core.tool import ToolSpec
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.workspace.base import KitToolSet, Result, method_tool, success
 from qitos.kit.workspace.ranking import rank
+from qitos.sdk import ToolError, ToolRegistry, ToolSpec
 
 _STATUSES = ("pending", "in_progress", "completed", "cancelled")
 _OTHER_STATUS_NAMES = {"todo": "pending", "done": "completed", "complete": "completed"}

@@ -20,6 +20,6 @@ if TYPE_CHECKING:
     from qitos.kit.toolset.coding import advanced_coding_tools as advanced_coding_tools
     from qitos.kit.toolset.coding import coding_tools as coding_tools
 else:
-    from qitos._lazy import lazy_exports
+    from qitos.sdk import lazy_exports
 
     __getattr__, __dir__ = lazy_exports(__name__)

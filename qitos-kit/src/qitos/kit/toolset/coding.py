@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from qitos.core.tool import FunctionTool
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool.ask import Ask, AskToolSet
 from qitos.kit.tool.background import BackgroundToolSet
 from qitos.kit.tool.codebase import CodebaseToolSet
@@ -16,6 +14,7 @@ from qitos.kit.tool.lsp import LspToolSet
 from qitos.kit.tool.shell import ShellToolSet
 from qitos.kit.tool.workflow import WorkflowToolSet
 from qitos.kit.workspace.base import SingleTool
+from qitos.sdk import FunctionTool, ToolRegistry
 
 _MODERN_NAMES = {
     "Read": "read_file",

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import logging
 
-from qitos.core.effects import current_scope, emit
-from qitos.core.secrets import redact
+from qitos.sdk import current_run, emit, redact
 
 
 def warn(message: str) -> None:
     """In a run, the warning is in the trace as well as the log."""
-    if current_scope():
+    if current_run():
         emit("warning", message=message)
     else:
         logging.getLogger("qitos").warning("%s", redact(message))

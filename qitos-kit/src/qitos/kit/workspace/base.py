@@ -9,10 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self, Unpack
 
-from qitos.core.errors import ToolError
-from qitos.core.state import StateSchema
-from qitos.core.tool import FunctionTool, ToolOptions, ToolPermission
-from qitos.core.tool_registry import ToolSet
+from qitos.sdk import FunctionTool, StateSchema, ToolError, ToolOptions, ToolPermission, ToolSet
 
 Result = dict[str, Any]
 

@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
 from qitos.kit.workspace.base import Result, success
 from qitos.kit.workspace.text import (
     LEGACY_BYTES,
@@ -20,6 +18,7 @@ from qitos.kit.workspace.text import (
     shown,
     sniff,
 )
+from qitos.sdk import FileOps, ToolError
 
 _ENDING = re.compile(r"\r?\n")
 _AS_STRAY_BYTES = {ord(character): 0xDC00 + byte for character, byte in LEGACY_BYTES.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from qitos.core.errors import ToolError
+from qitos.sdk import ToolError
 
 MAX_PATTERN = 2000
 

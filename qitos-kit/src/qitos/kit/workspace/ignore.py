@@ -9,12 +9,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileInfo, FileOps
 from qitos.kit.workspace._gaps import warn
 from qitos.kit.workspace.globs import MAX_PATTERN, glob_to_regex
 from qitos.kit.workspace.text import read_text
+from qitos.sdk import FileInfo, FileOps, ToolError, check_cancelled
 
 _MAX_IGNORE_FILE = 2**20
 _TRACE_FILES = ("events.jsonl", "manifest.json")
@@ -36,7 +34,7 @@ class _IgnoreFile:
         either = "|".join(f"{glob_to_regex(glob)}()" for glob in globs)
         return re.compile(either or "(?!)", re.DOTALL), rules
 
-    def verdict(self, path: str, is_folder: bool) -> bool | None:
+    def is_ignored(self, path: str, is_folder: bool) -> bool | None:
         """Whether ``path`` is ignored, or None if no rule speaks of it."""
         pattern, rules = self._for_folders if is_folder else self._for_files
         match = pattern.fullmatch(path[self._skip :])
@@ -74,7 +72,7 @@ class Visibility:
         if is_folder and not self._include_hidden and folder != self._top and self._is_trace(path):
             return False
         for rules in self._rules_for(folder):
-            if (ignored := rules.verdict(path, is_folder)) is not None:
+            if (ignored := rules.is_ignored(path, is_folder)) is not None:
                 return not ignored
         return True
 

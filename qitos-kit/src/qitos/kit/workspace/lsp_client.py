@@ -10,9 +10,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import Process
+from qitos.sdk import Process, ToolError, check_cancelled
 
 _MAX_MESSAGE = 32 * 2**20
 _CONTENT_MODIFIED, _SERVER_CANCELLED = -32801, -32802

@@ -8,10 +8,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from qitos.core.data import shorten
-from qitos.core.errors import ToolError
 from qitos.kit.workspace.document import Document
 from qitos.kit.workspace.paging import number_lines
+from qitos.sdk import ToolError, shorten
 
 _PLACES_SHOWN = 10
 _LINES_SHOWN = 30

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from qitos.core._known_secrets import cut_outside_secrets, reach
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
 from qitos.kit.workspace.base import Result, success
 from qitos.kit.workspace.text import MAX_WHOLE_FILE, read_chunks
+from qitos.sdk import FileOps, ToolError, cut_outside_secrets, secret_reach
 
 PAGE_CHARS = 26_000  # as JSON, which leaves room under the engine's limit on a result
 
@@ -80,7 +78,7 @@ def number_lines(lines: Iterable[str], first: int) -> str:
 
 def _lines_from(chunks: Iterable[str], first: int) -> Iterator[str]:
     """Lines from number ``first`` on. Of one longer than a page, only the start is kept."""
-    to_skip, line, kept = first - 1, "", PAGE_CHARS + 1 + reach()
+    to_skip, line, kept = first - 1, "", PAGE_CHARS + 1 + secret_reach()
     for chunk in chunks:
         if to_skip and (newlines := chunk.count("\n")) < to_skip:
             to_skip -= newlines

@@ -15,8 +15,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.ops import FileOps, ProcessOps
 from qitos.kit.workspace.text import LEGACY_BYTES
+from qitos.sdk import FileOps, ProcessOps
 
 _NOT_ASCII = r"[\x80-\xff]+"
 _ANY = f"(?:.|{_NOT_ASCII})"

@@ -8,16 +8,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from qitos.core._known_secrets import cut_outside_secrets
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps, ProcessOps
 from qitos.kit.workspace import prefilter
 from qitos.kit.workspace._gaps import warn
 from qitos.kit.workspace.base import Result, success
 from qitos.kit.workspace.globs import MAX_PATTERN, glob_matcher
 from qitos.kit.workspace.ignore import Visibility, walk_files
 from qitos.kit.workspace.text import SNIFF_BYTES, BinaryFileError, decode_chunks, sniff
+from qitos.sdk import FileOps, ProcessOps, ToolError, check_cancelled, cut_outside_secrets
 
 SEARCH_SECONDS = 60
 LINE_SECONDS = 1

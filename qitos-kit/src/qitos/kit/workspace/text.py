@@ -13,9 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileOps
+from qitos.sdk import FileOps, ToolError, check_cancelled
 
 MAX_WHOLE_FILE = 16 * 2**20
 SNIFF_BYTES = 8192

@@ -9,7 +9,7 @@ from typing import Any
 
 from qitos.bench._analysis import statistics
 from qitos.bench._analysis.results import Arm, Results, Trial, natural_order
-from qitos.core.errors import ConfigError, did_you_mean
+from qitos.sdk import ConfigError, did_you_mean
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from qitos.bench._analysis.results import Arm, Trial, natural_order
-from qitos.core.data import as_text
+from qitos.sdk import as_text
 
 NO_VALUE = "(none)"
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qitos.core.state import StopReason
-from qitos.engine.replay import _are_parallel
-from qitos.tracing.files import CHILDREN, MANIFEST, read_events, read_manifest
+from qitos.sdk import RunFolder, StopReason, are_parallel
 
 _NEVER_STARTED = (StopReason.TASK_VALIDATION_FAILED, StopReason.ENV_CAPABILITY_MISMATCH)
 _OUTSIDE_EFFECTS = ("model", "env", "setup")
@@ -18,7 +16,7 @@ _AGENTS_DOING = {
 
 def own_outage(run_dir: Path) -> str | None:
     """The error that ended a run from outside. A crash or unreadable replies are the agent's."""
-    summary = read_manifest(run_dir)["summary"]
+    summary = RunFolder(run_dir).manifest()["summary"]
     if summary is None:
         return "The run's end could not be recorded."
     is_unrecoverable = summary["stop_reason"] == StopReason.UNRECOVERABLE_ERROR
@@ -29,9 +27,9 @@ def own_outage(run_dir: Path) -> str | None:
 
 def child_outage(run_dir: Path) -> str | None:
     """An outage in an agent that this run started, which the run saw only as a failed call."""
-    for manifest in sorted(run_dir.glob(f"{CHILDREN}/*/{MANIFEST}")):
+    for manifest in sorted(run_dir.glob(f"{RunFolder.CHILDREN}/*/{RunFolder.MANIFEST}")):
         child = manifest.parent
-        has_failed = read_manifest(child)["status"] == "failed"
+        has_failed = RunFolder(child).manifest()["status"] == "failed"
         if outage := (has_failed and own_outage(child)) or child_outage(child):
             return outage
     return None
@@ -45,11 +43,11 @@ def _was_cut_off(run_dir: Path) -> bool:
     waiting: dict[str, str] = {}
     failed: list[str] = []
     has_ended = False
-    for event in read_events(run_dir, assets=False):
+    for event in RunFolder(run_dir).events(assets=False):
         has_ended, path = event["type"] == "run_end", event.get("path", "")
         if event["type"] == "intent":
             waiting[path] = event["kind"]
-            failed = [other for other in failed if _are_parallel(path, other)]
+            failed = [other for other in failed if are_parallel(path, other)]
         elif event["type"] == "result":
             is_outside = waiting.pop(path, None) in _OUTSIDE_EFFECTS
             types = event["error"]["types"] if "error" in event else ()

@@ -15,9 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qitos.core.data import as_text, shorten
-from qitos.core.errors import TraceError
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike, TraceError, as_text, shorten
 
 FORMAT_VERSION = 1
 RECORD, RESULTS, RUNS, WORKSPACES = "experiment.json", "results.jsonl", "runs", "workspaces"

@@ -13,9 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from qitos.bench._benchmarks.tables import Record, is_blank
 from qitos.bench._scorers.choice import letter_of
-from qitos.config.values import as_list
-from qitos.core.data import as_text, shorten
-from qitos.core.errors import ConfigError
+from qitos.sdk import ConfigError, as_list, as_text, shorten
 
 AnswerForm = Literal["letter", "text", "index", "number"]
 """An index counts from 0, and a number from 1. A letter may be any label that the file gives."""

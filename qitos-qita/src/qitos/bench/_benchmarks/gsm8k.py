@@ -11,9 +11,7 @@ from typing import NamedTuple
 from qitos.bench._benchmarks.tables import read_table
 from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Solution, Submission
 from qitos.bench._scorers.matching import NumericScorer
-from qitos.core.data import as_text
-from qitos.core.errors import ConfigError
-from qitos.core.task import Task
+from qitos.sdk import ConfigError, Task, as_text
 
 _REQUEST = 'Solve the problem step by step. End with a line of the form "#### NUMBER".'
 # Only a number that ends its line, since "#### 1. Add the eggs" is a Markdown heading.

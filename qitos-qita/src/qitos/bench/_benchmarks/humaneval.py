@@ -14,10 +14,7 @@ from typing import Any
 from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Solution, Submission, hiding
 from qitos.bench._scorers.command import code_blocks, scratch_env
 from qitos.bench._scorers.matching import NO_ANSWER
-from qitos.core.data import as_text
-from qitos.core.errors import EnvError
-from qitos.core.task import Task
-from qitos.plugins import create
+from qitos.sdk import EnvError, Task, as_text, create
 
 _REQUEST = "Complete this Python function. Answer with its code.\n\n"
 _PARTS = ("prompt", "test", "entry_point")

@@ -10,8 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qitos.config.documents import unique_keys
-from qitos.core.errors import ConfigError
+from qitos.sdk import ConfigError, unique_keys
 
 _START_OF_VALUE = re.compile(r"[^\s\ufeff]")
 _CAUSES = {  # by the text around the fault, which is marked \0

@@ -13,10 +13,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from qitos._lazy import install_command
 from qitos.bench._benchmarks.json_rows import json_rows
-from qitos.core.data import shorten
-from qitos.core.errors import ConfigError
+from qitos.sdk import ConfigError, install_command, shorten
 
 MAX_BYTES = 200_000_000
 

@@ -11,12 +11,16 @@ from typing import Any
 from qitos.bench._benchmarks.choices import AnswerForm, Choices
 from qitos.bench._benchmarks.tables import MAX_BYTES, Record, column_key, is_blank, read_table
 from qitos.bench._contracts import Benchmark, Files, Sample, Script, Solution
-from qitos.config.values import as_list
-from qitos.core.data import as_text
-from qitos.core.env import EnvSpec
-from qitos.core.errors import ConfigError, did_you_mean
-from qitos.core.task import Task
-from qitos.plugins.factory import is_spec, split_spec
+from qitos.sdk import (
+    ConfigError,
+    EnvSpec,
+    Task,
+    as_list,
+    as_text,
+    did_you_mean,
+    is_spec,
+    split_spec,
+)
 
 _USUAL_COLUMNS = {
     "id": ("id", "task_id"),

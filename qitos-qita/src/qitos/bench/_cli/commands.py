@@ -14,8 +14,7 @@ from qitos.bench._analysis.comparison import count
 from qitos.bench._analysis.results import read_results
 from qitos.bench._cli import rendering
 from qitos.bench._cli.selection import compare_sources, find_trial, read_grouped
-from qitos.core.data import printable, to_data
-from qitos.core.errors import TraceError
+from qitos.sdk import TraceError, printable, to_data
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
@@ -24,7 +23,7 @@ _concurrency_option = click.option("--concurrency", type=int, help="How many tri
 
 def _spec(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     """A name, or a mapping such as ``{use: numeric, tolerance: 0.1}``."""
-    from qitos.config.documents import parse_yaml
+    from qitos.sdk import parse_yaml
 
     try:
         return parse_yaml(text) if text and text.lstrip().startswith("{") else text

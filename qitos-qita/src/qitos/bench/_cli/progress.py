@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from qitos.core.data import printable
+from qitos.sdk import printable
 
 if TYPE_CHECKING:
     from qitos.bench._execution.runner import Tally

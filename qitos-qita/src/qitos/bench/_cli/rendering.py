@@ -15,7 +15,7 @@ from qitos.bench._analysis.groups import groups_of
 from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.statistics import Interval
 from qitos.bench._analysis.summary import ArmSummary, summarize
-from qitos.core.data import as_text, printable
+from qitos.sdk import as_text, printable
 
 _MAX_LISTED = 20
 _MAX_KS = 8

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from qitos.bench._analysis.comparison import Comparison, arm_named, compare
 from qitos.bench._analysis.groups import groups_of, has_field
 from qitos.bench._analysis.results import Arm, Results, Trial, read_results
-from qitos.core.errors import ConfigError, TraceError, did_you_mean
+from qitos.sdk import ConfigError, TraceError, did_you_mean
 
 Choice = tuple[str, Results, Arm | None]
 """A path as it was typed, its results, and the arm that was named after it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from qitos.plugins.factory import create
+from qitos.sdk import create
 from qitos.testing import Conformance
 
 QUESTION = "What is 1 + 2?"

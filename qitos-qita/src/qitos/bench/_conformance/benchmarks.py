@@ -17,11 +17,7 @@ from qitos.bench._contracts import (
     Sample,
 )
 from qitos.bench._experiment.file import checked_samples
-from qitos.config.values import as_list
-from qitos.core.data import dumps, to_data
-from qitos.core.errors import ConfigError
-from qitos.core.task import Task
-from qitos.plugins.factory import create, is_spec
+from qitos.sdk import ConfigError, Task, as_list, create, dumps, is_spec, to_data
 
 
 class BenchmarkConformance(BenchConformance):

@@ -12,7 +12,6 @@ from typing import Any
 
 import pytest
 
-from qitos.agent.module import AgentModule
 from qitos.bench._conformance.base import QUESTION, BenchConformance
 from qitos.bench._contracts import (
     Executor,
@@ -22,9 +21,7 @@ from qitos.bench._contracts import (
 )
 from qitos.bench._execution.plan import Plan
 from qitos.bench._experiment.file import load_experiment
-from qitos.core.decision import Decision
-from qitos.core.errors import ConfigError, EnvError
-from qitos.core.state import StateSchema
+from qitos.sdk import AgentModule, ConfigError, Decision, EnvError, StateSchema
 
 _SLOW_STEPS, _STEP_SECONDS = 400, 0.05
 

@@ -18,9 +18,7 @@ from qitos.bench._contracts import (
     Scorer,
     Submission,
 )
-from qitos.core.errors import EnvError, ModelError
-from qitos.core.task import Task
-from qitos.plugins.factory import create
+from qitos.sdk import EnvError, ModelError, Task, create
 
 _PREDICTIONS = (None, "", "3", "I do not know. 😀", 3, ["3"], {"answer": 3})
 

@@ -11,8 +11,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from qitos.core.errors import ConfigError
-from qitos.tracing.files import PathLike
+from qitos.sdk import ConfigError, PathLike
 
 _MAX_BYTES = 200_000_000
 

@@ -13,17 +13,23 @@ from typing import TYPE_CHECKING, Any
 
 from qitos.bench._analysis.results import RUNS, WORKSPACES, Row
 from qitos.bench._contracts.samples import Sample
-from qitos.config.values import as_list
-from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data
-from qitos.core.errors import QitosRuntimeError
-from qitos.core.spec import BenchmarkRunResult, ExperimentSpec, RunSpec
-from qitos.plugins.factory import is_spec, split_spec
-from qitos.plugins.registry import normalize
-from qitos.tracing.files import MANIFEST
+from qitos.sdk import (
+    MAX_RESULT_CHARS,
+    BenchmarkRunResult,
+    ExperimentSpec,
+    QitosRuntimeError,
+    RunFolder,
+    RunSpec,
+    as_list,
+    dumps,
+    is_spec,
+    normalize_name,
+    split_spec,
+    to_data,
+)
 
 if TYPE_CHECKING:
-    from qitos.config import Config
-    from qitos.engine.states import EngineResult
+    from qitos.sdk import Config, EngineResult
 
 
 @dataclass
@@ -85,9 +91,9 @@ class Job:
         row = BenchmarkRunResult(
             self.sample.task.id, spec.benchmark_name or "", spec.benchmark_split or ""
         )
-        if (self.run_dir / MANIFEST).exists():
+        if (self.run_dir / RunFolder.MANIFEST).exists():
             row.trace_run_dir = f"{RUNS}/{self.id}"
-            row.run_spec_ref = f"{row.trace_run_dir}/{MANIFEST}#/run_spec"
+            row.run_spec_ref = f"{row.trace_run_dir}/{RunFolder.MANIFEST}#/run_spec"
         if result is not None:
             row.prediction = to_data(result.final_result, MAX_RESULT_CHARS)
             row.stop_reason, row.steps = result.stop_reason, result.step_count
@@ -110,7 +116,7 @@ def hiding(packages: Sequence[str], spec: Any) -> Any:
     if inside := options.get("inside"):
         hidden = hiding(packages, inside)
         return spec if hidden == inside else {"use": name, **options, "inside": hidden}
-    if normalize(name) != "sandbox":
+    if normalize_name(name) != "sandbox":
         return spec
     found = filter(None, map(importlib.util.find_spec, packages))
     folders = [folder for package in found for folder in package.submodule_search_locations or ()]

@@ -8,10 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.bench._contracts.files import Files
-from qitos.core.env import Env
-from qitos.core.errors import EnvError
-from qitos.core.ops import CommandResult, ProcessOps
-from qitos.core.task import Task
+from qitos.sdk import CommandResult, Env, EnvError, ProcessOps, Task
 
 _MAX_OUTPUT = 4000
 _UNPACK = 'mkdir -p "$0" && cd "$0" && tar -xpf - || { cat >/dev/null; exit 1; }'

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.bench._contracts.samples import Sample
-from qitos.core.env import Env
+from qitos.sdk import Env
 
 
 @dataclass

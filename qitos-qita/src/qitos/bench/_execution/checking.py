@@ -15,9 +15,7 @@ from qitos.bench._execution.live import LiveEnv
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import Scoring
 from qitos.bench._experiment.file import load_experiment
-from qitos.core.data import to_data
-from qitos.core.errors import describe_error
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike, describe_error, to_data
 
 _MAX_REASON_CHARS = 2000
 

@@ -11,10 +11,7 @@ from typing import Any
 from qitos.bench._contracts import Job
 from qitos.bench._execution import workspace
 from qitos.bench._scorers.command import copy_workspace
-from qitos.core._warden import current_custody, in_custody
-from qitos.core.env import Env, EnvObservation
-from qitos.core.errors import EnvError
-from qitos.plugins import create
+from qitos.sdk import Env, EnvError, EnvObservation, create, ending_commands
 
 
 class LiveEnv:
@@ -37,7 +34,7 @@ class LiveEnv:
     def __enter__(self) -> Env:
         with ExitStack() as stack:
             stack.callback(workspace.put_back, self._job)
-            stack.enter_context(_keeping_services())
+            stack.enter_context(ending_commands())
             stack.callback(self.env.close)
             self._mount_resources()
             self._first = self._start()
@@ -98,14 +95,3 @@ class LiveEnv:
             if source and target.is_relative_to(root) and not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (copy_workspace if Path(source).is_dir() else shutil.copy)(source, target)
-
-
-@contextmanager
-def _keeping_services() -> Iterator[None]:
-    """What an agent's tools leave running ends with this block, and not with the agent's run."""
-    with in_custody(lambda: None):
-        try:
-            yield
-        finally:
-            if custody := current_custody():
-                custody.end_leftovers()

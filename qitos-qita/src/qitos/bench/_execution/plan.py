@@ -15,12 +15,17 @@ from qitos.bench._execution.scoring import models_of
 from qitos.bench._experiment.builds import describe_build
 from qitos.bench._experiment.envs import config_for, merged_env
 from qitos.bench._experiment.file import Experiment
-from qitos.config import Config
-from qitos.config.variables import expand
-from qitos.core.errors import ConfigError
-from qitos.core.spec import ExperimentSpec, RunSpec
-from qitos.plugins import catalog, create
-from qitos.plugins.factory import accepts, is_spec
+from qitos.sdk import (
+    Config,
+    ConfigError,
+    ExperimentSpec,
+    RunSpec,
+    accepts_option,
+    catalog,
+    create,
+    expand_variables,
+    is_spec,
+)
 
 _RATE = "requests_per_minute"
 _PRICES = "prices. Give it input_price and output_price."
@@ -135,5 +140,5 @@ class Plan:
         if isinstance(spec, str) and spec not in catalog()["model"]:
             return spec  # a name on some server, such as an embedder's
         options = {"use": spec} if isinstance(spec, str) else {"use": "auto", **spec}
-        name = expand(options["use"], "model", strict=False)
-        return {**options, _RATE: self._rate} if accepts("model", name, _RATE) else spec
+        name = expand_variables(options["use"], "model", strict=False)
+        return {**options, _RATE: self._rate} if accepts_option("model", name, _RATE) else spec

@@ -15,7 +15,7 @@ from qitos.bench._analysis.results import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.trial import LocalWorker, mute_failed_runs
 from qitos.bench._execution.workspace import remove_files
-from qitos.core.errors import ConfigError, EnvError
+from qitos.sdk import ConfigError, EnvError
 
 
 class RayExecutor(Executor):

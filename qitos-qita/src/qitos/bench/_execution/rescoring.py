@@ -14,10 +14,7 @@ from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import Scoring, is_error
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import load_experiment
-from qitos.config import Config
-from qitos.config.replay import rerun
-from qitos.core.errors import ConfigError, TraceError, describe_error
-from qitos.tracing.files import PathLike
+from qitos.sdk import Config, ConfigError, PathLike, TraceError, describe_error, rerun
 
 PREVIOUS_RESULTS = "results.previous.jsonl"
 

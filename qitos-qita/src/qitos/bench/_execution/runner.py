@@ -17,8 +17,7 @@ from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import Settings, load_experiment
-from qitos.engine.signals import signals_caught
-from qitos.tracing.files import PathLike
+from qitos.sdk import PathLike, signals_caught
 
 MAX_ERRORS_IN_A_ROW = 20
 FIRST_RETRY_SECONDS = 0.5

@@ -14,11 +14,7 @@ from qitos.bench._contracts import Job, Score, Scorer, Submission
 from qitos.bench._experiment.file import build_component
 from qitos.bench._experiment.folder import digest
 from qitos.bench._scorers.command import leaves_files
-from qitos.core.data import to_data
-from qitos.core.env import Env
-from qitos.core.errors import TraceError, describe_error
-from qitos.core.model import Model
-from qitos.tracing.assets import write_atomically
+from qitos.sdk import Env, Model, TraceError, describe_error, to_data, write_atomically
 
 LIVE_SCORES = "live_scores.json"
 

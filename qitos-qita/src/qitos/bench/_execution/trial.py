@@ -15,17 +15,20 @@ from qitos.bench._contracts import Job, Worker
 from qitos.bench._execution import workspace
 from qitos.bench._execution.live import LiveEnv
 from qitos.bench._execution.scoring import Scoring, failed
-from qitos.config.replay import resume
-from qitos.core.env import Env
-from qitos.core.errors import QitosRuntimeError, TraceError, describe_error
-from qitos.core.state import StopReason
-from qitos.engine.divergence import DivergenceError
-from qitos.engine.engine import Engine
-from qitos.engine.hooks import EngineHook
-from qitos.engine.states import EngineResult
-from qitos.tracing.files import EVENTS, is_alive, read_events, read_manifest
-from qitos.tracing.trace import has_begun
-from qitos.tracing.writer import TraceWriter
+from qitos.sdk import (
+    DivergenceError,
+    Engine,
+    EngineHook,
+    EngineResult,
+    Env,
+    QitosRuntimeError,
+    RunFolder,
+    StopReason,
+    TraceError,
+    TraceWriter,
+    describe_error,
+    resume,
+)
 
 _ORPHAN_SECONDS = 5.0
 
@@ -155,21 +158,21 @@ def _awaits_score(row: Row) -> bool:
 
 
 def _can_resume(run_dir: Path) -> bool:
-    if not (run_dir / EVENTS).exists():
+    if not (run_dir / RunFolder.EVENTS).exists():
         return False
     deadline = time.monotonic() + _ORPHAN_SECONDS
-    while is_alive(run_dir):  # the worker of a killed command takes a moment to notice
+    while RunFolder(run_dir).is_alive():  # the worker of a killed command takes a moment to notice
         if time.monotonic() > deadline:
             raise QitosRuntimeError(f"Another process is running {run_dir}.")
         time.sleep(0.1)
-    if not has_begun(list(read_events(run_dir, assets=False))):
+    if not RunFolder(run_dir).has_begun():
         return False
     # What a run made of a child's outage is in its record, so only a new run can do better.
     return not (_has_ended(run_dir) and child_outage(run_dir))
 
 
 def _has_ended(run_dir: Path) -> bool:
-    return read_manifest(run_dir)["status"] in ("completed", "stopped", "failed")
+    return RunFolder(run_dir).manifest()["status"] in ("completed", "stopped", "failed")
 
 
 def _is_over(run_dir: Path) -> bool:
@@ -183,5 +186,5 @@ def _has_acted(run_dir: Path) -> bool:
         event["type"] == "intent"
         and event["kind"] not in ("model", "setup")
         and (event["kind"], event["name"]) != ("env", "observe")
-        for event in read_events(run_dir, assets=False)
+        for event in RunFolder(run_dir).events(assets=False)
     )

@@ -8,9 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qitos.bench._analysis.results import DEFAULT_ARM
-from qitos.config import Config
-from qitos.core.data import as_text
-from qitos.core.errors import ConfigError
+from qitos.sdk import Config, ConfigError, as_text
 
 MAX_ARMS = 1000
 

@@ -12,11 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qitos.config import Config
-from qitos.config.keys import KEYS
-from qitos.core.data import dumps, to_data
-from qitos.core.errors import ConfigError
-from qitos.plugins.factory import find
+from qitos.sdk import CONFIG_KEYS, Config, ConfigError, dumps, find_component, to_data
 
 _TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -45,7 +41,7 @@ def _named_modules(config: Config) -> Iterator[Any]:
     for text in _strings([config.value(key) for key in config.data]):
         if _TARGET.fullmatch(text) and _is_loaded(module := text.partition(":")[0]):
             with suppress(ConfigError):  # it only looks like one, as a model's tag may
-                find("agent", text).load()
+                find_component("agent", text).load()
                 yield sys.modules[module]
 
 
@@ -104,10 +100,10 @@ def _imported(tree: ast.Module, path: Path, root: Path) -> Iterator[Path]:
 def _registered_sources(config: Config) -> Iterator[tuple[str, str]]:
     """A plugin's own class or function. Its module may be the script that runs the experiment."""
     for key in config.data:
-        for _, spec in config.specs(key) if (kind := KEYS[key].kind) else ():
+        for _, spec in config.specs(key) if (kind := CONFIG_KEYS[key].kind) else ():
             name = spec if isinstance(spec, str) else spec.get("use")
             if name and ":" not in name and kind != "model":
-                target = find(str(kind), name).load()
+                target = find_component(str(kind), name).load()
                 if _is_loaded(getattr(target, "__module__", "qitos")):
                     with suppress(OSError, TypeError):  # typed into a prompt, or no function
                         yield f'the {kind} "{name}"', inspect.getsource(target)

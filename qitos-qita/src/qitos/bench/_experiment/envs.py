@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos.bench._contracts import Sample
-from qitos.config import Config
-from qitos.config.values import as_list
-from qitos.config.variables import expand
-from qitos.core.errors import ConfigError
-from qitos.plugins.factory import accepts, split_spec
-from qitos.plugins.registry import normalize
+from qitos.sdk import (
+    Config,
+    ConfigError,
+    accepts_option,
+    as_list,
+    expand_variables,
+    normalize_name,
+    split_spec,
+)
 
 # With another value for one of these, it would be another task.
 _CONTENTS = ("image", "build", "workspace_mode", "workdir")
@@ -23,7 +26,7 @@ def config_for(sample: Sample, config: Config, needs_terminal: bool = False) -> 
     if sample.task.env_spec:
         with config.at("env"):
             env, _ = merged_env(sample, config.data.get("env"))
-        is_bare = normalize(env["use"]) in ("container", "sandbox", "host")
+        is_bare = normalize_name(env["use"]) in ("container", "sandbox", "host")
         changes["env"] = {"use": "tmux", "inside": env} if needs_terminal and is_bare else env
     if sample.tools:
         changes["toolsets"] = [*as_list(config.data.get("toolsets")), *_literal(sample.tools)]
@@ -35,9 +38,9 @@ def merged_env(sample: Sample, spec: Any) -> tuple[dict[str, Any], list[str]]:
     own, where = sample.task.env_spec, f'task "{sample.task.id}"'
     assert own is not None
     name, options = split_spec("env", spec or own.type)
-    name, own_options = expand(name, "env", strict=True), _literal(own.config)
-    if normalize(name) != normalize(own.type):
-        if not accepts("env", name, "inside", by_name_only=True):
+    name, own_options = expand_variables(name, "env", strict=True), _literal(own.config)
+    if normalize_name(name) != normalize_name(own.type):
+        if not accepts_option("env", name, "inside", by_name_only=True):
             raise ConfigError(
                 f'{where} has its own env, "{own.type}", which "{name}" would replace. '
                 f'Leave env out of the config, or give only options for "{own.type}".'

@@ -13,15 +13,21 @@ import pydantic
 
 from qitos.bench._contracts import Benchmark, Executor, Files, Sample, Scorer, Script
 from qitos.bench._experiment.arms import build_arms
-from qitos.config import Config, load_config, read_document
-from qitos.config.keys import KEYS
-from qitos.config.values import as_list
-from qitos.config.variables import expand, load_dotenv
-from qitos.core.errors import ConfigError, did_you_mean
-from qitos.plugins import create
-from qitos.plugins._folders import share
-from qitos.plugins.factory import is_spec
-from qitos.tracing.files import PathLike
+from qitos.sdk import (
+    CONFIG_KEYS,
+    Config,
+    ConfigError,
+    PathLike,
+    as_list,
+    create,
+    did_you_mean,
+    expand_variables,
+    is_spec,
+    load_config,
+    load_dotenv,
+    read_document,
+    share_modules,
+)
 
 _CONTRACTS = {"benchmark": Benchmark, "scorer": Scorer, "executor": Executor}
 _TASK_FILE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
@@ -111,7 +117,7 @@ def build_component(kind: str, spec: Any, experiment_path: Path) -> Any:
     with Config({}, str(experiment_path), folder).at(kind):
         if not is_spec(spec):
             raise ConfigError(f"expected a name or {{use: NAME, ...}}, not {spec!r}.")
-        filled = expand(spec, f"{experiment_path}: {kind}", strict=True)
+        filled = expand_variables(spec, f"{experiment_path}: {kind}", strict=True)
         built = create(kind, filled, base_dir=str(folder))
         if not isinstance(built, _CONTRACTS[kind]):
             raise ConfigError(f"{type(built).__name__} is not a qitos.bench.{kind.title()}.")
@@ -132,7 +138,7 @@ def _check_keys(data: Mapping[str, Any]) -> None:
     for key in data:
         if key not in _KEYS:
             hint = did_you_mean(str(key), _KEYS) or f" The keys are: {', '.join(_KEYS)}."
-            if key in KEYS:
+            if key in CONFIG_KEYS:
                 hint = " The agent's settings go under config."
             raise ConfigError(f'an experiment has no key "{key}".{hint}')
     if "benchmark" not in data:
@@ -143,7 +149,7 @@ def _settings(data: Mapping[str, Any], path: Path) -> Settings:
     given = {key: data[key] for key in Settings.model_fields if key in data}
     executor = given.pop("executor", "threads")
     try:
-        return Settings(executor=executor, **expand(given, str(path), strict=True))
+        return Settings(executor=executor, **expand_variables(given, str(path), strict=True))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         raise ConfigError(
@@ -154,7 +160,7 @@ def _settings(data: Mapping[str, Any], path: Path) -> Settings:
 def _base_config(data: Mapping[str, Any], path: Path) -> Config:
     config = data.get("config", {})
     if isinstance(config, str):
-        share(str(path.parent.absolute()))  # an arm may name a module beside the experiment
+        share_modules(str(path.parent.absolute()))  # an arm may name a module beside the experiment
         return load_config(path.parent / Path(config).expanduser())
     return Config(config, f"{path}: config", path.parent)
 

@@ -24,13 +24,18 @@ from qitos.bench._analysis.results import (
 )
 from qitos.bench._contracts import Files, Sample, Script
 from qitos.bench._experiment.file import Experiment, task_file_samples
-from qitos.config import Config
-from qitos.config.variables import expand
-from qitos.core._unshared import Folder, unshared
-from qitos.core.data import as_text, shorten, to_data
-from qitos.core.errors import ConfigError, TraceError
-from qitos.core.secrets import is_secret_name
-from qitos.tracing.assets import write_atomically
+from qitos.sdk import (
+    Config,
+    ConfigError,
+    TraceError,
+    as_text,
+    expand_variables,
+    is_secret_name,
+    open_folder,
+    shorten,
+    to_data,
+    write_atomically,
+)
 
 Record = dict[str, Any]
 
@@ -42,7 +47,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The lock ends with the process, however that ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        opened = unshared(lambda: Folder(folder))
+        opened = open_folder(folder)
     except OSError as error:
         raise ConfigError(f"{folder} cannot be the output folder: {error.strerror}.") from error
     try:
@@ -218,7 +223,7 @@ def _variables_digest(config: Config) -> str:
             return {key: lasting(value[key]) for key in kept if value[key] is not None}
         return [lasting(item) for item in value] if isinstance(value, list) else value
 
-    return digest([to_data(lasting(expand(config.data, config.source, strict=False)))])
+    return digest([to_data(lasting(expand_variables(config.data, config.source, strict=False)))])
 
 
 def _task_fields(sample: Sample) -> dict[str, Any]:

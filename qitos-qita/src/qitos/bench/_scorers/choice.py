@@ -10,7 +10,7 @@ from typing import Any
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.bench._scorers.matching import NO_ANSWER, alternatives, require_expected
 from qitos.bench._scorers.numbers import last_box
-from qitos.core.data import as_text, shorten
+from qitos.sdk import as_text, shorten
 
 _MARKUP = re.compile(r"\\(?:text\w*|math\w+)\{([^{}]*)\}|\*\*|[`$]|\\[()\[\]]|</?answer>")
 _ONLY_LETTER = re.compile(r"[\s(\[\"'*_]*([A-Za-z])[\s)\]\"'*_.:]*")

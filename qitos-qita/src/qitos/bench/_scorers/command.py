@@ -12,13 +12,18 @@ from typing import Any
 
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.bench._scorers.matching import require_expected
-from qitos.core.data import as_text
-from qitos.core.env import Env
-from qitos.core.errors import ConfigError, EnvError, ToolError
-from qitos.plugins import create
-from qitos.plugins.factory import is_spec, split_spec
-from qitos.plugins.registry import normalize
-from qitos.tracing.files import PathLike
+from qitos.sdk import (
+    ConfigError,
+    Env,
+    EnvError,
+    PathLike,
+    ToolError,
+    as_text,
+    create,
+    is_spec,
+    normalize_name,
+    split_spec,
+)
 
 _CONFINED = ("sandbox", "container")
 _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
@@ -140,6 +145,6 @@ def _innermost(spec: Any) -> dict[str, Any]:
     if not is_spec(spec := spec or "host"):
         return {"use": spec}
     name, options = split_spec("env", spec)
-    if "inside" in options or normalize(name) == "tmux":
+    if "inside" in options or normalize_name(name) == "tmux":
         return _innermost(options.get("inside"))
-    return {"use": name if ":" in name else normalize(name), **options}
+    return {"use": name if ":" in name else normalize_name(name), **options}

@@ -8,10 +8,7 @@ from typing import Any
 
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.bench._scorers.matching import NO_ANSWER, require_expected
-from qitos.core.data import as_text, shorten
-from qitos.core.errors import ModelError
-from qitos.core.model import Model
-from qitos.plugins import create
+from qitos.sdk import Model, ModelError, as_text, create, shorten
 
 _INSTRUCTIONS = """\
 You grade an answer to a task. The user's message is a JSON object with the task, the answer and \

@@ -17,7 +17,7 @@ from qitos.bench._scorers.numbers import (
     whole_number,
     worked_result,
 )
-from qitos.core.data import as_text, shorten
+from qitos.sdk import as_text, shorten
 
 NO_ANSWER = Score(False, "There is no answer.")
 

@@ -18,8 +18,7 @@ from typing import Any
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
 from qitos.bench._scorers.matching import NO_ANSWER, alternatives, require_expected
 from qitos.bench._scorers.numbers import last_box, worked_result
-from qitos.core.data import as_text, shorten
-from qitos.core.errors import QitosRuntimeError
+from qitos.sdk import QitosRuntimeError, as_text, shorten
 
 _DELIMITER = re.compile(r"(?<!\\)(?:\$|\\[(\[])|\\boxed")
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|begin|end)\{[^{}]*\}|\\[a-zA-Z]+|sqrt|sin|cos|log|pi")

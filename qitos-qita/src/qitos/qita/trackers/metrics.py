@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.data import as_text
 from qitos.qita.reading import Json, number
 from qitos.qita.trackers.outbox import Outbox
-from qitos.tracing.processor import Span, TraceInfo, TraceProcessor
+from qitos.sdk import Span, TraceInfo, TraceProcessor, as_text
 
 Metrics = dict[str, float]
 

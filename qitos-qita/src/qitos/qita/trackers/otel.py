@@ -8,10 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.core.data import as_text, shorten
 from qitos.qita.reading import Json
 from qitos.qita.trackers.outbox import Outbox, outbox_for, require
-from qitos.tracing.processor import Span, TraceInfo, TraceProcessor
+from qitos.sdk import Span, TraceInfo, TraceProcessor, as_text, shorten
 
 _CONTENT_CHARS = 10_000
 _USAGE = {

@@ -13,9 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from qitos._lazy import install_command
-from qitos.core.data import printable
-from qitos.core.errors import ConfigError, describe_error
+from qitos.sdk import ConfigError, describe_error, install_command, printable
 
 MAX_PENDING = 20_000
 

@@ -12,11 +12,10 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from qitos.core.errors import ToolError
-from qitos.core.fetch import Fetcher
 from qitos.kit.tool.security.finding import Finding
 from qitos.kit.tool.security.secrets import evidence
 from qitos.kit.tool.security.source import Source
+from qitos.sdk import Fetcher, ToolError
 
 OSV_URL = "https://api.osv.dev"
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from qitos.core.secrets import redact
 from qitos.kit.tool.security.finding import Finding
 from qitos.kit.tool.security.source import Source
+from qitos.sdk import redact
 
 MASK = "****"
 EVIDENCE_CHARS = 200

@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from qitos.core.effects import check_cancelled
-from qitos.core.errors import ToolError
-from qitos.core.ops import FileInfo, FileOps
 from qitos.kit.workspace.ignore import Visibility
 from qitos.kit.workspace.text import BinaryFileError, read_text
+from qitos.sdk import FileInfo, FileOps, ToolError, check_cancelled
 
 MAX_FILE_BYTES = 2_000_000
 MAX_LOCK_FILE_BYTES = 16_000_000

@@ -7,14 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from qitos.core.errors import ConfigError, ToolError
-from qitos.core.ops import FileOps
-from qitos.core.tool import ToolOptions, ToolPermission
-from qitos.core.tool_registry import ToolRegistry
 from qitos.kit.tool.security import dependencies, rules, scans, secrets
 from qitos.kit.tool.security.finding import Finding, hotspots, ranked
 from qitos.kit.tool.security.source import Repository, Source
 from qitos.kit.workspace.base import READS, Result, WorkspaceToolSet, method_tool
+from qitos.sdk import ConfigError, FileOps, ToolError, ToolOptions, ToolPermission, ToolRegistry
 
 SINK_CATEGORIES = sorted({"template", *(rule.category for rule in rules.SINKS)})
 

@@ -1,0 +1,83 @@
+"""``qitos run`` and ``qitos chat``."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from qitos.cli._output import finish, json_option, set_option, terminal_arguments
+from qitos.config import load_config
+from qitos.core.data import as_text, printable, to_data
+
+workspace_option = click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False),
+    help="The folder that tools work in.",
+)
+logdir_option = click.option(
+    "--logdir", type=click.Path(file_okay=False), help="Where traces go. Default: ./runs."
+)
+
+
+@click.command()
+@click.argument("config", type=click.Path())
+@click.argument("task")
+@workspace_option
+@logdir_option
+@set_option
+@json_option
+def run(
+    config: str,
+    task: str,
+    workspace: str | None,
+    logdir: str | None,
+    assignments: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Run the agent of CONFIG on TASK, or on standard input if TASK is -.
+
+    Exits with 0 if there is an answer, 1 if not, and 2 for a mistake in the command or config.
+    """
+    task = sys.stdin.read() if task == "-" else task
+    if not task.strip():
+        raise click.BadParameter("it is empty.", param_hint="TASK")
+    places = {"workspace": workspace, "trace_logdir": logdir}
+    finish(
+        load_config(config, assignments).run(task, **places, **terminal_arguments(as_json)), as_json
+    )
+
+
+@click.command()
+@click.argument("config", type=click.Path())
+@workspace_option
+@logdir_option
+@set_option
+@click.option(
+    "--continue",
+    "previous",
+    type=click.Path(exists=True),
+    metavar="RUN",
+    help="Go on from this turn.",
+)
+def chat(
+    config: str,
+    workspace: str | None,
+    logdir: str | None,
+    assignments: tuple[str, ...],
+    previous: object,
+) -> None:
+    """Talk with the agent of CONFIG. Each turn is a run. End with Ctrl-D or /exit."""
+    loaded = load_config(config, assignments)
+    loaded.check()
+    arguments = {"workspace": workspace, "trace_logdir": logdir, **terminal_arguments(False)}
+    while True:
+        if sys.stdin.isatty():
+            click.echo("You: ", nl=False, err=True)
+        line = sys.stdin.readline()
+        if not line or line.strip() == "/exit":
+            return
+        if line.strip():
+            previous = result = loaded.run(line.strip(), continue_from=previous, **arguments)
+            if result.final_result is not None:
+                click.echo(printable(as_text(to_data(result.final_result))))

@@ -1,0 +1,1 @@
+"""The parameters of a callable: their types, schemas and checks."""

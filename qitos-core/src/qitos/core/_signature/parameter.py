@@ -1,0 +1,134 @@
+"""One parameter of a callable: its type, its default and its schema."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
+
+from qitos.core._schema import Schema, Shape
+from qitos.core._signature.hints import Namespace, UnusableHint, members_of
+from qitos.core._snapshot import is_plain
+from qitos.core.data import to_data
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+    from pydantic.fields import FieldInfo
+
+_DESCRIBING = ("title", "description", "examples", "json_schema_extra", "discriminator")
+
+
+class Parameter:
+    """Nothing is worked out until it is needed, since building a validator is slow."""
+
+    def __init__(self, declared: inspect.Parameter, namespace: Namespace) -> None:
+        self.name, self._declared, self._namespace = declared.name, declared, namespace
+
+    @cached_property
+    def hint(self) -> Any:
+        """Raises ``UnusableHint``, as ``adapter`` does."""
+        hint = self.visible_hint
+        if hint is None:
+            hint = self._namespace.evaluate(self._declared.annotation, search=True)
+        return list[hint] if self._is_variadic else hint  # type: ignore[valid-type]
+
+    @cached_property
+    def visible_hint(self) -> Any:
+        """The type, or None if finding it would take an import that the module has put off."""
+        if self._declared.annotation is self._declared.empty:
+            return Any
+        try:
+            return self._namespace.evaluate(self._declared.annotation, search=False)
+        except UnusableHint:
+            return None
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        from pydantic import Field
+
+        from qitos.core._signature.adapters import adapter_for
+
+        hint = self.hint
+        if _is_field(field := self._declared.default):
+            described = Field(**{name: getattr(field, name) for name in _DESCRIBING})
+            hint = Annotated[hint, *field.metadata, described]
+        return adapter_for(hint, self._namespace.locals)
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why values cannot be checked, if they cannot."""
+        try:
+            _ = self.adapter
+        except UnusableHint as error:
+            return str(error)
+        return None
+
+    @cached_property
+    def field(self) -> FieldInfo | None:
+        """The pydantic ``Field`` that gives the default, where Python would not."""
+        default = self._declared.default
+        if default is not self._declared.empty:
+            return default if _is_field(default) else None
+        fields = filter(_is_field, getattr(self.visible_hint, "__metadata__", ()))
+        return next((field for field in fields if not field.is_required()), None)
+
+    @cached_property
+    def label(self) -> str:
+        """The name that its value is given under."""
+        alias = self.field and self.field.validation_alias
+        return alias if isinstance(alias, str) else self.name
+
+    @cached_property
+    def is_required(self) -> bool:
+        if self.field:
+            return self.field.is_required()
+        return self._declared.default is self._declared.empty and not self._is_variadic
+
+    def is_exempt(self, value: Any) -> bool:
+        """None where it is the default, or an object from code whose type is only for checkers."""
+        if value is None and self._default is None:
+            return True
+        return self.visible_hint is None and not is_plain(value)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self.type_schema())
+
+    def type_schema(self, prefix: str = "") -> Schema:
+        """It is empty for a type with no form in JSON. ``prefix`` goes before its definitions."""
+        from qitos.core._signature.adapters import json_schema
+
+        return {} if self.problem else json_schema(self.adapter, prefix)
+
+    def schema(self, note: str, prefix: str = "") -> Schema:
+        """``note`` is what the docstring says of it."""
+        schema = self.type_schema(prefix)
+        metadata = [] if self.problem else members_of(self.hint)[1]
+        texts = [getattr(item, "documentation", item) for item in metadata]
+        if texts := [text for text in texts if isinstance(text, str)]:
+            said = (*texts, schema.get("description") or note)
+            schema["description"] = " ".join(dict.fromkeys(filter(None, said)))
+        elif note:
+            schema.setdefault("description", note)
+        if self._default is not self._declared.empty and self._default is not None:
+            default = to_data(self._default)
+            if not (isinstance(default, str) and default.startswith("<")):
+                schema["default"] = default
+        return schema
+
+    @property
+    def _default(self) -> Any:
+        if not self.field:
+            return self._declared.default
+        is_fixed = not self.field.is_required() and self.field.default_factory is None
+        return self.field.default if is_fixed else self._declared.empty
+
+    @property
+    def _is_variadic(self) -> bool:
+        return self._declared.kind is self._declared.VAR_POSITIONAL
+
+
+def _is_field(value: Any) -> bool:
+    fields = sys.modules.get("pydantic.fields")  # if nobody has imported it, there is no Field
+    return isinstance(value, getattr(fields, "FieldInfo", ()))

@@ -1,0 +1,1 @@
+"""Recording effects, and answering them from a record."""

@@ -1,0 +1,256 @@
+"""The one gate: every effect is recorded here, or answered from the record."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from qitos.core._snapshot import clone
+from qitos.core._time_limit import TimedOut, with_timeout
+from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data, to_result
+from qitos.core.effects import (
+    GRACE_SECONDS,
+    Effect,
+    Leaf,
+    Scope,
+    _stop_if_abandoned,
+    current_scope,
+    entered,
+)
+from qitos.core.errors import Cancelled, EnvError, UnknownOutcomeError
+from qitos.core.message import Message
+from qitos.core.model import Model, ModelResponse
+from qitos.core.observation import error_result
+from qitos.engine._journal.failures import rebuild_error, record_error
+from qitos.engine._journal.meter import sum_usage, usage_of_call
+from qitos.engine._journal.replay import EndOfRecord
+from qitos.engine._journal.signals import uninterrupted
+from qitos.engine._journal.time_budget import OutOfTime, in_time
+from qitos.engine._journal.timed_out import pass_over
+from qitos.engine._journal.upgrade import is_of_another_version, is_same_value
+from qitos.tracing._files import Event
+from qitos.tracing._trace import RecordedEffect
+
+if TYPE_CHECKING:
+    from qitos.engine._run.run import Run
+
+UNKNOWN_OUTCOME = (
+    "The run was interrupted during this call, so its outcome is unknown. It was not repeated. "
+    "Check whether it took effect before you call it again."
+)
+
+_LIMITS = {"tool": MAX_RESULT_CHARS, "env": MAX_RESULT_CHARS, "setup": 10 * MAX_RESULT_CHARS}
+_OTHER_LIMIT = 100 * MAX_RESULT_CHARS
+_MAY_CHANGE_ENV = ("tool", "env", "setup")
+
+
+def active_scope() -> Scope:
+    scope = current_scope()
+    assert scope is not None, "effects are made inside a run"
+    return scope
+
+
+def _as_data(effect: Effect, value: Any, limit: int) -> Any:
+    return (to_result if effect.kind == "tool" else to_data)(value, limit)
+
+
+class Gate:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def perform(self, effect: Effect) -> Any:
+        """The effect's value, as JSON data that the caller may change."""
+        if active_scope().leaf is not None:
+            _stop_if_abandoned()
+            return to_data(effect.perform(), _OTHER_LIMIT)
+        return clone(self.settle(effect).get("value"))
+
+    def settle(self, effect: Effect, extras: dict[str, Any] | None = None) -> Event:
+        """The effect's result event. ``extras`` are fields that ``perform`` fills in for it."""
+        path, recorded = self._begin(effect)
+        if recorded is not None and recorded.result is not None:
+            result = self._account(effect, recorded.intent["name"], recorded.result)
+            if "error" in result:
+                raise rebuild_error(result["error"])
+            return result
+        if recorded is not None and not effect.repeatable:
+            return self._give_up(effect, path)
+        return self._perform_live(effect, path, {} if extras is None else extras)
+
+    def enter(
+        self,
+        effect: Effect,
+        body: Callable[[str, RecordedEffect | None], Any],
+        timeout: float | None = None,
+    ) -> Any:
+        """Run a composite, which only makes other effects. Every replay enters it again.
+
+        The exception is one that has timed out, since no replay could stop at the same place.
+        """
+        run = self._run
+        path, recorded = self._begin(effect, composite=True)
+        if recorded is None:
+            run.world.go_live()
+            self._write_intent(effect, path)
+        elif recorded.result and recorded.result.get("timed_out"):
+            pass_over(run, path)
+            return clone(recorded.result["value"])
+        is_open = (recorded is None or recorded.result is None) and not run.is_rerun
+        try:
+            with entered(Scope(run, path)):
+                value = with_timeout(lambda: body(path, recorded), timeout if is_open else None)
+            outcome = {"value": _as_data(effect, value, MAX_RESULT_CHARS)}
+        except TimedOut as error:
+            pass_over(run, path)
+            outcome = {"value": error_result(str(error)), "timed_out": True}
+        if is_open:
+            _stop_if_abandoned()
+            run.journal.write("result", {"path": path, **outcome}, flush=True)
+        return clone(outcome["value"])
+
+    def call_model(
+        self,
+        model: Model,
+        generate: Callable[..., ModelResponse],
+        messages: Sequence[Mapping[str, Any]],
+        options: dict[str, Any],
+    ) -> ModelResponse:
+        wire = [m if type(m) is Message else Message.of(m) for m in messages]
+
+        def perform() -> dict[str, Any]:
+            response = generate(wire, **options)
+            self._run.end_stream()
+            leaf = active_scope().leaf
+            assert leaf is not None
+            leaf.usage.append(usage_of_call(self._usage(response, wire, options)))
+            return {k: v for k, v in vars(response).items() if v and k not in ("raw", "usage")}
+
+        scope = active_scope()
+        if scope.leaf is None:
+            request = {"messages": wire, **options}
+            result = self.settle(Effect("model", model.profile.name, perform, request, True))
+            return ModelResponse(**clone(result["value"]), usage=dict(result["usage"]))
+        _stop_if_abandoned()
+        with entered(Scope(scope.run, scope.path, leaf := Leaf("model"))):  # inside a tool
+            value = to_data(perform())
+        _stop_if_abandoned()
+        scope.leaf.usage += leaf.usage
+        self._run.meter.count_answer(model.profile.name)
+        return ModelResponse(**value, usage=leaf.usage[0])
+
+    def _begin(self, effect: Effect, composite: bool = False) -> tuple[str, RecordedEffect | None]:
+        run = self._run
+        _stop_if_abandoned()
+        if run.is_cancelled():
+            raise Cancelled
+        if effect.kind in ("effect", "agent"):
+            run.may_have_changed_files = True
+        if effect.kind != "model":
+            effect.request = to_data(effect.request)
+        path = active_scope().next_path(effect.kind)
+        recorded = run.replay.answer(run.journal.step, path, effect) if run.replay else None
+        if run.is_rerun and not composite and recorded and recorded.result is None:
+            raise EndOfRecord
+        return path, recorded
+
+    def _perform_live(self, effect: Effect, path: str, extras: dict[str, Any]) -> Event:
+        run, leaf = self._run, Leaf(effect.kind)
+        if effect.kind != "setup" and (run.phase != "init" or effect.kind == "tool"):
+            run.world.go_live()
+        self._write_intent(effect, path)
+        started = time.perf_counter()
+
+        def record(outcome: dict[str, Any]) -> Event:
+            _stop_if_abandoned()
+            fields = {"path": path, **outcome, "seconds": round(time.perf_counter() - started, 4)}
+            fields |= {"usage": sum_usage(leaf.usage)} if leaf.usage else {}
+            return self._account(effect, effect.name, run.journal.write("result", fields, True))
+
+        if inherited := self._parents_result(effect, path):
+            leaf.usage += filter(None, [inherited.get("usage")])
+            return record({"value": inherited["value"]})
+        try:
+            with entered(Scope(run, path, leaf)):
+                value = self._perform_in_time(effect)
+                env = run.world.env_if_changed() if effect.kind in _MAY_CHANGE_ENV else {}
+        except Exception as error:
+            # A call whose env died under it has no known outcome, so it gets no result.
+            if effect.repeatable or not isinstance(error, EnvError):
+                record({"error": record_error(error), "repeatable": effect.repeatable})
+            raise
+        with uninterrupted:
+            limit = _LIMITS.get(effect.kind, _OTHER_LIMIT)
+            return record({"value": _as_data(effect, value, limit), **extras, **env})
+
+    def _perform_in_time(self, effect: Effect) -> Any:
+        left = self._run.seconds_left()
+        if left is None or effect.kind in ("tool", "setup"):  # these keep time by themselves
+            return effect.perform()
+        if effect.kind == "model" and left < -GRACE_SECONDS:  # a step that would never end
+            raise OutOfTime("The run's time budget is spent, so the model was not called.")
+        try:
+            return in_time(effect.perform, left, f'the {effect.kind} call "{effect.name}"')
+        except OutOfTime as error:
+            if effect.repeatable:
+                raise
+            raise UnknownOutcomeError(f"{error} Its outcome is unknown.") from None
+
+    def _parents_result(self, effect: Effect, path: str) -> Event | None:
+        """A fork runs ``init_state`` again, but repeats no call that its parent made there."""
+        start = self._run.start
+        if self._run.phase != "init" or start.mode != "fork" or not (start.snapshot or {})["step"]:
+            return None
+        assert start.trace is not None
+        made = start.trace.effects.get(path)
+        if made and made.result and "value" in made.result:
+            old, new = start.trace.request(made.intent), to_data(effect.request)
+            is_same = old == new or (is_of_another_version(start.trace) and is_same_value(old, new))
+            return made.result if is_same else None
+        return None
+
+    def _give_up(self, effect: Effect, path: str) -> Event:
+        self._run.world.go_live()
+        error = UnknownOutcomeError(UNKNOWN_OUTCOME)
+        as_value = {"value": {"status": "error", "error": UNKNOWN_OUTCOME, "outcome": "unknown"}}
+        outcome = as_value if effect.kind == "tool" else {"error": record_error(error)}
+        result = self._run.journal.write("result", {"path": path, **outcome}, flush=True)
+        if "error" in outcome:
+            raise error
+        return result
+
+    def _write_intent(self, effect: Effect, path: str) -> None:
+        _stop_if_abandoned()
+        journal, request = self._run.journal, effect.request
+        if effect.kind == "model":
+            options = {key: value for key, value in request.items() if key != "messages"}
+            request = journal.refer_to_request(request["messages"], options)
+        intent = {"path": path, "kind": effect.kind, "name": effect.name, "request": request}
+        intent |= {"verdict": effect.verdict} if effect.verdict else {}
+        journal.write("intent", intent, flush=True)
+
+    def _account(self, effect: Effect, name: str, result: Event) -> Event:
+        """What follows from a result, the same whether it is live or replayed."""
+        if "usage" in result:
+            self._run.meter.add(result["usage"])
+        if "env" in result:
+            self._run.world.keep_env(result["env"])
+        if effect.kind == "model" and "error" not in result:
+            self._run.meter.count_answer(name)
+        return result
+
+    def _usage(
+        self, response: ModelResponse, messages: list[Message], options: dict[str, Any]
+    ) -> Mapping[str, Any]:
+        reported = response.usage or {}
+        if any(reported.get(f"{part}_tokens") for part in ("prompt", "completion", "total")):
+            return reported
+        counter = self._run.counter
+        tools = counter.count(dumps(to_data(options["tools"]))) if "tools" in options else 0
+        calls = dumps(to_data(response.tool_calls)) if response.tool_calls else ""
+        return {
+            **reported,
+            "prompt_tokens": counter.count_messages(messages) + tools,
+            "completion_tokens": counter.count((response.text or "") + calls),
+            "estimated": True,
+        }

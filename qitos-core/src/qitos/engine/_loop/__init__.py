@@ -1,0 +1,1 @@
+"""The loop, and how a run begins and ends."""

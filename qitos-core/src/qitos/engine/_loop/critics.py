@@ -1,0 +1,56 @@
+"""The critic phase."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from qitos.core.data import to_data
+from qitos.engine._run.run import Run
+from qitos.engine.critic import CriticResult
+from qitos.engine.states import CriticTrace, StepRecord
+
+
+def review(run: Run, record: StepRecord) -> None:
+    """Every critic judges the step. A stop outranks a retry."""
+    assert record.decision is not None
+    verdicts = [
+        (type(critic).__name__, critic.evaluate(run.state, record.decision, record.action_results))
+        for critic in run.critics
+    ]
+    results = [(name, CriticResult.of(verdict)) for name, verdict in verdicts]
+    for name, result in results:
+        given = {key: value for key, value in vars(result).items() if value not in (None, {})}
+        record.critic_outputs.append({"critic_name": name, **given})
+        run.emit("critic", record.critic_outputs[-1])
+        traced = (result.action, result.reason, result.score)
+        patches = (result.instruction_patch, result.state_patch)
+        run.critic_traces.append(CriticTrace(run.step_id, name, *traced, *patches))
+    actions = {result.action for _, result in results}
+    run.verdict = next((action for action in ("stop", "retry") if action in actions), None)
+    if run.verdict == "retry":
+        _retry(run, [result for _, result in results if result.action == "retry"])
+
+
+def _retry(run: Run, results: list[CriticResult]) -> None:
+    state, carried = run.state, run.conversation.carried
+    if run.has_answered or to_data(state.final_result) != run.progress.state["final_result"]:
+        carried.notes.append("Your answer was not accepted.")
+        state.final_result = None
+    run.has_answered, state.stop_reason = False, None
+    carried.notes += [f"Feedback: {result.reason}" for result in results if result.reason]
+    carried.instruction = "\n\n".join(filter(None, (r.instruction_patch for r in results))) or None
+    for result in results:
+        carried.replacement_prompt = result.modified_prompt or carried.replacement_prompt
+        _patch_state(state, result.state_patch or {})
+
+
+def _patch_state(state: Any, values: dict[str, Any]) -> None:
+    fields = {field.name for field in dataclasses.fields(state)}
+    for key, value in values.items():
+        if key in ("metadata", "metrics"):
+            getattr(state, key).update(value)
+        elif key in fields:
+            setattr(state, key, value)
+        else:
+            state.metadata[key] = value

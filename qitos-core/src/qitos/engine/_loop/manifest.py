@@ -1,0 +1,164 @@
+"""``manifest.json``: what a run was, and how it ended."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from qitos import __version__
+from qitos.core.data import to_data
+from qitos.core.observation import is_error
+from qitos.core.spec import RunSpec
+from qitos.core.state import StopReason
+from qitos.engine._journal.upgrade import VERSION_KEY
+from qitos.engine._run.run import Run
+from qitos.engine.states import EngineResult
+from qitos.plugins import origin_of
+from qitos.tracing._files import FORMAT_VERSION, Event
+from qitos.tracing._places import location_of
+
+_STATUS = {
+    StopReason.UNRECOVERABLE_ERROR: "failed",
+    StopReason.TASK_VALIDATION_FAILED: "failed",
+    StopReason.ENV_CAPABILITY_MISMATCH: "failed",
+    StopReason.CANCELLED_IMMEDIATE: "interrupted",
+}
+
+
+def opening_manifest(run: Run) -> dict[str, Any]:
+    engine, profile = run.engine, run.profile
+    dialect = run.conversation.dialect if profile else None
+    inferred = RunSpec.infer(
+        model_family=profile and profile.family,
+        model_name=profile and profile.name,
+        prompt_protocol=dialect and dialect.protocol.id,
+        parser_name=dialect and type(dialect.parser).__name__,
+        toolset_name=",".join(run.world.tools.list_toolsets()) or None,
+        seed=profile and profile.seed,
+    )
+    given = vars(engine.run_spec) if engine.run_spec else {}
+    chosen = {name: value for name, value in given.items() if value or value == 0}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        VERSION_KEY: __version__,
+        "run_id": run.run_id,
+        "status": "running",
+        "started_at": _now(),
+        "ended_at": None,
+        "agent": run.agent.name,
+        "task": run.task,
+        "parent": run.start.parent,
+        "model": profile,
+        "budget": run.meter.budget,
+        "workspace": run.world.workspace,
+        "token_counter": run.counter.name,
+        "run_spec": dataclasses.replace(inferred, **chosen),
+        "experiment_spec": engine.experiment_spec,
+        "config": engine.config,
+        "config_dir": engine.config_dir,
+        "location": location_of(run.run_dir, [run.world.workspace, engine.config_dir]),
+        "components": _components(run),
+        "summary": None,
+    }
+    return with_tools(to_data(manifest), run)
+
+
+def with_places(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
+    """A resumed run may have moved."""
+    workspace, config_dir = run.world.workspace, manifest["config_dir"]
+    if config_dir and not os.path.isdir(config_dir):
+        config_dir = run.engine.config_dir or config_dir
+    location = location_of(run.run_dir, [workspace, config_dir])
+    places = {"workspace": workspace, "config_dir": config_dir, "location": location}
+    return manifest | dict(to_data(places))
+
+
+def with_tools(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
+    """Setup may have found more tools."""
+    if (
+        len(manifest.get("tool_manifest", ())) == len(run.world.specs)
+        and "tool_manifest" in manifest
+    ):
+        return manifest
+    tools = to_data(run.world.specs)
+    return manifest | {
+        "tool_manifest": tools,
+        "run_spec": manifest["run_spec"] | {"tool_manifest": tools},
+    }
+
+
+def closing_manifest(
+    manifest: dict[str, Any], run: Run, result: EngineResult[Any]
+) -> dict[str, Any]:
+    outcome = result.task_result
+    summary = {
+        "stop_reason": outcome.stop_reason,
+        "success": outcome.success,
+        "final_result": outcome.final_result,
+        "error": result.error,
+        "steps": result.step_count,
+        "total_tokens": result.total_tokens,
+        "usage": result.usage,
+        "cost": result.cost,
+        "runtime_seconds": result.runtime_seconds,
+        **_count(result.events),
+    }
+    status = _STATUS.get(StopReason(str(outcome.stop_reason)), "stopped")
+    return with_tools(manifest, run) | {
+        "status": "completed" if outcome.success else status,
+        "ended_at": _now(),
+        "budget": to_data(run.meter.budget),
+        "summary": to_data(summary, 100_000),
+    }
+
+
+def _count(events: list[Event]) -> dict[str, Any]:
+    counts: Counter[str] = Counter()
+    for event in events:
+        kind = event["type"]
+        if kind == "decision":
+            meta = event["data"]["meta"]
+            counts["repairs"] += len(meta.get("repairs") or ())
+            counts["errors"] += "parser_error" in meta
+            counts["fallbacks"] += "fallback" in meta
+        elif kind == "result" and event["path"].rpartition("/")[2].startswith("tool."):
+            counts["tool_calls"] += 1
+            counts["tool_errors"] += is_error(event.get("value"))
+        elif kind == "compaction":
+            counts["compactions"] += 1
+        elif kind == "protocol_fallback":
+            counts["fallbacks"] += 1
+    return {
+        "event_count": len(events),
+        **{name: counts[name] for name in ("tool_calls", "tool_errors", "compactions")},
+        "parser": {name: counts[name] for name in ("repairs", "errors", "fallbacks")},
+    }
+
+
+def _components(run: Run) -> dict[str, list[dict[str, Any]]]:
+    dialect = run.conversation.dialect if run.profile else None
+    used: dict[str, list[Any]] = {
+        "agent": [run.agent],
+        "model": [run.model],
+        "protocol": [dialect and dialect.protocol],
+        "parser": [dialect and dialect.parser],
+        "toolset": run.world.tools.toolsets,
+        "env": [run.world.env],
+        "history": [run.history],
+        "memory": [run.agent.memory],
+        "search": [run.search],
+        "critic": run.critics,
+        "trace_processor": run.engine.trace_processors,
+        "checkpoint_store": [run.engine.checkpoint_store],
+    }
+    found = {
+        kind: [origin_of(kind, c) for c in built if c is not None] for kind, built in used.items()
+    }
+    return {kind: origins for kind, origins in found.items() if origins}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

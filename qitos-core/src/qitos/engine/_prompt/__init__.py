@@ -1,0 +1,1 @@
+"""What is sent to the model, and how its reply is read."""

@@ -1,0 +1,125 @@
+"""What every env must do, whichever ops it offers."""
+
+from __future__ import annotations
+
+import copy
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from qitos.core.action import Action
+from qitos.core.data import dumps, to_data
+from qitos.core.env import Env, EnvObservation, EnvStepResult
+from qitos.testing._base import Conformance, assert_is_data
+from qitos.testing._contacts import ending_its_programs
+from qitos.testing._runs import ProbeAgent, assert_reruns, run_cleanly
+
+_TRIES = 10
+
+
+class BasicEnvConformance(Conformance):
+    """The rules of ``Env``. With ``file`` and ``process`` ops, add the base ``EnvConformance``."""
+
+    kind = "env"
+    actions: Sequence[Action] = (Action("no_such_action"),)
+    """What to give to ``step``. Name some of the env's own, if it has any."""
+
+    def make_env(self, workspace: Path) -> Env:
+        env: Env = self.make(workspace_root=str(workspace))
+        return env
+
+    def test_it_can_be_closed_at_any_time_and_reset_again(self, tmp_path: Path) -> None:
+        with ending_its_programs("close"), closing(self.make_env(tmp_path)) as env:
+            for _ in range(2):
+                _close(env)
+                _check(env.reset(workspace=str(tmp_path)), "reset", tmp_path)
+                _close(env)
+
+    def test_reset_starts_afresh_in_the_workspace_given(self, tmp_path: Path) -> None:
+        def restart(env: Env) -> Any:
+            workspace = Path(tempfile.mkdtemp(dir=tmp_path), "workspace")
+            workspace.mkdir()
+            seen = to_data(env.reset(workspace=str(workspace)).data)
+            assert env.workspace_root is None or workspace.samefile(env.workspace_root), (
+                "The workspace given to reset must replace workspace_root."
+            )
+            assert not env.is_terminal(), "After reset it must not be terminal."
+            return seen
+
+        for _ in range(_TRIES):
+            with closing(self.make_env(tmp_path)) as env:
+                first, second = restart(env), restart(env)
+                for action in self.actions:
+                    env.step(action)
+                if (third := restart(env)) == first or second != first:  # a start may be random
+                    return
+        raise AssertionError(f"reset must start afresh, as {first}, and after steps gave {third}.")
+
+    def test_it_observes_and_answers_any_action(self, tmp_path: Path) -> None:
+        with self._started(tmp_path) as env:
+            assert env.get_ops("no-such-group") is None, "It has ops for an unknown group."
+            assert not env.is_terminal(), "It is terminal before any step."
+            for action in self.actions:
+                result = env.step(action)
+                assert isinstance(result, EnvStepResult), f"step gave a {type(result).__name__}."
+                assert isinstance(result.reward, Real | None), "A reward is a number or None."
+                assert isinstance(result.error, str | None), "A step's error is text or None."
+                _check(result.observation, "step", tmp_path)
+                _check(env.observe(), "observe", tmp_path)
+
+    def test_a_snapshot_if_there_is_one_restores_it(self, tmp_path: Path) -> None:
+        with self._started(tmp_path) as env:
+            start = _saved(env)
+            kept = to_data(start)
+            for action in self.actions:
+                env.step(action)
+            assert to_data(start) == kept, "A snapshot must share no list or dict with the env."
+            end = copy.deepcopy(_saved(env))
+            _assert_restores(env, *start)
+        if end[0] is not None:
+            with self._started(tmp_path) as env:
+                _assert_restores(env, *end)
+
+    def test_a_run_in_it_can_be_rerun(self, tmp_path: Path) -> None:
+        workspace, calls = tmp_path / "workspace", [(a.name, a.args) for a in self.actions]
+        workspace.mkdir()
+        result = run_cleanly(ProbeAgent(calls), env=self.make_env(workspace))
+        assert_reruns(result, ProbeAgent(calls), env=self.make_env(workspace))
+
+    @contextmanager
+    def _started(self, workspace: Path) -> Iterator[Env]:
+        with closing(self.make_env(workspace)) as env:
+            env.reset(workspace=str(workspace))
+            yield env
+
+
+def _close(env: Env) -> None:
+    try:
+        env.close()
+    except Exception as error:
+        rule = "close must work before reset, and a second time"
+        raise AssertionError(f"{rule}, and it raised {error!r}.") from error
+
+
+def _saved(env: Env) -> tuple[Any, Any]:
+    snapshot = env.snapshot()
+    assert_is_data(snapshot, "A snapshot")
+    return snapshot, None if snapshot is None else to_data(env.observe().data)
+
+
+def _assert_restores(env: Env, snapshot: Any, seen: Any) -> None:
+    if snapshot is not None:
+        env.restore(to_data(snapshot))
+        restored = to_data(env.observe().data)
+        assert restored == seen, f"restore must bring back {seen}, and it showed {restored}."
+
+
+def _check(observation: EnvObservation, method: str, workspace: Path) -> None:
+    assert isinstance(observation, EnvObservation), f"{method} gave no EnvObservation."
+    assert isinstance(observation.data, dict), f"The data that {method} gave is not a dict."
+    assert str(workspace) not in dumps(to_data(observation.data)), (
+        f"{method} shows the agent an absolute path. Make it relative, or put it in metadata."
+    )
