@@ -147,7 +147,8 @@ def patched(value: Any, changes: Iterable[Change]) -> Any:
 
     for verb, path, *arguments in changes:
         parent: Any = holder
-        *way, key = ["root", *path]
+        places = ["root", *path]
+        way, key = places[:-1], places[-1]
         for part in way:
             parent = own(parent, part)
         if verb in ("append", "splice"):
