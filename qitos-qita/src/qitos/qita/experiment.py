@@ -36,7 +36,7 @@ def experiment_view(views: RunViews, name: str, baseline: str, flipped: bool, pa
         "baseline": baseline,
         "arms": [{"name": a.name, **asdict(bench.summarize(a))} for a in results.arms.values()],
         "comparisons": [
-            vars(c) | {"flipped": len(c.flipped), "gained": sum(_is_gain(f) for f in c.flipped)}
+            asdict(c) | {"flipped": len(c.flipped), "gained": sum(_is_gain(f) for f in c.flipped)}
             for c in comparisons
         ],
         "tasks": [
