@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from models.makers import UNSIGNED, Anthropic, Gemini
+from models.makers import UNSIGNED, Anthropic, Gemini, demand
 from models.wire import call, calling, recorded, refusal, served
 
 import qitos
@@ -107,6 +107,19 @@ def test_a_critic_patches_the_prompt(maker):
     assert (result.final_result, result.step_count) == ("All calm.", 4)
     assert "Check twice." in json.dumps(server.sent[-1])
     assert server.thoughts_in(server.sent[-1]) == 3
+
+
+def test_a_gateway_that_cannot_drop_bound_thinking_gets_none():
+    class Gateway(Anthropic):
+        def check_types(self, request, body):
+            complaint = "thinking.adaptive.block_binding: Extra inputs are not permitted"
+            demand(body["thinking"] == {"type": "adaptive"}, complaint)
+
+    with reading(Gateway, 4, thinking=True) as (llm, server):
+        parent = run(llm)
+        fork = qitos.fork(parent.run_dir, ReActAgent("Be quick.", llm=llm, toolset=[read]), step=1)
+    assert fork.final_result == "All calm."
+    assert server.thoughts_in(server.sent[-1]) == 0
 
 
 @both

@@ -15,7 +15,7 @@ from qitos.sdk import ConfigError, Model
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 _NATIVE: dict[str, type[Transport]] = {"anthropic": AnthropicModel, "gemini": GeminiModel}
-_WITH_OWN_KEY = {**_NATIVE, "azure": AzureOpenAIModel}
+_WITH_OWN_KEY: dict[str, type[Transport]] = {**_NATIVE, "azure": AzureOpenAIModel}
 _NOTHING_SET = (
     "no model is configured. Set OPENAI_BASE_URL and QITOS_MODEL for any OpenAI-compatible server "
     "(and OPENAI_API_KEY or QITOS_API_KEY if it needs a key), OPENAI_API_KEY alone for OpenAI, "

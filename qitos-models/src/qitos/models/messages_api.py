@@ -40,7 +40,10 @@ class AnthropicMessages(TurnDialect):
         "stop": ("stop_sequences",),
         "reasoning_effort": ("output_config.effort", "effort"),
         "response_format": ("output_config.format", "output_format", "structured_outputs"),
-        "prefix_mismatch_behavior": ("block_binding", "anthropic-beta"),
+        "prefix_mismatch_behavior": (
+            *(f"thinking{kind}.block_binding" for kind in ("", ".adaptive", ".enabled")),
+            "anthropic-beta",
+        ),
     }
     turn_of: ClassVar[Mapping[str, str]] = {"assistant": "assistant"}
     openings: ClassVar[Mapping[str, bytes]] = {
@@ -66,9 +69,10 @@ class AnthropicMessages(TurnDialect):
             sent["output_config"] = output
         if choice := _tool_choice(sent):
             sent["tool_choice"] = choice
-        if behavior := sent.pop("prefix_mismatch_behavior", None):
-            binding = {"block_binding": {"prefix_mismatch_behavior": behavior}}
-            sent["thinking"] = sent.get("thinking", {"type": "adaptive"}) | binding
+        behavior = sent.pop("prefix_mismatch_behavior", None)
+        thinking = sent.get("thinking", {"type": "adaptive"})
+        if behavior and thinking.get("type") in ("adaptive", "enabled"):
+            sent["thinking"] = {**thinking, "block_binding": {"prefix_mismatch_behavior": behavior}}
         return sent
 
     def tools(self, tools: list[Json]) -> list[Json]:

@@ -136,8 +136,7 @@ def _for_signature(error: ServerError, request: Request) -> Remedy | None:
         return Remedy([Adjustment("thought_signature", "fill", reason)]) if is_missing else None
     loss = "refuses the signatures of its past thinking, so that thinking is left out"
     changes = [Adjustment(key, "strip", reason, loss=loss, lasting=False)]
-    can_bind = fields.get("thinking", {}).get("type") in (None, "adaptive", "enabled")
-    if "bound to a different conversation" in reason and can_bind:
+    if "bound to a different conversation" in reason:
         changes.insert(0, Adjustment("prefix_mismatch_behavior", "set", reason, to="drop_block"))
     return Remedy(changes)
 

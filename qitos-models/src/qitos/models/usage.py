@@ -42,7 +42,8 @@ def read_usage(reported: Any) -> Json:
     }
     # With the user's own key, a router's cost is only its fee.
     upstream = [flat.get("upstream_inference_cost")] if flat.get("is_byok") else []
-    if all(map(_is_amount, charges := [flat.get("total_cost", flat.get("cost")), *upstream])):
+    charges: list[Any] = [flat.get("total_cost", flat.get("cost")), *upstream]
+    if all(map(_is_amount, charges)):
         usage |= {"cost": sum(charges), "cost_reported": True}
     return usage
 
