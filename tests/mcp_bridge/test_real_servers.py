@@ -105,6 +105,16 @@ def test_streamable_http(http_server):
         asyncio.run(MCPServerStreamableHttp(url).connect())
 
 
+@pytest.mark.parametrize("scheme", ["http", "socks"])
+def test_an_http_server_on_this_machine_needs_no_proxy(http_server, monkeypatch, scheme):
+    toolset = {"use": "mcp", "url": http_server[0], "headers": {"X-Team": "blue"}}
+    with serve(lambda request: Reply(status=502)) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("http", scheme))
+        monkeypatch.setenv("no_proxy", "elsewhere.test")
+        (total,) = run_tools(toolset, ("add", {"a": 2, "b": 3}))
+    assert (total["content"], proxy.requests) == ("5", [])
+
+
 def test_an_http_server_that_goes_away(http_server):
     url, stop = http_server
 

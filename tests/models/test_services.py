@@ -1,8 +1,6 @@
-"""What hosted OpenAI-compatible services ask for, break off and charge."""
+"""What hosted OpenAI-compatible services ask for and break off."""
 
-import json
 import threading
-from datetime import UTC, datetime
 
 import pytest
 from models.wire import (
@@ -14,35 +12,24 @@ from models.wire import (
     events,
     recorded,
     refusal,
+    response,
     run,
+    said,
     served,
     tide_tool,
-    tools,
 )
 
-import qitos
 from qitos.core.errors import ConfigError, ContextOverflowError, ModelError
 from qitos.core.message import image_part
-from qitos.kit import ReActAgent
 from qitos.models import (
     AzureOpenAIModel,
-    GeminiModel,
     OllamaModel,
     OpenAICompatibleModel,
     OpenAIModel,
 )
-from qitos.models.prices import listed_prices
 from support.http import Reply, completion, serve
 
 OK = completion("ok")
-
-
-def said(text, phase="final_answer"):
-    return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
-
-
-def response(*output, **rest):
-    return {"status": "completed", "output": list(output), **rest}
 
 
 @pytest.mark.parametrize("reason", ["network_error", "insufficient_system_resource", "abort"])
@@ -303,101 +290,6 @@ def test_any_other_server_is_reached_through_the_proxy(proxy_variables):
         "http://one.invalid/v1/chat/completions"
     ]
     assert "hunter2" not in str(error.value)
-
-
-def cost_of(usage, **options):
-    with served(completion("ok", usage=USAGE | usage), **options) as (llm, _):
-        return llm.generate(HELLO).usage.get("cost")
-
-
-def test_whose_price_counts():
-    own = {"input_price": 1000, "output_price": 0}
-    upstream = {"is_byok": True, "cost_details": {"upstream_inference_cost": 2}}
-    assert cost_of({"cost": 0.5}, model="gpt-6-sol", **own) == 1
-    assert cost_of({"cost": 0.5}, model="gpt-6-sol") == 0.5
-    assert cost_of({"cost": 0.5, **upstream}) == 2.5
-    assert 0 < cost_of({}, model="openai/gpt-6-sol") == cost_of({}, model="gpt-6-sol") < 0.5
-
-
-def test_cache_writes():
-    written = {"prompt_tokens_details": {"cache_write_tokens": 1000}}
-    own = {"input_price": 1000, "output_price": 0}
-    assert cost_of(written, cache_write_price=3000, **own) == 3
-    assert cost_of(written, model="claude-sonnet-5-5", **own) == 1.25
-
-
-def test_a_listed_price_is_that_of_the_service_that_is_called():
-    def source(cls, model, url):
-        prices = cls(model, base_url=url).profile.details["prices"]
-        return prices and prices["source"].split()[-1].partition("/")[0]
-
-    local, groq = "http://127.0.0.1:9/v1", "https://api.groq.com/openai/v1"
-    assert source(OpenAICompatibleModel, "openai/gpt-oss-120b", groq) == "groq"
-    assert source(OpenAICompatibleModel, "openai/gpt-oss-120b", local) is None
-    assert source(OllamaModel, "gpt-4o", local) is None
-
-
-@pytest.mark.parametrize("seller", ["openai", "anthropic", "google", "deepseek"])
-@pytest.mark.parametrize("prompt", [5000, 200_000, 300_000])
-def test_costs_agree_with_genai_prices(seller, prompt):
-    import genai_prices
-
-    usage = {"prompt_tokens": prompt, "total_tokens": prompt + 700, "cached_tokens": 1000}
-    usage |= {"cache_write_tokens": 500, "cache_write_1h_tokens": 200}
-    theirs = genai_prices.Usage(
-        **{"input_tokens": prompt, "output_tokens": 700, "cache_read_tokens": 1000},
-        **{"cache_write_tokens": 500, "cache_write_1h_tokens": 200},
-    )
-    models = genai_prices.data_snapshot.get_snapshot().find_provider(None, seller, None).models
-    ours = {m.id: prices for m in models if (prices := listed_prices(m.id, None, seller, {}))}
-    assert len(ours) > len(models) / 2
-    when = {"provider_id": seller, "genai_request_timestamp": datetime.now(UTC)}
-    for name, prices in ours.items():
-        expected = genai_prices.calc_price(theirs, name, **when).total_price
-        assert prices.cost(usage) == pytest.approx(float(expected)), name
-
-
-TOKENS = [{"token": t, "logprob": -0.5, "top_logprobs": []} for t in ("o", "k")]
-
-
-def chunk(index):
-    piece = delta("stop" if index else None, content=TOKENS[index]["token"])
-    piece["choices"][0] |= {"logprobs": {"content": [TOKENS[index]]}, "token_ids": [7 + index]}
-    return piece | ({} if index else {"prompt_token_ids": [1, 2]})
-
-
-def test_logprobs_and_token_ids_are_recorded_and_never_sent_back():
-    options = {"top_logprobs": 2, "return_token_ids": True, "stream": True}
-    with served(events(chunk(0), chunk(1)), **options) as (llm, server):
-        result = run(llm)
-    assert server.sent[0].items() >= (options | {"logprobs": True}).items()
-    with open(f"{result.run_dir}/events.jsonl") as lines:
-        (value,) = [
-            e["value"] for e in map(json.loads, lines) if "token_ids" in str(e.get("value"))
-        ]
-    assert (value["logprobs"], value["token_ids"]) == (TOKENS, [7, 8])
-    assert value["prompt_token_ids"] == [1, 2] and "extra" not in value
-    assert qitos.rerun(result.run_dir, ReActAgent(llm=llm, toolset=[])).matched
-
-
-def test_logprobs_on_the_other_apis():
-    item = said("ok")
-    item["content"][0]["logprobs"] = TOKENS
-    with served(response(item), api_mode="responses", logprobs=True) as (llm, server):
-        assert llm.generate(HELLO, tools=tools("t")).logprobs == TOKENS
-    assert "message.output_text.logprobs" in server.sent[0]["include"]
-    chosen = {"chosenCandidates": [{"token": "ok", "tokenId": 7, "logProbability": -1}]}
-    candidate = {"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}
-    answer = {"candidates": [candidate | {"logprobsResult": chosen}]}
-    with served(answer, cls=GeminiModel, logprobs=True) as (llm, server):
-        reply = llm.generate(HELLO)
-    assert server.sent[0]["generationConfig"]["responseLogprobs"] is True
-    assert (reply.logprobs[0]["logprob"], reply.token_ids) == (-1, [7])
-
-
-def test_logprobs_that_do_not_come_are_reported():
-    with served(OK, logprobs=True) as (llm, _), pytest.warns(UserWarning, match="sent none"):
-        llm(HELLO)
 
 
 def test_constrained_with_a_protocol_that_has_no_schema_is_warned_of():

@@ -81,3 +81,11 @@ def recorded(result, event_type):
     """The data of each event of one type, as the trace has it."""
     with open(f"{result.run_dir}/events.jsonl") as lines:
         return [event["data"] for event in map(json.loads, lines) if event["type"] == event_type]
+
+
+def said(text, phase="final_answer"):
+    return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+
+
+def response(*output, **rest):
+    return {"status": "completed", "output": list(output), **rest}
