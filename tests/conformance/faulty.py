@@ -89,6 +89,12 @@ class WritesWhileReading(ToolSet):
         file_ops.write("cache", file_ops.read(path))
 
 
+@faulty("toolset", "guard")
+class AllowsWithTrue(ToolSet):
+    def guard(self, spec, args, state):
+        return True
+
+
 @faulty("toolset", "dynamic")
 class FindsItsTools(ToolSet):
     found = ()

@@ -17,7 +17,8 @@ _OBSERVATION: dict[str, Any] = {"action_results": [], "env": {}}
 
 def _branch(step: int) -> Decision[Any]:
     """In turn: scored calls, calls with equal scores, unscored calls, and a lone answer."""
-    metas = ([{"score": n} for n in (0.2, 0.9, -1)], [{"score": 0.5}] * 3, [{}] * 3, [])[step % 4]
+    scores: Any = ([0.2, 0.9, -1], [0.5] * 3, [None] * 3, [])[step % 4]
+    metas = [None if score is None else {"score": score} for score in scores]
     calls = [
         Decision.act([Action("add", {"a": step, "b": number})], f"Plan {number}.", meta)
         for number, meta in enumerate(metas)
@@ -46,7 +47,9 @@ class SearchConformance(SteeringConformance):
     def test_it_takes_a_branch_with_no_candidates(self) -> None:
         self._search(self._own_copy(), self.make_state(), Decision.branch([]))
 
-    def _search(self, search: Any, state: StateSchema, branch: Decision[Any]) -> Any:
+    def _search(
+        self, search: Any, state: StateSchema, branch: Decision[Any]
+    ) -> Decision[Any] | None:
         def scores_of(candidates: list[Decision[Any]]) -> list[float]:
             scores = list(search.score(state, _OBSERVATION, candidates))
             is_sound = len(scores) == len(candidates) and all(isinstance(s, Real) for s in scores)

@@ -46,7 +46,7 @@ class HistoryConformance(StatefulConformance):
 
     def test_a_run_with_it_can_be_rerun(self) -> None:
         calls = [*CALLS] * 4
-        limit = {"history_policy": {"max_tokens": 200}}
+        limit: dict[str, Any] = {"history_policy": {"max_tokens": 200}}
         result = run_cleanly(ProbeAgent(calls, history=self.make()), **limit)
         assert_reruns(result, ProbeAgent(calls, history=self.make()), **limit)
 

@@ -107,7 +107,7 @@ def _retrieve(memory: Memory, query: Any) -> list[MemoryRecord]:
 
 
 def _recall(memory: Memory) -> list[Any]:
-    queries = (None, TASK, {}, {"text": TASK, "max_items": 5, "min_score": 0.1})
+    queries: tuple[Any, ...] = (None, TASK, {}, {"text": TASK, "max_items": 5, "min_score": 0.1})
     return [to_data(record) for query in queries for record in _retrieve(memory, query)]
 
 

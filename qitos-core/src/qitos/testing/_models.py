@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from qitos.core.decision import Decision
-from qitos.core.errors import describe_error
+from qitos.core.errors import QitosRuntimeError
 from qitos.core.model import FORBID_VARIABLE, Model, ModelProfile, ModelResponse
 from qitos.core.secrets import is_secret_name, redact, register_environment_secrets
 from qitos.core.tool import FunctionTool
@@ -116,17 +116,18 @@ class ModelConformance(Conformance):
         return not any(self._ask_in_isolation())
 
     def _ask_in_isolation(self) -> tuple[list[str], bool]:
-        """The addresses that it tries, and whether it wants a server or a program at all."""
-        problem = ""
+        """The addresses that it tries, and whether it lacks a server, a key or the like."""
+        has_declined = False
         with pytest.MonkeyPatch.context() as patch, refusing_connections() as addresses:
             patch.setenv(FORBID_VARIABLE, "1")
             model = self.make()
             with watching_programs(refuse=True) as programs:
                 try:
                     model.generate(copy.deepcopy(_MESSAGES))
-                except Exception as error:  # the other tests judge that
-                    problem = describe_error(error)
-        return addresses, bool(programs) or FORBID_VARIABLE in problem
+                except Exception as error:  # the other tests judge any other
+                    is_wrong_type = str(error).startswith("A model must return")
+                    has_declined = isinstance(error, QitosRuntimeError) and not is_wrong_type
+        return addresses, bool(programs) or has_declined
 
 
 def _check(response: ModelResponse) -> None:

@@ -12,12 +12,13 @@ from qitos.agent._toolsets import build_toolset
 from qitos.core.data import dumps, to_data
 from qitos.core.host import HostEnv
 from qitos.core.observation import is_error
+from qitos.core.state import StateSchema
 from qitos.core.task import Task
-from qitos.core.tool import ToolSpec
+from qitos.core.tool import FunctionTool, ToolSpec
 from qitos.core.tool_registry import ToolRegistry, ToolSet
 from qitos.testing._base import Conformance, assert_is_data
 from qitos.testing._contacts import ending_its_programs
-from qitos.testing._runs import TASK, Call, ProbeAgent, assert_reruns, run_cleanly
+from qitos.testing._runs import TASK, Call, ProbeAgent, add, assert_reruns, run_cleanly
 
 _TOOL_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _PRIVATE = "text from outside the workspace"
@@ -56,6 +57,13 @@ class ToolsetConformance(Conformance):
     def test_teardown_undoes_setup(self, tmp_path: Path) -> None:
         with ending_its_programs("teardown"), self._set_up(tmp_path):
             pass
+
+    def test_its_guard_gives_a_reason_or_none(self) -> None:
+        if guard := getattr(self.make(), "guard", None):
+            reason = guard(FunctionTool(add).spec, {"a": 1, "b": 2}, StateSchema(task=TASK))
+            assert isinstance(reason, str | None), (
+                f"guard must give why a call may not go ahead, or None, not {reason!r:.80}."
+            )
 
     def test_only_a_dynamic_toolset_gains_tools_in_setup(self, tmp_path: Path) -> None:
         toolset = self.make()
