@@ -210,6 +210,7 @@ if TYPE_CHECKING:
     from qitos.plugins._hookspecs import Register as Register
     from qitos.plugins._hookspecs import hookimpl as hookimpl
     from qitos.plugins._loader import catalog as catalog
+    from qitos.plugins._loader import register as register
     from qitos.plugins._registry import normalize_name as normalize_name
 
     # isort: split
