@@ -34,8 +34,10 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "qitos-qita": {
         "trace_processor": "mlflow otel wandb",
-        "benchmark": "file gsm8k humaneval",
-        "scorer": "choice command contains exact gsm8k humaneval judge math numeric regex",
+        "toolset": "bfcl",
+        "benchmark": "bfcl file gaia gsm8k huggingface humaneval",
+        "scorer": """bfcl choice command contains exact gaia gsm8k humaneval judge
+            math numeric regex""",
         "executor": "processes ray threads",
         "command": "bench",
     },

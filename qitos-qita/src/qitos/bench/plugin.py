@@ -23,6 +23,27 @@ def qitos_register_benchmarks(register: Register) -> None:
         extra="humaneval",
     )
     register("gsm8k", "qitos.bench._benchmarks.gsm8k:GSM8K", "GSM8K's word problems.")
+    register("gaia", "qitos.bench._benchmarks.gaia:GAIA", "GAIA's questions and attachments.")
+    register(
+        "bfcl",
+        "qitos.bench._benchmarks.bfcl:BFCL",
+        "BFCL's single-turn function calls.",
+        requires=["bfcl_eval"],
+        extra="bfcl",
+    )
+    register(
+        "huggingface",
+        "qitos.bench._benchmarks.huggingface:HuggingFaceDataset",
+        "Tasks from a Hugging Face data set.",
+        requires=["datasets"],
+        extra="huggingface",
+    )
+
+
+@hookimpl
+def qitos_register_toolsets(register: Register) -> None:
+    target = "qitos.bench._benchmarks.bfcl_functions:stand_ins"
+    register("bfcl", target, "The functions of a BFCL task, which do nothing.")
 
 
 @hookimpl
@@ -44,6 +65,8 @@ def qitos_register_scorers(register: Register) -> None:
             "_benchmarks.humaneval:HumanEvalScorer",
             "HumanEval's tests pass, in the sandbox.",
         ),
+        ("gaia", "_benchmarks.gaia:GAIAScorer", "The answer matches by GAIA's rules."),
+        ("bfcl", "_benchmarks.bfcl:BFCLScorer", "BFCL's checker accepts the first reply's calls."),
         ("gsm8k", "_benchmarks.gsm8k:GSM8KScorer", "The number after #### is the expected one."),
     ):
         register(name, f"qitos.bench.{target}", summary)
