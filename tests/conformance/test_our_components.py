@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from qitos import testing
+from qitos import Task, testing
+from qitos.bench import Sample
 from qitos.core.action import Action
 from qitos.plugins import catalog, create, options_of
 from qitos.plugins._first_party import FIRST_PARTY
@@ -57,6 +58,8 @@ class TestToolsets(ByName, testing.ToolsetConformance):
     @pytest.fixture
     def options(self, name):
         self.calls = CALLS.get(name, ())
+        if name == "bfcl":
+            return {"functions": [{"name": "a.b", "description": "Does nothing."}]}
         return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
 
 
@@ -190,13 +193,17 @@ class TestCommands(ByName, testing.CommandConformance):
     pass
 
 
-@each("benchmark")
+@each("benchmark", but=["huggingface"])  # tests/bench has its hub
 class TestBenchmarks(ByName, testing.BenchmarkConformance):
     @pytest.fixture
     def options(self, name, tmp_path_factory):
         path = tmp_path_factory.mktemp("tasks") / "tasks.jsonl"
         path.write_text('{"question": "What is 1 + 2?", "answer": "#### 3"}\n')
-        return {"path": str(path)} if name in ("file", "gsm8k") else {}
+        if name == "gaia":
+            path.write_text('{"task_id": "a", "Question": "1 + 2?", "Level": 1, "Final answer": 3}')
+        return {"bfcl": {"categories": "live_parallel"}, "humaneval": {}}.get(
+            name, {"path": str(path)}
+        )
 
 
 @each("scorer")
@@ -205,8 +212,10 @@ class TestScorers(ByName, testing.ScorerConformance):
     def options(self, name):
         if name in ("command", "humaneval"):
             require_program("bwrap")
-        if name == "humaneval":
-            self.samples = list(create("benchmark", name).samples())[:1]
+        if name in ("humaneval", "bfcl"):
+            self.samples = [next(iter(create("benchmark", name).samples()))]
+        if name == "choice":
+            self.samples = [Sample(Task("t", "Which is odd?\nA) 2\nB) 3"), "B")]
         judge = {"use": "scripted", "replies": ["VERDICT: CORRECT"] * 10}
         return {"model": judge} if name == "judge" else {}
 

@@ -10,7 +10,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,6 +17,7 @@ from qitos.bench._benchmarks.bfcl_functions import offered, reference_calls, sta
 from qitos.bench._contracts import Benchmark, Sample, Score, Scorer, Solution, Submission
 from qitos.sdk import (
     ConfigError,
+    RunFolder,
     Task,
     TaskBudget,
     ToolError,
@@ -26,7 +26,6 @@ from qitos.sdk import (
     as_text,
     did_you_mean,
 )
-from qitos.tracing._files import read_events
 
 _CATEGORIES = (
     *("simple_python", "simple_java", "simple_javascript"),
@@ -124,7 +123,7 @@ def _first_calls(submission: Submission) -> list[dict[str, Any]] | None:
     if submission.run_dir is None:
         return submission.prediction if isinstance(submission.prediction, list) else None
     reply = ""
-    for event in read_events(Path(submission.run_dir)):
+    for event in RunFolder(submission.run_dir).events():
         if event["type"] == "result" and isinstance(event.get("value"), dict):
             reply = as_text(event["value"].get("text") or "")
         elif event["type"] == "decision":
