@@ -42,6 +42,7 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
     """
 
     name = "coding"
+    _only_takes_notes = False  # unlike its first base
 
     def __init__(
         self,
