@@ -50,6 +50,9 @@ class Venv:
         self.python, self._tools = folder / "bin" / "python", tools
         projects = [tomllib.loads((source / m / "pyproject.toml").read_text()) for m in members]
         needed = [line for project in projects for line in project["project"]["dependencies"]]
+        if any(line.startswith("qitos-core[web]") for line in needed):
+            core = tomllib.loads((source / "qitos-core/pyproject.toml").read_text())
+            needed += core["project"]["optional-dependencies"]["web"]
         third_party = [line for line in needed if not line.startswith("qitos")]
         run(*UV, "venv", "--no-project", "--python", python, folder)
         run(*UV, "pip", "install", "--python", self.python, *third_party, *also)
