@@ -53,7 +53,14 @@ def test_a_number_in_prose_is_still_a_value():
             "5 - the total",
             "是5。",
         ),
-        *("The total (5 pens).", "first 4, then 5", "So...5", "**Total:** $5.00", "5 times"),
+        *(
+            "The total (5 pens).",
+            "first 4, then 5",
+            r"\boxed{n_1 = 2 + 3 = 5}",
+            "So...5",
+            "**Total:** $5.00",
+            "5 times",
+        ),
     ]
     assert passing("numeric", 5, answers) == answers
 
@@ -77,7 +84,9 @@ def test_a_piece_of_an_expression_is_not_its_value():
     assert passing("numeric", 5, answers) == []
 
 
-@pytest.mark.parametrize("expected", [r"5\pi", r"\sqrt{5}", "5x", "(1, 5)", "2^5", "4 or 5", "1/0"])
+@pytest.mark.parametrize(
+    "expected", [r"5\pi", r"\sqrt{5}", "5x", "(1, 5)", "2^5", "4 or 5", "1/0", "x+y=5"]
+)
 def test_an_expected_expression_is_left_to_math(expected):
     with pytest.raises(ValueError, match="use the scorer math"):
         passing("numeric", expected, [])
@@ -122,6 +131,12 @@ def test_a_choice_is_read(expected):
         *("Both", "The answer is not B.", "A. no\nB. yes", "The answer is a hen. B is wrong."),
     ]
     assert passing("choice", expected, right + wrong, PETS) == right
+
+
+def test_options_may_name_each_other_or_share_a_line():
+    both = "Which?\nA) up\nB) down\nC) both (A) and (B) hold"
+    assert passing("choice", "C", ["C", "A"], both) == ["C"]
+    assert passing("choice", "down", ["B", "A"], "Which? A) up B) down") == ["B"]
 
 
 def test_an_article_is_no_choice():

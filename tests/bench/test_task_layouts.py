@@ -113,6 +113,7 @@ def test_a_refusal_names_the_place_and_the_cause(name, content, problem):
         ("['red' 'green, dark'\n 'blue']", "B", {}),
         ("red | green, dark | blue", "B", {}),
         ("A. red\nB. green, dark\nC. blue", "B", {}),
+        (["A)red", "B)green, dark", "C)blue"], "B", {}),
         (dict(zip("ABC", COLOURS, strict=True)), "B", {}),
         ({"text": COLOURS, "label": ["1", "2", "3"]}, "2", {"answer_form": "letter"}),
     ],

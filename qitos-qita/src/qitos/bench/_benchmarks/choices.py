@@ -18,7 +18,7 @@ from qitos.sdk import ConfigError, as_list, as_text, shorten
 AnswerForm = Literal["letter", "text", "index", "number"]
 """An index counts from 0, and a number from 1. A letter may be any label that the file gives."""
 
-_OWN_LETTER = re.compile(r"\(?([A-Za-z])[).:]\s+")
+_OWN_LETTER = re.compile(r"\(?([A-Za-z])(?:\)|[.:]\s)\s*")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _POINTS_AT_OTHERS = re.compile(
     r"(?i:\b(all|none|both|neither) of the above)|\b[A-E] (and|or) [A-E]\b"

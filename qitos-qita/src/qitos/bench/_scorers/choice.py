@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from string import ascii_uppercase
 from typing import Any
 
@@ -12,9 +12,12 @@ from qitos.bench._scorers.matching import NO_ANSWER, alternatives, require_expec
 from qitos.bench._scorers.numbers import last_box
 from qitos.sdk import as_text, shorten
 
+_STATEMENTS_TRIED = 20
+
 _MARKUP = re.compile(r"\\(?:text\w*|math\w+)\{([^{}]*)\}|\*\*|[`$]|\\[()\[\]]|</?answer>")
 _ONLY_LETTER = re.compile(r"[\s(\[\"'*_]*([A-Za-z])[\s)\]\"'*_.:]*")
-_LABEL = re.compile(r"(?:^[ \t]*\(?|(?<=\s)\()([A-Z])[).:][ \t]+", re.MULTILINE)
+_LABEL = re.compile(r"(?<!\S)\(?([A-Z])[).:][ \t]+")
+_LINE_LABEL = re.compile(r"^[ \t]*\(?([A-Z])(?:\)|[.:](?=\s))[ \t]*", re.MULTILINE)
 # "A cat" and "I think" name no option, but "A is right" does.
 _LETTER = (
     r"(?<![\w'’.-])(?![AI] (?!is\b|and\b|or\b|because\b|since\b|as\b)[a-z0-9])"
@@ -61,20 +64,25 @@ def letter_of(value: Any) -> str | None:
 
 def listed_options(objective: str) -> dict[str, str]:
     """The text of each option by its letter, from the last list that runs A, B and so on."""
-    labels: list[re.Match[str]] = []
-    run: list[re.Match[str]] = []
-    for label in _LABEL.finditer(objective):
-        if label[1] == "A":
-            run = []
-        if ascii_uppercase.find(label[1]) == len(run):
-            run.append(label)
-            labels = run if len(run) > 1 else labels
+    labels = _last_list(_LINE_LABEL.finditer(objective)) or _last_list(_LABEL.finditer(objective))
     ends = [*(label.start() for label in labels[1:]), len(objective)]
     texts = (objective[label.end() : end] for label, end in zip(labels, ends, strict=False))
     options = dict(zip(ascii_uppercase, texts, strict=False))
     if options:  # what follows the last one is the rest of the prompt
         options[max(options)] = re.split(r"\n\s*\n|\nAnswer:", options[max(options)])[0]
     return {letter: text.strip() for letter, text in options.items()}
+
+
+def _last_list(labels: Iterable[re.Match[str]]) -> list[re.Match[str]]:
+    last: list[re.Match[str]] = []
+    run: list[re.Match[str]] = []
+    for label in labels:
+        if label[1] == "A":
+            run = []
+        if ascii_uppercase.find(label[1]) == len(run):
+            run.append(label)
+            last = run if len(run) > 1 else last
+    return last
 
 
 def _expected_letters(sample: Sample, options: Mapping[str, str]) -> set[str]:
@@ -100,7 +108,8 @@ def _picked(answer: str, options: Mapping[str, str]) -> set[str]:
     answer = (last_box(answer) or answer).strip()
     plain = _MARKUP.sub(r"\1", answer).strip()
     offered = options or ascii_uppercase
-    statements = [plain[stated.end() :].lstrip(": \n") for stated in _STATED.finditer(plain)]
+    ends = [stated.end() for stated in _STATED.finditer(plain)][-_STATEMENTS_TRIED:]
+    statements = [plain[end:].lstrip(": \n") for end in ends]
     for said in (*reversed(statements), answer, plain):
         line = said.partition("\n")[0] if said in statements else said
         if (letter := letter_of(line)) and letter in offered:
@@ -111,7 +120,7 @@ def _picked(answer: str, options: Mapping[str, str]) -> set[str]:
             return letters
     if praised := _among(_PRAISED.findall(plain), offered):
         return praised
-    is_list = len(_LABEL.findall(plain)) > 1
+    is_list = len(_LINE_LABEL.findall(plain)) > 1
     if not is_list and re.match(r"\(?[A-Za-z](?:[).:]\s|\n)", plain):
         return _opening(plain, offered)
     mentioned = _among(re.findall(_LETTER, _DENIED.sub("", plain)), offered)

@@ -15,6 +15,7 @@ Mark = Literal[".", ","]
 
 _MAX_CHARS = 1000
 _CONTEXT_CHARS = 60
+_BOXES_TRIED = 100
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])\s*")
@@ -102,7 +103,9 @@ _JOINED_AFTER = re.compile(
     re.VERBOSE,
 )
 _RANGE = re.compile(r"(?<![\d.,/^-])(\d{1,9})-(\d{1,9})\Z")
-_NAMING = re.compile(r"\A(?:.*(?:=|≈|\\approx)|[^\d:]*:)", re.DOTALL)
+# A name or a sum may stand before the value, but not one side of an equation such as x + y = 1.
+_NAME, _SUM = r"[^\W\d][\w {}^()']*", r"(?:[^a-zA-Z=≈]|\\(?:times|cdot|div|[dt]?frac))*"
+_NAMING = re.compile(rf"\A(?:[^\d:]*:|(?:\s*+(?:\\?{_NAME}|{_SUM})(?:=|≈|\\approx))++)")
 _UNIT = re.compile(rf"[ °]*(?:(?!{_VARIABLE}|(?:or|and|to)\b)[^\W\d_]++[ /·°]*){{0,3}}\.?")
 
 
@@ -141,7 +144,7 @@ def depends_on_mark(text: str) -> bool:
 
 def last_box(text: str) -> str | None:
     """What the last ``\\boxed{}`` holds. One that is empty or was cut off does not count."""
-    for box in reversed(list(_BOX.finditer(text))):
+    for box in reversed(list(_BOX.finditer(text))[-_BOXES_TRIED:]):
         rest, depth = text[box.end() : box.end() + _MAX_CHARS], 0
         if bare := re.match(r"-?\d[^\s$]*", rest):
             return bare[0]
