@@ -91,6 +91,7 @@ TWICE = json.dumps({"examples": ROWS}).replace('"answer": 16', '"answer": 16, "a
         ("t.json", {"train": ROWS, "test": ROWS}, "any of train, test"),
         ("t.json", {"question": ["a", "b"], "answer": [1]}, '"answer" does not have the same'),
         ("t.tsv", "Capital, please?\tOslo\nAnd Peru?\tLima\n", "If there is no header, add one"),
+        ("t.csv", "```csv\ntask,answer\na,b\n```", "remove the Markdown fence"),
         ("t.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
         ("t.parquet", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],

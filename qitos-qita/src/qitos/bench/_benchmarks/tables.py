@@ -51,6 +51,8 @@ def read_table(
         return records(_parquet_rows(path, raw))
     text = _decode(path, raw, encoding).lstrip("\ufeff").rstrip("\x1a\0")
     text = re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
+    if text.startswith("```"):
+        raise ConfigError(f"{path}:1: remove the Markdown fence around the tasks.")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     if is_json or (path.suffix.lower() not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)):
         return records(json_rows(path, text, lambda name: column_key(name) in known_columns))
