@@ -100,6 +100,8 @@ _MODULES = {
     "models.checkup": "models.doctor_checks",
 }
 _NAMES = {
+    "bench.results.DEFAULT_ARM": "bench._analysis.rows.DEFAULT_ARM",
+    "bench.results.natural_order": "bench._analysis.trials.natural_order",
     "config.keys.KEYS": "config._keys.CONFIG_KEYS",
     "config.variables.expand": "config._variables.expand_variables",
     "core.fitting.changed": "engine._prompt.shrinking.replaced_messages",

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from qitos.bench._analysis import statistics
-from qitos.bench._analysis.results import Arm, Results, Trial, natural_order
+from qitos.bench._analysis.trials import Arm, Results, Trial, natural_order
 from qitos.sdk import ConfigError, did_you_mean
 
 

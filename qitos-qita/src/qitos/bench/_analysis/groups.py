@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from qitos.bench._analysis.results import Arm, Trial, natural_order
+from qitos.bench._analysis.trials import Arm, Trial, natural_order
 from qitos.sdk import as_text
 
 NO_VALUE = "(none)"

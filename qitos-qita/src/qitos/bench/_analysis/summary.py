@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from qitos.bench._analysis import statistics
-from qitos.bench._analysis.results import Arm
+from qitos.bench._analysis.trials import Arm
 
 
 @dataclass

@@ -12,9 +12,9 @@ from typing import Any
 
 from qitos.bench._analysis.comparison import Comparison, count, mixed_code_note
 from qitos.bench._analysis.groups import groups_of
-from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.statistics import Interval
 from qitos.bench._analysis.summary import ArmSummary, summarize
+from qitos.bench._analysis.trials import Results
 from qitos.sdk import as_text, printable
 
 _MAX_LISTED = 20

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 
 from qitos.bench._analysis.comparison import Comparison, arm_named, compare
 from qitos.bench._analysis.groups import groups_of, has_field
-from qitos.bench._analysis.results import Arm, Results, Trial, read_results
+from qitos.bench._analysis.results import read_results
+from qitos.bench._analysis.trials import Arm, Results, Trial
 from qitos.sdk import ConfigError, TraceError, did_you_mean
 
 Choice = tuple[str, Results, Arm | None]

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qitos.bench._analysis.results import RUNS, WORKSPACES, Row
+from qitos.bench._analysis.results import RUNS, WORKSPACES
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts.samples import Sample
 from qitos.sdk import (
     MAX_RESULT_CHARS,

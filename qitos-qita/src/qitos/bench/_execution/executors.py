@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from qitos.bench._analysis.results import Row
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.trial import LocalWorker, mute_failed_runs
 

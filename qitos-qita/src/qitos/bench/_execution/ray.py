@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.results import Row
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.trial import LocalWorker, mute_failed_runs
 from qitos.bench._execution.workspace import remove_files

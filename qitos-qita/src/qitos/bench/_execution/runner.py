@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from qitos.bench._analysis.results import RESULTS, Row
+from qitos.bench._analysis.results import RESULTS
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import failed, is_error

@@ -9,7 +9,7 @@ import math
 import numbers
 from typing import Any
 
-from qitos.bench._analysis.results import OUTCOME_KEYS, Row
+from qitos.bench._analysis.rows import OUTCOME_KEYS, Row
 from qitos.bench._contracts import Job, Score, Scorer, Submission
 from qitos.bench._experiment.file import build_component
 from qitos.bench._experiment.folder import digest

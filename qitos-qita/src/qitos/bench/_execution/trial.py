@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench._analysis.outages import child_outage, own_outage
-from qitos.bench._analysis.results import Row
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Job, Worker
 from qitos.bench._execution import workspace
 from qitos.bench._execution.live import LiveEnv

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qitos.bench._analysis.results import DEFAULT_ARM
+from qitos.bench._analysis.rows import DEFAULT_ARM
 from qitos.sdk import Config, ConfigError, as_text
 
 MAX_ARMS = 1000

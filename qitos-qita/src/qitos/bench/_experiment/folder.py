@@ -14,14 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench._analysis.comparison import config_difference
-from qitos.bench._analysis.results import (
-    FORMAT_VERSION,
-    RECORD,
-    RESULTS,
-    Row,
-    read_record,
-    read_rows,
-)
+from qitos.bench._analysis.results import FORMAT_VERSION, RECORD, RESULTS, read_record, read_rows
+from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Files, Sample, Script
 from qitos.bench._experiment.file import Experiment, task_file_samples
 from qitos.sdk import (
