@@ -55,6 +55,17 @@ def sums(logdir, name, *operands, task="Add the numbers.", answer="done", **kwar
     return Path(Config(config).run(task, trace=TraceWriter(logdir, name)).run_dir)
 
 
+def advised(logdir, name, advice, at=0):
+    """An agent built in Python, whose user turn at one step ends with ``advice``."""
+
+    class Advised(ReActAgent):
+        def prepare(self, state):
+            return f"{super().prepare(state)}\n{advice if state.current_step == at else ''}"
+
+    agent = Advised(llm=scripted("Action: add(a=1, b=1)", "Final Answer: 2"), toolset=["math"])
+    return run(logdir, name, agent, "What is 1 + 1?")
+
+
 class ChecksWereRun(Critic):
     def evaluate(self, state, decision, results):
         if results and isinstance(results[0], dict):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 from qitos.qita.reading import Json, damage_named
 from qitos.qita.run import RunDir, messages_of
-from qitos.qita.step import Step, line_diff
+from qitos.qita.step import Step, images_in, line_diff
 from qitos.sdk import PathLike, content_text, dumps
 
 _SUMMARY = (
@@ -31,19 +32,24 @@ _BEHAVIOUR: dict[str, Callable[[Step], Any]] = {
 }
 _ABSENT = object()
 
+Mask = Callable[[Any], Any]
+
 
 def diff_runs(a: PathLike, b: PathLike) -> Json:
     """Compare two run directories. In a difference, a side that lacks the key is left out."""
     left, right = RunDir(a), RunDir(b)
-    divergence = _divergence(left, right)
+    steps = list(left.sound_steps()), list(right.sound_steps())
     with damage_named(f"{left.path} or {right.path}"):
+        mask = _masking([*_places(left), *_places(right)])
+        divergence = _divergence(*steps, mask)
+        prompt = _prompt_differences((left, right), steps, divergence, mask)
         return {
             "a": {"run_id": left.row["run_id"], "run_dir": left.path},
             "b": {"run_id": right.row["run_id"], "run_dir": right.path},
             "summary": {key: {"a": left.row[key], "b": right.row[key]} for key in _SUMMARY},
-            "config": list(differences(_setup(left), _setup(right))),
-            "tools": _tool_differences(_tools(left), _tools(right)),
-            "prompt": list(differences(_opening_prompt(left), _opening_prompt(right))),
+            "config": list(differences(mask(_setup(left)), mask(_setup(right)))),
+            "tools": _tool_differences(mask(_tools(left)), mask(_tools(right))),
+            "prompt": prompt,
             "divergence": divergence,
         }
 
@@ -60,6 +66,29 @@ def differences(a: Any, b: Any, path: str = "") -> Iterator[Json]:
         sides = {side: value for side, value in (("a", a), ("b", b)) if value is not _ABSENT}
         is_prose = isinstance(a, str) and isinstance(b, str) and "\n" in a + b
         yield {"key": path.lstrip("."), **sides, **({"lines": line_diff(a, b)} if is_prose else {})}
+
+
+def _places(run: RunDir) -> list[str]:
+    """Where it works, and for a fork where that was before its folder moved."""
+    places = [*run.source.workspaces(), run.manifest.get("workspace")]
+    return [place for place in places if isinstance(place, str) and place.startswith("/")]
+
+
+def _masking(places: list[str]) -> Mask:
+    """Gives a value with ``<workspace>`` in place of those folders, as each trial has its own."""
+    longest_first = sorted(set(places) - {"/"}, key=len, reverse=True)
+    if not longest_first:
+        return lambda value: value
+    pattern = re.compile(rf"(?:{'|'.join(map(re.escape, longest_first))})(?!\.?[\w-])")
+
+    def mask(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {mask(key): mask(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [mask(item) for item in value]
+        return pattern.sub("<workspace>", value) if isinstance(value, str) else value
+
+    return mask
 
 
 def _setup(run: RunDir) -> Json:
@@ -96,28 +125,68 @@ def _tool_differences(a: dict[str, Json], b: dict[str, Json]) -> Json:
     }
 
 
-def _opening_prompt(run: RunDir) -> Json:
-    """An agent built in Python has no config, so its prompt shows only in what it sent."""
-    first = int(run.source.start().get("first_step", 0))
-    call = next((step.asked for step in run.source.steps(first, first + 1)), None)
-    if call is None:
-        return {}
-    pool = run.source.pool(first + 1)
-    system = [m for m in messages_of(call, pool) if m.get("role") == "system"]
-    text = "\n".join(content_text(message.get("content")) for message in system)
-    return {"system_prompt": text, "options": _without(pool.options[call.options], "tools")}
+def _prompt_differences(
+    runs: tuple[RunDir, RunDir],
+    steps: tuple[list[Step], list[Step]],
+    divergence: Json | None,
+    mask: Mask,
+) -> list[Json]:
+    """An agent built in Python has no config, so its prompt shows only in what it sent.
+
+    Where the opening requests agree, it is the first later one that differs before the runs part.
+    """
+    first = max(int(run.source.start().get("first_step", 0)) for run in runs)
+    requests = [_requests(run, own, first) for run, own in zip(runs, steps, strict=True)]
+    opening_a, opening_b = (mask(next(own, (0, {}))[1]) for own in requests)
+    if found := list(differences(opening_a, opening_b)):
+        return found
+    for (step, a), (_, b) in zip(*requests, strict=False):
+        if divergence and step > divergence["step_id"]:
+            break
+        if found := list(differences(mask(a), mask(b), f"step_{step}")):
+            return found
+    return []
 
 
-def _divergence(left: RunDir, right: RunDir) -> Json | None:
+def _requests(run: RunDir, steps: list[Step], first: int) -> Iterator[tuple[int, Json]]:
+    """From step ``first`` on, what each step's first request adds to those before it."""
+    pool = run.source.pool()
+    asking = [step for step in steps if step.model_calls]
+    seen: set[int] = set()
+    for step in [step for step in asking if step.step >= first] or asking:
+        call = step.model_calls[0]
+        sent = messages_of(call, pool)
+        fresh = [m for m in sent if id(m) not in seen and not (seen and m["role"] == "assistant")]
+        seen.update(map(id, sent))
+        system = [message for message in sent if message["role"] == "system"]
+        yield (
+            step.step,
+            {
+                "system_prompt": "\n".join(content_text(m.get("content")) for m in system),
+                "messages": "".join(_transcribed(m) for m in fresh if m["role"] != "system"),
+                "options": _without(pool.options[call.options], "tools"),
+            },
+        )
+
+
+def _transcribed(message: Json) -> str:
+    """Without the ids of calls, which a server draws at random."""
+    calls = [dumps(call.get("function", call)) for call in message.get("tool_calls") or ()]
+    parts = [content_text(message.get("content")), *images_in(message.get("content")), *calls]
+    return f"{message['role']}: {' '.join(filter(None, parts))}\n"
+
+
+def _divergence(left: list[Step], right: list[Step], mask: Mask) -> Json | None:
     """Models seldom word a thought alike, so wording counts only if nothing else differs."""
     wording = None
-    pairs = list(itertools.zip_longest(left.sound_steps(), right.sound_steps()))
-    for a, b in pairs:
-        kinds = (kind for kind, aspect in _BEHAVIOUR.items() if aspect(a) != aspect(b))
+    for a, b in itertools.zip_longest(left, right):
+        kinds = (kind for kind, aspect in _BEHAVIOUR.items() if mask(aspect(a)) != mask(aspect(b)))
         if kind := next(kinds, None) if a and b else "length":
             return _parting(kind, a, b)
-        if wording is None and dumps([a.thought, a.critics]) != dumps([b.thought, b.critics]):
-            wording = _parting("thought" if a.thought != b.thought else "critic", a, b)
+        if wording is None and mask(a.thought) != mask(b.thought):
+            wording = _parting("thought", a, b)
+        elif wording is None and dumps(mask(a.critics)) != dumps(mask(b.critics)):
+            wording = _parting("critic", a, b)
     return wording
 
 

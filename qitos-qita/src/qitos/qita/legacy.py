@@ -50,6 +50,9 @@ class LegacySource:
     def start(self) -> Json:
         return {}
 
+    def workspaces(self) -> list[str]:
+        return []
+
     @cached_property
     def _steps(self) -> dict[int, Step]:
         steps: dict[int, Step] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -46,10 +47,13 @@ class Source(Protocol):
     def start(self) -> Json:
         """The ``first_step`` that the run took itself, and how it was started."""
 
+    def workspaces(self) -> list[str]:
+        """Each folder that it has worked in, or that the run which it forked did."""
+
 
 class JournalSource:
     def __init__(self, run_dir: str) -> None:
-        self._journal = EventReader(run_dir)
+        self._run_dir, self._journal = run_dir, EventReader(run_dir)
 
     def step_count(self) -> int:
         count = self._journal.step_count()
@@ -105,6 +109,12 @@ class JournalSource:
 
     def start(self) -> Json:
         return next(self._read(0, ("run_start",)), {})
+
+    def workspaces(self) -> list[str]:
+        settings = self.start().get("settings", {})
+        places = [part.get("workspace") for part in (settings, *self._read(None, ("run_resume",)))]
+        places += settings.get("former_workspaces", ())
+        return [os.path.normpath(os.path.join(self._run_dir, place)) for place in places if place]
 
     def _read(self, end: int | None, types: Container[str]) -> Iterator[Json]:
         """Damage is left out here, since the transcript tells of it."""
