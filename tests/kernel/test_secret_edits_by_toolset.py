@@ -26,3 +26,13 @@ def project(own_secrets):
 def test_the_coding_toolsets_put_the_secret_back(toolset):
     run_tools([toolset], WRITE, workspace="project")
     assert FILE.read_text() == f"port: 2\napi_key: {KEY}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("JIRA_ISSUE_KEY", "SHOP-20417"), ("IDEMPOTENCY_KEY", "refund-2031-0007")]
+)
+def test_the_key_of_a_record_is_shown_as_it_is(name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    FILE.write_text(value)
+    [read] = run_tools(["coding"], ("read_file", {"path": "app.yml"}), workspace="project")
+    assert read["content"] == value

@@ -9,4 +9,4 @@ from qitos.core import _known_secrets
 def own_secrets(monkeypatch):
     monkeypatch.setattr(_known_secrets, "_known", _known_secrets._known)
     yield
-    _known_secrets.register_named.cache_clear()
+    _known_secrets.register_named_secret.cache_clear()

@@ -137,8 +137,8 @@ def _revive_model(base: Any, data: dict[str, Any]) -> Any:
         return data
 
 
-def _revive_key(hint: Any, key: str) -> Any:
-    if hint in (Any, str):
+def _revive_key(hint: Any, key: Any) -> Any:
+    if hint in (Any, str) or not isinstance(key, str):
         return key
     is_compound = key[:1] in ("[", "{") and not (isinstance(hint, type) and issubclass(hint, str))
     return _hashable(revive(hint, json.loads(key))) if is_compound else _validate(hint, key)

@@ -18,6 +18,8 @@ def contents_of(value: Any) -> Any:
         return _of_numpy(value)
     if library == "pandas" or hasattr(cls, "iloc"):
         return _of_pandas(value)
+    if library == "sqlite3" and hasattr(cls, "keys") and len(set(value.keys())) == len(value):
+        return dict(value)  # a Row, which as a sequence would lose its columns' names
     if isinstance(value, ValuesView | Sequence | Set) and not isinstance(value, UserString):
         return list(value)
     if isinstance(value, types.SimpleNamespace):

@@ -12,7 +12,7 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 from qitos.core._known_secrets import around
@@ -235,5 +235,5 @@ def _hides_data(value: Any, description: str) -> bool:
     """Whether an object has attributes or items that its description leaves out."""
     if " at 0x" in description:
         has_attributes = any(name[0] != "_" for name in getattr(value, "__dict__", ()))
-        return not callable(value) and (has_attributes or isinstance(value, Sized))
+        return not callable(value) and (has_attributes or isinstance(value, Sized | Iterator))
     return hasattr(value, "shape") or (isinstance(value, Sized) and "..." in description)

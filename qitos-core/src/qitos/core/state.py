@@ -73,8 +73,16 @@ class StateSchema:
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> Self:
+        """A state from ``to_dict``'s form. A warning names whatever it drops or changes."""
+        from qitos.core._losses import warn_of_losses
+
         state: Self = revive(cls, dict(payload))
-        vars(state).update({k: clone(v) for k, v in payload.items() if not hasattr(state, k)})
+        fields = {f.name for f in dataclasses.fields(state)}
+        for name, value in payload.items():
+            is_behaviour = hasattr(getattr(cls, name, None), "__get__")  # a method or a property
+            if name not in fields and name not in vars(state) and not is_behaviour:
+                vars(state)[name] = clone(value)
+        warn_of_losses(state, payload)
         return state
 
 

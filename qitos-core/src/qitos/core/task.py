@@ -77,7 +77,11 @@ class Task:
 
     @classmethod
     def from_dict(cls, payload: Mapping[str, Any]) -> Task:
+        """A task from ``to_dict``'s form. A warning names whatever it drops or changes."""
+        from qitos.core._losses import warn_of_losses
+
         task: Task = revive(cls, dict(payload))
+        warn_of_losses(task, payload)
         return task
 
     def _blank(self, name: str) -> bool:

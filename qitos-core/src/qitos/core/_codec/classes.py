@@ -156,6 +156,8 @@ def find(kind: str, name: str, hinted: dict[str, type]) -> Any:
     for cls in _candidates(name, module, qualname, hinted):
         if isinstance(cls, type) and kind_of(cls) == kind:
             return cls
+    if "[" in qualname:  # pydantic makes Box[int] on first use, and holds it equal to a Box
+        return find(kind, name.partition("[")[0], hinted)
     raise LookupError(f"its class {qualname} is not loaded. Import {module} first")
 
 

@@ -23,15 +23,42 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, SkipJsonSchema
 from pydantic_core import PydanticCustomError, PydanticOmit, SchemaError
 
-from qitos.core._signature.hints import UNIONS, UnusableHint
+from qitos.core._signature.hints import UNIONS, Namespace, UnusableHint
 from qitos.core._snapshot import is_plain
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 _FAILURES = (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, TypeError)
 
 
-def adapter_for(hint: Any, names: dict[str, Any]) -> TypeAdapter[Any]:
-    """``names`` serve the postponed annotations of the hint's own fields."""
+def adapter_for(hint: Any, namespace: Namespace) -> TypeAdapter[Any]:
+    """``namespace`` serves the postponed annotations of the hint's own fields."""
+    names = dict(namespace.locals)
+    while True:
+        try:
+            return _adapter_with(hint, names)
+        except UnusableHint as error:
+            cause = error.__cause__
+            if not isinstance(cause, PydanticUndefinedAnnotation) or cause.name in names:
+                raise
+            name = cause.name
+        classes = [base for cls in _classes_in(hint, names, set()) for base in cls.__mro__]
+        part = namespace.part_named(name, filter(_has_fields, classes))
+        if _mentions(part, name):  # pydantic can follow an alias into itself only by its name
+            part = typing.cast(Any, typing_extensions.TypeAliasType)(name, part)
+        names[name] = part
+
+
+def _has_fields(cls: type) -> bool:
+    return bool(inspect.get_annotations(cls)) and not cls.__module__.startswith("pydantic.")
+
+
+def _mentions(hint: Any, name: str) -> bool:
+    if isinstance(text := getattr(hint, "__forward_arg__", hint), str):
+        return text == name
+    return any(_mentions(argument, name) for argument in typing.get_args(hint))
+
+
+def _adapter_with(hint: Any, names: dict[str, Any]) -> TypeAdapter[Any]:
     problem: Exception | None = None
     for candidate, config in _attempts(hint, names):
         try:
@@ -122,6 +149,9 @@ def _with_protocols_checked(hint: Any) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if typing_extensions.is_protocol(protocol := origin or hint):
         check = AfterValidator(functools.partial(_implementing, protocol))
+        members = typing_extensions.get_protocol_members(protocol)
+        if any(all(hasattr(cls, name) for name in members) for cls in (str, float, list, dict)):
+            return typing.Annotated[Any, check]
         unlisted: Any = SkipJsonSchema
         return unlisted[typing.Annotated[Any, check]]
     checked = tuple(map(_with_protocols_checked, arguments))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-import functools
 import inspect
 import linecache
 import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from typing import Any
 
 from qitos.core._signature.callables import layers
@@ -25,6 +25,10 @@ _TYPING_MODULES = ("typing", "typing_extensions", "types")
 
 class UnusableHint(Exception):
     """No check can be made from a parameter's annotation. The message says why."""
+
+
+class HintForCheckers(UnusableHint):
+    """The annotation is sound for a type checker, but has no value here, as a stub's has none."""
 
 
 def remember_scope(function: Any) -> None:
@@ -70,22 +74,44 @@ class Namespace:
     def evaluate(self, annotation: Any, *, search: bool) -> Any:
         """With ``search``, a name that the function cannot see is sought where it was declared."""
         holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-        try:
+        with self._explaining(annotation):
             return self._attempt(
                 lambda names: typing.get_type_hints(holder, self._globals, names, True)["hint"],
                 dict(self.locals),
                 search,
             )
+
+    def part_named(self, name: str, classes: Iterable[type]) -> Any:
+        """A type that a hint needs further in: in a field of one of ``classes``, or in itself."""
+        names = dict(self.locals)
+        with self._explaining(name):
+            for cls in classes:
+                module = _module_names(cls)
+                if statement := _declaration_of(name, module.get("__file__"), 0):
+                    return self._attempt(partial(_run, statement, name, module), names, True)
+            return self._globals[name] if name in self._globals else self._find(name, names)
+
+    @contextmanager
+    def _explaining(self, annotation: Any) -> Iterator[None]:
+        try:
+            yield
         except NameError as error:
-            raise UnusableHint(
+            # With no source, as under python -c, what TYPE_CHECKING guards cannot be read.
+            is_hidden = "TYPE_CHECKING" in self._globals and not linecache.getlines(self._path)
+            raise (HintForCheckers if is_hidden else UnusableHint)(
                 f'its type "{error.name}" is not defined at run time. Define or import it at the '
                 "top of the module"
             ) from None
         except Exception as error:  # an annotation is an expression, and an import runs code
-            raise UnusableHint(
+            raise HintForCheckers(
                 f"its type {annotation} cannot be evaluated ({describe_error(error)}). Use a type "
                 "that exists at run time"
             ) from error
+
+    @property
+    def _path(self) -> str:
+        path: str = getattr(getattr(self._function, "__code__", None), "co_filename", "<string>")
+        return self._globals.get("__file__", "") if path.startswith("<string") else path
 
     def _attempt(
         self, work: Callable[[dict[str, Any]], Any], names: dict[str, Any], search: bool
@@ -111,34 +137,46 @@ class Namespace:
                 return member
             if name in _module_names(cls):  # a dataclass inherits fields from other modules
                 return _module_names(cls)[name]
-        if path := code.co_filename if code else None:
-            path = self._globals.get("__file__") if path.startswith("<string") else path
-            for statement in _declarations(_parsed(path), code.co_firstlineno if code else 0):
-                if alone := _declaring_only(name, statement):
-                    return self._attempt(functools.partial(self._run, alone, name), names, True)
+        if statement := _declaration_of(name, self._path, code.co_firstlineno if code else 0):
+            return self._attempt(partial(_run, statement, name, self._globals), names, True)
+        if name in typing.__all__:  # a postponed annotation lets its import be forgotten
+            return getattr(typing, name)
         raise NameError(name=name)
 
-    def _run(self, statement: ast.stmt, name: str, names: dict[str, Any]) -> Any:
-        scope = self._globals | names
-        module = ast.fix_missing_locations(ast.Module([statement], []))
-        exec(compile(module, "<annotation>", "exec"), scope)
-        return scope[name]
+
+def _run(statement: ast.stmt, name: str, module: dict[str, Any], names: dict[str, Any]) -> Any:
+    scope = module | {key: value for key, value in names.items() if key != name}
+    exec(compile(ast.fix_missing_locations(ast.Module([statement], [])), "<hint>", "exec"), scope)
+    if name not in scope:
+        raise NameError(name=name)
+    return scope[name]
+
+
+def _declaration_of(name: str, path: str | None, line: int) -> ast.stmt | None:
+    """The statement that binds ``name``, or else the imports of everything that may."""
+    statements = list(_declarations(_parsed(path), line))
+    if own := next(filter(None, (_declaring_only(name, s) for s in statements)), None):
+        return own
+    starred: list[ast.stmt] = [
+        s for s in statements if isinstance(s, ast.ImportFrom) and s.names[0].name == "*"
+    ]
+    return ast.If(ast.Constant(True), starred, []) if starred else None
 
 
 def _module_names(item: Any) -> dict[str, Any]:
     return getattr(sys.modules.get(getattr(item, "__module__", "")), "__dict__", {})
 
 
-@functools.lru_cache(maxsize=8)
+@lru_cache(maxsize=8)
 def _parsed(path: str | None) -> ast.AST:
     return ast.parse("".join(linecache.getlines(path)) if path else "")
 
 
 def _declarations(node: ast.AST, line: int, for_checkers: bool = False) -> Iterator[ast.stmt]:
-    """The imports in sight of ``line``, and the aliases under ``if TYPE_CHECKING``."""
+    """The imports in sight of ``line``, and the aliases and classes under ``TYPE_CHECKING``."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom) or (
-            for_checkers and isinstance(child, ast.Assign | ast.AnnAssign)
+            for_checkers and isinstance(child, ast.Assign | ast.AnnAssign | ast.ClassDef)
         ):
             yield child
         elif isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -156,6 +194,8 @@ def _declaring_only(name: str, statement: ast.stmt) -> ast.stmt | None:
         if isinstance(statement, ast.Import):
             return ast.Import(own) if own else None
         return ast.ImportFrom(statement.module, own, statement.level) if own else None
+    if isinstance(statement, ast.ClassDef):
+        return statement if statement.name == name else None
     targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
     return statement if any(getattr(target, "id", None) == name for target in targets) else None
 

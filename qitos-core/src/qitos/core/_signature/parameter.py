@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import json
 import sys
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_origin
 
 from qitos.core._schema import Schema, Shape
-from qitos.core._signature.hints import Namespace, UnusableHint, members_of
+from qitos.core._signature.hints import HintForCheckers, Namespace, UnusableHint, members_of
 from qitos.core._snapshot import is_plain
-from qitos.core.data import to_data
+from qitos.core.data import shorten, to_data
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter
+    from pydantic import TypeAdapter, ValidationError
     from pydantic.fields import FieldInfo
 
 _DESCRIBING = ("title", "description", "examples", "json_schema_extra", "discriminator")
@@ -53,16 +55,34 @@ class Parameter:
         if _is_field(field := self._declared.default):
             described = Field(**{name: getattr(field, name) for name in _DESCRIBING})
             hint = Annotated[hint, *field.metadata, described]
-        return adapter_for(hint, self._namespace.locals)
+        return adapter_for(hint, self._namespace)
 
     @cached_property
-    def problem(self) -> str | None:
+    def problem(self) -> UnusableHint | None:
         """Why values cannot be checked, if they cannot."""
         try:
             _ = self.adapter
         except UnusableHint as error:
-            return str(error)
+            return error
         return None
+
+    @cached_property
+    def why_unchecked(self) -> str | None:
+        """Why data is passed on as it is, if its type is one that only checkers were to see."""
+        if self.problem:
+            return str(self.problem) if isinstance(self.problem, HintForCheckers) else None
+        if self.visible_hint is None and not self.type_schema() and self.hint not in (Any, object):
+            return f"its type {self._declared.annotation} has no form in JSON"
+        return None
+
+    def convert(self, value: Any) -> Any:
+        """Raises pydantic's ``ValidationError``."""
+        converted = self.adapter.validate_python(value)
+        if type(converted).__name__ != "ValidatorIterator":
+            return converted
+        # Pydantic's stand-in for an Iterable is checked late, and is empty the second time.
+        kinds = (get_origin(member) or member for member in members_of(self.hint)[0])
+        return list(converted) if Iterable in kinds else converted
 
     @cached_property
     def field(self) -> FieldInfo | None:
@@ -127,6 +147,16 @@ class Parameter:
     @property
     def _is_variadic(self) -> bool:
         return self._declared.kind is self._declared.VAR_POSITIONAL
+
+
+def complaint(error: ValidationError, value: Any) -> str:
+    """Where in ``value`` the first problem lies, and what it is."""
+    detail = error.errors()[0]
+    place = "".join(f"[{part}]" for part in detail["loc"] if isinstance(part, int))
+    inner = [part for part in detail["loc"][-1:] if isinstance(part, str)]
+    place += f".{inner[0]}" if inner and isinstance(value, dict | list) else ""
+    got = shorten(json.dumps(to_data(detail["input"], 200), ensure_ascii=False), 80)
+    return f"{place}: {detail['msg']}, got {got}"
 
 
 def _is_field(value: Any) -> bool:

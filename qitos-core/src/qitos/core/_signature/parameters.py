@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-import json
 import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qitos.core._schema import Shape, read_json
 from qitos.core._signature.callables import bound_names, docstring_of, name_of, signature_of
 from qitos.core._signature.hints import Namespace
 from qitos.core._signature.injection import is_injected
-from qitos.core._signature.parameter import Parameter
+from qitos.core._signature.keywords import TypedKeywords
+from qitos.core._signature.parameter import Parameter, complaint
 from qitos.core._spelling import holds_spelled
-from qitos.core.data import shorten, to_data
 from qitos.core.errors import ConfigError, did_you_mean
-
-if TYPE_CHECKING:
-    from pydantic import ValidationError
 
 log = logging.getLogger("qitos")
 
@@ -123,9 +119,9 @@ class Parameters:
             return self._settled(value, _ANYTHING)
         try:
             settled = self._settled(value, parameter.shape) if holds_spelled(value) else value
-            return parameter.adapter.validate_python(settled)
+            return parameter.convert(settled)
         except pydantic.ValidationError as error:
-            raise ValueError(_complaint(error, value)) from None
+            raise ValueError(complaint(error, value)) from None
 
     def _settled(self, value: Any, shape: Shape) -> Any:
         """A spec keeps its spellings, for the factory that it names."""
@@ -135,16 +131,6 @@ class Parameters:
 
     def _place(self, parameter: Parameter) -> str:
         return f'The parameter "{parameter.name}" of {name_of(self.function)}'
-
-
-def _complaint(error: ValidationError, value: Any) -> str:
-    """Where in ``value`` the first problem lies, and what it is."""
-    detail = error.errors()[0]
-    place = "".join(f"[{part}]" for part in detail["loc"] if isinstance(part, int))
-    inner = [part for part in detail["loc"][-1:] if isinstance(part, str)]
-    place += f".{inner[0]}" if inner and isinstance(value, dict | list) else ""
-    got = shorten(json.dumps(to_data(detail["input"], 200), ensure_ascii=False), 80)
-    return f"{place}: {detail['msg']}, got {got}"
 
 
 class ToolSignature(Parameters):
@@ -189,10 +175,15 @@ class ToolSignature(Parameters):
     def schema(self) -> dict[str, Any]:
         """Raises ``ConfigError`` if a value that every call needs could not be checked."""
         for parameter in self._parameters.values():
-            if parameter.problem and parameter.is_required:
+            if why := parameter.why_unchecked:
+                log.warning("%s is not checked: %s.", self._place(parameter), why)
+            elif parameter.problem and parameter.is_required:
                 raise ConfigError(f"{self._place(parameter)} is refused: {parameter.problem}.")
-            if parameter.problem:
+            elif parameter.problem:
                 log.warning("%s cannot be given: %s.", self._place(parameter), parameter.problem)
+        if (rest := self._rest) and rest.parameter.problem:
+            place = self._place(rest.parameter)
+            log.warning("%s is not checked: %s.", place, rest.parameter.problem)
         return super().schema()
 
     def convert(self, args: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -206,7 +197,10 @@ class ToolSignature(Parameters):
             shape = self._last_shape = Shape(schema)
         shape = shape.tagged(args)
         decoded = {key: self._decode(key, value, shape.part(key)) for key, value in args.items()}
-        return self.validate(decoded, "argument")
+        converted = self.validate(decoded, "argument")
+        if (rest := self._rest) and not rest.parameter.problem:
+            converted |= rest.convert({k: v for k, v in decoded.items() if k not in self._by_key})
+        return converted
 
     def inject(self, context: Mapping[str, Any]) -> dict[str, Any]:
         special = {"runtime_context": context, "env": context.get("env"), "ops": context["ops"]}
@@ -234,6 +228,15 @@ class ToolSignature(Parameters):
         return positional, keywords
 
     @cached_property
+    def _rest(self) -> TypedKeywords | None:
+        return TypedKeywords.of(self._signature, self._namespace)
+
+    def _convert(self, parameter: Parameter, value: Any) -> Any:
+        if not parameter.is_exempt(value) and parameter.why_unchecked:  # the schema has warned
+            return self._settled(value, _ANYTHING)
+        return super()._convert(parameter, value)
+
+    @cached_property
     def _needs_positions(self) -> bool:
         declared = self._signature.parameters.values()
         return any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in declared)
@@ -253,7 +256,8 @@ class ToolSignature(Parameters):
         if shape.kinds and type(value) in shape.plain_types:
             return value
         parameter = self._by_key.get(key)
-        if parameter and not shape.kinds and parameter.problem and not parameter.is_exempt(value):
+        is_unknown = parameter and not shape.kinds and not parameter.is_exempt(value)
+        if parameter and is_unknown and parameter.problem and not parameter.why_unchecked:
             raise ValueError(f'"{key}" cannot be given, because {parameter.problem}')
         if isinstance(value, str) and not shape.takes_anything and "string" not in shape.kinds:
             value = read_json(value)
