@@ -1,6 +1,9 @@
 PYTHON ?= python3
 PROJECTS := pyproject.toml $(wildcard qitos-*/pyproject.toml)
 
+# The tests start hundreds of Pythons, and each would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 demo: .venv-demo/installed
@@ -23,5 +26,5 @@ lint: .venv/installed
 .venv/installed: $(PROJECTS)
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet uv
-	.venv/bin/uv sync --quiet --inexact --all-extras --compile-bytecode --python .venv/bin/python
+	.venv/bin/uv sync --quiet --inexact --all-extras --python .venv/bin/python
 	touch $@

@@ -15,7 +15,7 @@ from qitos.cli._output import (
     set_option,
     terminal_arguments,
 )
-from qitos.config import replay
+from qitos.config import _replay
 from qitos.config._keys import parse_override
 from qitos.core.data import printable
 from qitos.core.errors import TraceError
@@ -58,7 +58,7 @@ def rerun(
             "error": None,
         }
         try:
-            report = replay.rerun(run_dir, agent, **_changes(config, assignments))
+            report = _replay.rerun(run_dir, agent, **_changes(config, assignments))
             row |= {"matched": report.matched, "divergence": report.divergence}
         except TraceError as error:  # the other runs can still be checked
             row["error"] = str(error)
@@ -98,8 +98,8 @@ def resume(
     """Go on with RUN, repeating no finished call. Raise a budget with --set max_steps=N."""
     arguments = terminal_arguments(as_json) | _changes(config, assignments)
     if answer is not None:
-        arguments["approve"] = replay.answer_pending(Trace(run), answer, ask_on_terminal)
-    finish(replay.resume(run, agent, workspace=workspace, **arguments), as_json)
+        arguments["approve"] = _replay.answer_pending(Trace(run), answer, ask_on_terminal)
+    finish(_replay.resume(run, agent, workspace=workspace, **arguments), as_json)
 
 
 @click.command()
@@ -128,6 +128,6 @@ def fork(
     """Start a new run that keeps RUN's steps before --step. RUN is left as it is."""
     arguments = terminal_arguments(as_json) | _changes(config, assignments)
     finish(
-        replay.fork(run, agent, step=step, workspace=workspace, trace_logdir=logdir, **arguments),
+        _replay.fork(run, agent, step=step, workspace=workspace, trace_logdir=logdir, **arguments),
         as_json,
     )
