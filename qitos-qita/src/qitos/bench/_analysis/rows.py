@@ -58,7 +58,18 @@ def trial_of(row: Row, folder: Path) -> tuple[str, Trial]:
         known_cost=_number(metadata, "known_cost"),
         scoring_cost=_number(metadata, "scoring_cost"),
         is_scoring_unpriced=bool(metadata.get("scoring_unpriced")),
+        explanation=_note(metadata.get("explanation")),
+        explanations=_named_notes(metadata.get("explanations")),
+        run_error=_note(metadata.get("run_error")),
     )
+
+
+def _note(value: Any) -> str | None:
+    return as_text(value) if value else None
+
+
+def _named_notes(notes: Any) -> dict[str, str] | None:
+    return {name: as_text(n) for name, n in notes.items()} if isinstance(notes, dict) else None
 
 
 def _score(row: Row) -> float | None:

@@ -13,7 +13,8 @@ class Trial:
     """``success`` is None for a trial that was not scored, and then ``error`` says why.
 
     ``scores`` has the numbers of named scorers, and ``metadata`` the fields to group by.
-    ``known_cost`` is the priced part of a ``cost`` that is None.
+    ``known_cost`` is the priced part of a ``cost`` that is None. ``explanation`` is the first
+    scorer's reason, and ``explanations`` has the others'. ``run_error`` is what ended its run.
     """
 
     task_id: str
@@ -32,6 +33,9 @@ class Trial:
     known_cost: float | None = None
     scoring_cost: float | None = None
     is_scoring_unpriced: bool = False
+    explanation: str | None = None
+    explanations: dict[str, str] | None = None
+    run_error: str | None = None
 
     def value(self, name: str | None = None) -> float | None:
         """The score of that name, or the main one, which is 1 or 0 if the row gave none."""
