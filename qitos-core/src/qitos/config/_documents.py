@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import tomllib
@@ -34,12 +33,6 @@ _JSON_CAUSES = {
     # Python 3.13 names the comma and points at it, so the bracket may be on a later line.
     r",\s*[\]}]|\A\d+: Illegal trailing comma": "JSON allows no comma before a closing bracket.",
 }
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: PathLike) -> str:
@@ -51,13 +44,10 @@ def read_text(path: PathLike) -> str:
         raise ConfigError(f"{path}: {error.strerror}.") from error
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{path}: the file is over 1 MB.")
-    encoding = next((name for bom, name in _BOMS if raw.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(
             f"{path}:{line}: this is not UTF-8 or UTF-16. Save it as UTF-8."
         ) from None

@@ -37,6 +37,10 @@ class JsonScan(Scan):
     @abstractmethod
     def fill(self, draft: Draft, data: dict[str, Any]) -> None: ...
 
+    def is_answer(self, data: Any) -> bool:
+        """Whether ``data`` is itself what the task asked for, and so must stay whole."""
+        return False
+
     def read(self, mark: re.Match[str]) -> int:
         if mark.lastgroup == "foreign":  # the objects in another format's call are its arguments
             self.closed = True
@@ -67,12 +71,14 @@ class JsonScan(Scan):
 
     def _collect(self, data: Any, start: int, end: int) -> bool:
         count, aside = len(self.drafts), self.reply.is_in_sentence(start, end)
-        for item in data if isinstance(data, list) else [data]:
-            if not isinstance(item, dict):
-                continue
+        items = data if isinstance(data, list) else [data]
+        if self.is_answer(data):
+            self.reply.repair("bare_answer")
+            self.add(Draft(start, end, answer=data, aside=aside))
+            items = []
+        for item in (item for item in items if isinstance(item, dict)):
             draft = Draft(start, end, aside=aside, joins=len(self.drafts) > count)
-            inner = next((item[key] for key in _ENVELOPES if key in item), None)
-            self.fill(draft, inner if isinstance(inner, dict) and len(item) == 1 else item)
+            self.fill(draft, _unwrapped(item))
             if isinstance(data, list) and len(self.drafts) > count and not draft.decides:
                 raise Malformed("an item of the list is not a complete call", end)
             self.add(draft)
@@ -88,6 +94,11 @@ class JsonScan(Scan):
         if self.reply.lead_in(start):
             return bool(seen & ours) and not self.text.startswith(("...", "…", "<"), fault)
         return bool(seen & (ours | {"name", "mode"})) or self.text.startswith(('{"', "{\n"), start)
+
+
+def _unwrapped(item: dict[str, Any]) -> dict[str, Any]:
+    inner = next((item[key] for key in _ENVELOPES if key in item), None)
+    return inner if isinstance(inner, dict) and len(item) == 1 else item
 
 
 def first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
@@ -123,6 +134,30 @@ class _DecisionScan(JsonScan):
         else:
             draft.actions = self._actions(data, fields, draft.end)
 
+    def is_answer(self, data: Any) -> bool:
+        """A key such as ``answer`` is common in data, where taking it alone would lose the rest."""
+        keys, is_list = self.keys, isinstance(data, list)
+        items = [_unwrapped(one) for one in (data if is_list else [data]) if isinstance(one, dict)]
+        names = {normalize(key) for item in items for key in item}
+        if keys.final[0] in names or names.isdisjoint(keys.final) or any(map(self._calls, items)):
+            return False
+        ours = {*keys.thought, *keys.reflection, *keys.final, *self._holders, *calls.ARGUMENT_KEYS}
+        return is_list or bool(names - ours - {"mode"}) or len(names & {*keys.final}) > 1
+
+    @property
+    def _holders(self) -> tuple[str, ...]:
+        return (*self.keys.action, *(f"{key}s" for key in self.keys.action), *_CALL_LISTS)
+
+    def _calls(self, item: dict[str, Any]) -> bool:
+        """Whether it may hold a call. A word that is none of the known tools does not."""
+        tools = self.reply.tools
+        held = (value for key, value in item.items() if normalize(key) in self._holders)
+        return calls.is_call(item) or any(
+            not (isinstance(value, str) and value.isalpha() and tools and value not in tools)
+            for value in held
+            if not calls.is_unused(value)
+        )
+
     def _without_announcement(self, data: dict[str, Any]) -> dict[str, Any]:
         """``"action": "tool_call"`` says only that the other keys hold a call."""
         word = data.get("action")
@@ -140,8 +175,7 @@ class _DecisionScan(JsonScan):
         return normalize(name) in self.keys.final or (is_bare and draft.answer is not None)
 
     def _actions(self, data: dict[str, Any], fields: dict[str, Any], end: int) -> list[Action]:
-        keys = self.keys
-        holders = (*keys.action, *(f"{key}s" for key in keys.action), *_CALL_LISTS)
+        keys, holders = self.keys, self._holders
         notes = (*keys.thought, *keys.reflection, *keys.final, *holders, "mode")
         rest = {key: value for key, value in data.items() if normalize(key) not in notes}
         arguments = {k: v for k, v in rest.items() if normalize(k) in calls.ARGUMENT_KEYS}
@@ -157,8 +191,17 @@ class _DecisionScan(JsonScan):
             raise Malformed("the object has calls under more than one key", end)
         if not found and calls.is_call(rest):
             self.reply.repair("foreign_shape")
-            return calls.actions_from(self.reply, rest, end)
+            actions = calls.actions_from(self.reply, rest, end)
+            for action in actions if rest == data else ():
+                self._require_tool(action.name, end)
+            return actions
         return found[0] if found else []
+
+    def _require_tool(self, name: str, end: int) -> None:
+        """For an object that is shaped as much like an answer as like a call."""
+        if self.reply.tools and name not in self.reply.tools:
+            problem = f"there is no tool {name[:50]!r}; if this object is your answer, send all of"
+            raise Malformed(f'{problem} it as the value of "final_answer"', end)
 
     def _flat_call(
         self, name: str, arguments: dict[str, Any], rest: dict[str, Any], end: int
@@ -167,5 +210,6 @@ class _DecisionScan(JsonScan):
         if arguments or not rest:
             return {"name": name, **arguments}
         if not rest.keys() <= self.reply.parameters(name).keys():
+            self._require_tool(name, end)
             raise Malformed(f'the arguments of {name[:50]} must be in "args"', end)
         return {"name": name, "args": rest}
