@@ -160,6 +160,7 @@ if TYPE_CHECKING:
     from qitos.engine._subagents.context_transfer import as_short_text as as_short_text
     from qitos.tracing._assets import write_atomically as write_atomically
     from qitos.tracing._files import PathLike as PathLike
+    from qitos.tracing._notebook import html_table as html_table
 
     # isort: split
     # Secrets

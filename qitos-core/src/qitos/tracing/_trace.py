@@ -13,6 +13,7 @@ from qitos.core.message import Message
 from qitos.tracing._delta import changes_under, patch
 from qitos.tracing._files import EVENTS, MANIFEST, Event, PathLike, read_events, read_manifest
 from qitos.tracing._items import unpack
+from qitos.tracing._notebook import run_html
 
 _REQUIRED = {
     "run_start": {"run_id", "first_step", "task", "state_kwargs", "settings", "restored"},
@@ -187,6 +188,9 @@ class Trace:
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 raise self._damaged(event) from error
         return snapshot
+
+    def _repr_html_(self) -> str:
+        return run_html(self.start["run_id"], self.manifest["summary"], self.step_rows())
 
     def _damaged(self, event: Event) -> TraceError:
         where = f"{self.run_dir / EVENTS}:{event['seq'] + 1}"

@@ -3,18 +3,18 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qitos.bench._analysis.comparison import Comparison as Comparison
-    from qitos.bench._analysis.comparison import Flip as Flip
-    from qitos.bench._analysis.comparison import ScoreDifference as ScoreDifference
     from qitos.bench._analysis.comparison import compare as compare
     from qitos.bench._analysis.comparison import compare_to_baseline as compare_to_baseline
+    from qitos.bench._analysis.differences import Comparison as Comparison
+    from qitos.bench._analysis.differences import Flip as Flip
+    from qitos.bench._analysis.differences import ScoreDifference as ScoreDifference
+    from qitos.bench._analysis.results import Results as Results
     from qitos.bench._analysis.results import is_experiment as is_experiment
     from qitos.bench._analysis.results import read_results as read_results
     from qitos.bench._analysis.summary import ArmSummary as ArmSummary
     from qitos.bench._analysis.summary import MeanScore as MeanScore
     from qitos.bench._analysis.summary import summarize as summarize
     from qitos.bench._analysis.trials import Arm as Arm
-    from qitos.bench._analysis.trials import Results as Results
     from qitos.bench._analysis.trials import Trial as Trial
     from qitos.bench._contracts import Benchmark as Benchmark
     from qitos.bench._contracts import Executor as Executor

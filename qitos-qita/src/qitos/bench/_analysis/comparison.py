@@ -3,69 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from qitos.bench._analysis import statistics
-from qitos.bench._analysis.trials import Arm, Results, Trial, natural_order
+from qitos.bench._analysis.differences import Comparison, Comparisons, Flip, ScoreDifference
+from qitos.bench._analysis.report import mixed_code_note
+from qitos.bench._analysis.results import Results
+from qitos.bench._analysis.tables import count
+from qitos.bench._analysis.trials import Arm, Trial, natural_order
 from qitos.sdk import ConfigError, did_you_mean
-
-
-@dataclass
-class Flip:
-    """A task on which the arms differ, and the runs of two trials that disagree on it."""
-
-    task_id: str
-    rate_a: float
-    rate_b: float
-    run_a: str | None
-    run_b: str | None
-
-
-@dataclass
-class ScoreDifference:
-    """B's mean score less A's, over the ``tasks`` that both arms have that score for."""
-
-    tasks: int
-    mean_a: float
-    mean_b: float
-    difference: float
-    ci95: statistics.Interval | None
-    p_value: float
-    p_adjusted: float
-    significant: bool = False
-
-
-@dataclass
-class Comparison:
-    """All figures are over the ``tasks`` that both arms have a scored trial of.
-
-    ``p_adjusted`` is ``p_value`` corrected for ``corrected_for`` comparisons, and decides
-    ``significant``. ``config_diff`` is None unless both configs are known, and ``code_diff``
-    unless the code of both is. Those figures are of success. ``score`` has them for the first
-    scorer's numbers, and ``scores`` for those that have names.
-    """
-
-    a: str
-    b: str
-    tasks: int
-    rate_a: float
-    rate_b: float
-    difference: float
-    ci95: statistics.Interval
-    p_value: float
-    p_adjusted: float
-    corrected_for: int
-    significant: bool
-    verdict: str
-    notes: list[str]
-    flipped: list[Flip]
-    config_diff: dict[str, dict[str, Any]] | None
-    code_diff: list[str] | None = None
-    score: ScoreDifference | None = None
-    scores: dict[str, ScoreDifference] = field(default_factory=dict)
-    group: str | None = None
 
 
 def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Comparison]:
@@ -86,7 +33,7 @@ def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Compari
         if comparison.score and (a.is_graded or b.is_graded):
             by_score = _score_verdict(comparison, comparison.score)
             comparison.verdict = f"{by_score} By success alone: {comparison.verdict}"
-    return comparisons
+    return Comparisons(comparisons)
 
 
 def compare_to_baseline(results: Results, baseline: str | None = None) -> list[Comparison]:
@@ -224,10 +171,6 @@ def _notes(a: Arm, b: Arm, shared: int) -> list[str]:
     return notes
 
 
-def mixed_code_note(arm: Arm) -> str:
-    return f"The code of {arm.name} changed between its trials, in {', '.join(arm.mixed_code)}."
-
-
 def _score_verdict(c: Comparison, s: ScoreDifference) -> str:
     evidence = f"95% interval {s.ci95[0]:+.3g} to {s.ci95[1]:+.3g}, " if s.ci95 else ""
     evidence += f"p = {s.p_adjusted:.2g}{' after correction' if s.p_adjusted != s.p_value else ''}"
@@ -254,7 +197,3 @@ def _verdict(c: Comparison) -> str:
         f"The data cannot tell {c.b} from {c.a}: on {count(c.tasks, 'task')}, the difference of "
         f"{100 * c.difference:+.1f} points is not significant ({evidence})."
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

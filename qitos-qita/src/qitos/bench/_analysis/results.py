@@ -8,16 +8,40 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
-from qitos.bench._analysis.trials import Arm, Results, Trial
+from qitos.bench._analysis.tables import as_html
+from qitos.bench._analysis.trials import Arm, Trial, natural_order
 from qitos.sdk import PathLike, TraceError
 
 FORMAT_VERSION = 1
 RECORD, RESULTS, RUNS, WORKSPACES = "experiment.json", "results.jsonl", "runs", "workspaces"
 log = logging.getLogger("qitos")
+
+
+@dataclass
+class Results:
+    """The first arm is the baseline."""
+
+    path: Path
+    name: str
+    benchmark: str | None
+    arms: dict[str, Arm]
+
+    @property
+    def task_ids(self) -> list[str]:
+        ids = {trial.task_id for arm in self.arms.values() for trial in arm.trials}
+        return sorted(ids, key=natural_order)
+
+    def _repr_html_(self) -> str:
+        if not self.task_ids:
+            return "<p>There are no trials.</p>"
+        notes = [note for arm in self.arms.values() for note in caveats(arm)]
+        return as_html(report_tables(self.arms), notes)
 
 
 def is_experiment(folder: PathLike) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 
@@ -93,21 +92,6 @@ class Arm:
                 passed, scored = counts.get(trial.task_id, (0, 0))
                 counts[trial.task_id] = (passed + trial.success, scored + 1)
         return counts
-
-
-@dataclass
-class Results:
-    """The first arm is the baseline."""
-
-    path: Path
-    name: str
-    benchmark: str | None
-    arms: dict[str, Arm]
-
-    @property
-    def task_ids(self) -> list[str]:
-        ids = {trial.task_id for arm in self.arms.values() for trial in arm.trials}
-        return sorted(ids, key=natural_order)
 
 
 def natural_order(text: str) -> tuple[str, str]:

@@ -6,17 +6,19 @@ import dataclasses
 import json
 import sys
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import click
 
-from qitos.bench._analysis.comparison import count
 from qitos.bench._analysis.results import read_results
-from qitos.bench._cli import rendering
-from qitos.bench._cli.selection import compare_sources, find_trial, read_grouped
+from qitos.bench._analysis.tables import count
+from qitos.bench._cli import latex, plotting, rendering
+from qitos.bench._cli.selection import compare_sources, comparisons_within, find_trial, read_grouped
 from qitos.sdk import TraceError, printable, to_data
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_latex_option = click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
 _group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
 _concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
 
@@ -80,29 +82,52 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 @click.argument("results")
 @_json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@_latex_option
 @_group_option
-def report(results: str, as_json: bool, as_csv: bool, group_by: str | None) -> None:
+def report(results: str, as_json: bool, as_csv: bool, as_latex: bool, group_by: str | None) -> None:
     """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown."""
-    if as_json and as_csv:
-        raise click.UsageError("Choose --json or --csv.")
-    _print_report(results, "json" if as_json else "csv" if as_csv else "markdown", group_by)
+    _print_report(results, _form(json=as_json, csv=as_csv, latex=as_latex), group_by)
 
 
 @bench.command()
 @click.argument("sources", nargs=-1, required=True, metavar="A [B]...")
 @_json_option
+@_latex_option
 @_group_option
-def compare(sources: tuple[str, ...], as_json: bool, group_by: str | None) -> None:
+def compare(sources: tuple[str, ...], as_json: bool, as_latex: bool, group_by: str | None) -> None:
     """Compare B with A, paired by task. Each is a results file or folder, or PATH:ARM.
 
     With A alone, its other arms are compared with its first, or with the one named.
     """
+    form = _form(json=as_json, latex=as_latex)
     comparisons = compare_sources(sources, group_by)
-    if as_json:
+    if form == "latex":
+        click.echo(latex.comparisons_latex(comparisons))
+    elif form == "json":
         data = [dataclasses.asdict(comparison) for comparison in comparisons]
         _print_json(data[0] if len(data) == 1 and not group_by else {"comparisons": data})
     else:
         click.echo(rendering.comparisons_markdown(comparisons))
+
+
+@bench.command()
+@click.argument("results")
+@click.option("--output", "-o", required=True, metavar="FILE", help="A .pdf, .svg or .png file.")
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(plotting.KINDS),
+    help="Default: all that apply.",
+)
+@click.option("--score", metavar="NAME", help="A named score, in place of the main one.")
+def plot(results: str, output: str, kinds: tuple[str, ...], score: str | None) -> None:
+    """Draw the intervals, the paired differences and the score against cost of RESULTS.
+
+    Differences are from the first arm, or from the one named as in PATH:ARM.
+    """
+    plotting.plot(*comparisons_within(results), Path(output), kinds, score)
+    _notice(f"Wrote {output}.")
 
 
 @bench.command()
@@ -216,10 +241,19 @@ def replay(
     serve_run(trial.run_dir, port=port)
 
 
+def _form(**flags: bool) -> str:
+    chosen = [form for form, is_set in flags.items() if is_set]
+    if len(chosen) > 1:
+        raise click.UsageError(f"Choose --{' or --'.join(chosen)}.")
+    return chosen[0] if chosen else "markdown"
+
+
 def _print_report(path: str, form: str, group_by: str | None = None) -> None:
     results = read_grouped(path, group_by)
     if form == "json":
         _print_json(rendering.report_data(results, group_by))
+    elif form == "latex":
+        click.echo(latex.report_latex(results, group_by))
     elif form == "csv":
         click.echo(rendering.report_csv(results, group_by), nl=False)
     else:

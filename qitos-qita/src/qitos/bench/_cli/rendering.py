@@ -7,18 +7,18 @@ import dataclasses
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from qitos.bench._analysis.comparison import Comparison, count, mixed_code_note
+from qitos.bench._analysis.differences import Comparison, comparison_tables
 from qitos.bench._analysis.groups import groups_of
-from qitos.bench._analysis.statistics import Interval
+from qitos.bench._analysis.report import caveats, report_tables, stops_text
+from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.summary import ArmSummary, summarize
-from qitos.bench._analysis.trials import Results
+from qitos.bench._analysis.tables import Name, Table, count, percent
 from qitos.sdk import as_text, printable
 
 _MAX_LISTED = 20
-_MAX_KS = 8
 _FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -35,23 +35,14 @@ def report_data(results: Results, group_by: str | None = None) -> dict[str, Any]
 
 
 def report_markdown(results: Results, group_by: str | None = None) -> str:
-    arms = {name: summarize(arm) for name, arm in results.arms.items()}
     if not any(arm.trials for arm in results.arms.values()):
         return "There are no trials."
-    is_graded = any(arm.is_graded for arm in results.arms.values())
-    parts = _summary_tables(["Arm"], [([name], s) for name, s in arms.items()], is_graded)
-    parts += _pass_table(arms)
-    if group_by:
-        groups = [
-            ([name, label], summarize(group))
-            for name, arm in results.arms.items()
-            for label, group in groups_of(arm, group_by).items()
-        ]
-        parts += _summary_tables(["Arm", _text(group_by)], groups, is_graded)
-    for name, arm in results.arms.items():
+    parts = [_markdown(table) for table in report_tables(results.arms, group_by)]
+    for arm in results.arms.values():
+        parts += map(_text, caveats(arm))
         errors = Counter(trial.error for trial in arm.trials if trial.error)
-        parts += _caveats(_text(name), arms[name], errors)
-        parts += [_text(mixed_code_note(arm))] if arm.mixed_code else []
+        for error, times in errors.most_common(5):
+            parts[-1] += f"\n- {times} × {_text(_brief(error, 300))}"
     return "\n\n".join(parts)
 
 
@@ -78,7 +69,7 @@ def _csv_figures(summary: ArmSummary) -> dict[str, Any]:
         if key.endswith("ci95"):
             row[f"{key}_low"], row[f"{key}_high"] = value or (None, None)
         elif key == "stop_reasons":
-            row[key] = _stops(value)
+            row[key] = stops_text(value)
         elif isinstance(value, dict):
             row |= {f"{key.removesuffix('k')}{k}": figure for k, figure in value.items()}
         else:
@@ -87,38 +78,10 @@ def _csv_figures(summary: ArmSummary) -> dict[str, Any]:
 
 
 def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
-    header = ["A", "B", "Tasks", "A's rate", "B's rate", "B minus A", "95% interval", "p"]
-    is_corrected = comparisons[0].corrected_for > 1
-    rows = [
-        [
-            *(_text(c.a), _text(c.b), str(c.tasks), _percent(c.rate_a), _percent(c.rate_b)),
-            f"{100 * c.difference:+.1f}",
-            " to ".join(f"{100 * bound:+.1f}" for bound in c.ci95),
-            f"{c.p_value:.2g}",
-            *([f"{c.p_adjusted:.2g}"] if is_corrected else []),
-        ]
-        for c in comparisons
-    ]
-    parts = [_table(header + (["Corrected p"] if is_corrected else []), rows)]
-    parts += _score_differences(comparisons)
+    parts = [_markdown(table) for table in comparison_tables(comparisons)]
     for comparison in comparisons:
         parts += _details(comparison)
     return "\n\n".join(parts)
-
-
-def _score_differences(comparisons: Sequence[Comparison]) -> list[str]:
-    header = ["A", "B", "Score", "Tasks", "A's mean", "B's mean", "B minus A", "95% interval"]
-    rows = [
-        [
-            *(_text(c.a), _text(c.b), _text(name), str(s.tasks)),
-            *(f"{s.mean_a:.3f}", f"{s.mean_b:.3f}", f"{s.difference:+.3f}"),
-            *(_score_interval(s.ci95, "+"), f"{s.p_adjusted:.2g}"),
-        ]
-        for c in comparisons
-        for name, s in [("score", c.score), *c.scores.items()]
-        if s and (s is not c.score or (s.mean_a, s.mean_b) != (c.rate_a, c.rate_b))
-    ]
-    return [_table([*header, "Corrected p"], rows)] if rows else []
 
 
 def _details(c: Comparison) -> list[str]:
@@ -142,80 +105,17 @@ def _details(c: Comparison) -> list[str]:
             f"{count(len(c.flipped), 'task')} flipped: {gained} for the better and "
             f"{len(c.flipped) - gained} for the worse.{more}"
         )
-        rows = ([_text(f.task_id), _percent(f.rate_a), _percent(f.rate_b)] for f in flips)
+        rows = ([_text(f.task_id), percent(f.rate_a), percent(f.rate_b)] for f in flips)
         parts.append(_table(["Task", a, b], rows))
     return parts
 
 
-def _summary_tables(
-    labels: list[str], rows: Sequence[tuple[list[str], ArmSummary]], is_graded: bool
-) -> list[str]:
-    """The figures, less the columns that would say nothing, and then the named scores."""
-    is_judged = any(s.scoring_cost is not None or s.scoring_unpriced for _, s in rows)
-    named = [([*map(_text, names)], summary) for names, summary in rows]
-    cells = [(names, _figures(summary, is_graded, is_judged)) for names, summary in named]
-    header = [*labels, *(title for title, _ in cells[0][1])]
-    tables = [_table(header, ([*names, *(cell for _, cell in row)] for names, row in cells))]
-    scores = [
-        [*names, _text(name), str(score.tasks), f"{score.mean:.3f}", _score_interval(score.ci95)]
-        for names, summary in named
-        for name, score in summary.scores.items()
-    ]
-    header = [*labels, "Score", "Tasks", "Mean", "95% interval"]
-    return [*tables, _table(header, scores)] if scores else tables
-
-
-def _figures(s: ArmSummary, is_graded: bool, is_judged: bool) -> list[tuple[str, str]]:
-    score = [
-        ("Mean score", "n/a" if s.mean_score is None else f"{s.mean_score:.3f}"),
-        ("95% interval", _score_interval(s.score_ci95)),
-    ]
-    return [
-        *(("Tasks", str(s.tasks)), ("Trials", str(s.trials)), ("Errors", str(s.errors))),
-        *(("Success", _percent(s.success_rate)), ("95% interval", _interval(s.ci95))),
-        *(score if is_graded else ()),
-        ("Mean steps", "n/a" if s.mean_steps is None else f"{s.mean_steps:.1f}"),
-        ("Mean tokens", "n/a" if s.mean_tokens is None else f"{s.mean_tokens:,.0f}"),
-        ("Agent's cost" if is_judged else "Total cost", _cost(s.total_cost, s.unpriced)),
-        *([("Scoring cost", _cost(s.scoring_cost, s.scoring_unpriced))] if is_judged else ()),
-        ("Stop reasons", _text(_stops(s.stop_reasons))),
-    ]
-
-
-def _cost(known: float | None, unpriced: int) -> str:
-    return "n/a" if known is None else f"{'at least ' if unpriced else ''}{known:.4f}"
-
-
-def _pass_table(arms: Mapping[str, ArmSummary]) -> list[str]:
-    most = max(len(summary.pass_at_k) for summary in arms.values())
-    ks = [k for k in range(1, most + 1) if most <= _MAX_KS or k in (1, 2, 5, 10, 100, most)]
-    rows = (
-        [
-            *(_text(name), str(k), str(s.tasks_at_k[k])),
-            *(f"{s.pass_at_k[k]:.3f}", f"{s.pass_hat_k[k]:.3f}"),
-        ]
-        for name, s in arms.items()
-        for k in ks
-        if k in s.pass_at_k
+def _markdown(table: Table) -> str:
+    header, *rows = (
+        [_text(cell) if isinstance(cell, Name) else cell for cell in row]
+        for row in (table.header, *table.rows)
     )
-    return [_table(["Arm", "k", "Tasks", "pass@k", "pass^k"], rows)] if most > 1 else []
-
-
-def _caveats(name: str, summary: ArmSummary, errors: Counter[str]) -> list[str]:
-    caveats = [f"{name}: {count(summary.missing, 'trial')} not run yet."] if summary.missing else []
-    if summary.scoring_unpriced:
-        unpriced = count(summary.scoring_unpriced, "trial")
-        caveats.append(
-            f"{name}: the scorer's model has no price, so {unpriced} cost more than shown."
-        )
-    if errors:
-        causes = (f"- {times} × {_text(_brief(e, 300))}" for e, times in errors.most_common(5))
-        caveats.append(
-            f"{name}: the rate leaves out {count(summary.errors, 'trial')} that ended in error. "
-            f"With those as wrong answers, it is {_percent(summary.success_rate_worst_case)}.\n"
-            + "\n".join(causes)
-        )
-    return caveats
+    return _table(header, rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -245,19 +145,3 @@ def _setting(value: Any) -> str:
 
 def _brief(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
-
-
-def _stops(reasons: Mapping[str, int]) -> str:
-    return ", ".join(f"{reason} {times}" for reason, times in reasons.items())
-
-
-def _percent(rate: float | None) -> str:
-    return "n/a" if rate is None else f"{rate:.1%}"
-
-
-def _interval(bounds: Interval | None) -> str:
-    return "n/a" if bounds is None else " to ".join(map(_percent, bounds))
-
-
-def _score_interval(bounds: Interval | None, sign: str = "") -> str:
-    return "n/a" if bounds is None else " to ".join(f"{bound:{sign}.3f}" for bound in bounds)

@@ -7,10 +7,11 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from qitos.bench._analysis.comparison import Comparison, arm_named, compare
+from qitos.bench._analysis.comparison import arm_named, compare, compare_to_baseline
+from qitos.bench._analysis.differences import Comparison
 from qitos.bench._analysis.groups import groups_of, has_field
-from qitos.bench._analysis.results import read_results
-from qitos.bench._analysis.trials import Arm, Results, Trial
+from qitos.bench._analysis.results import Results, read_results
+from qitos.bench._analysis.trials import Arm, Trial
 from qitos.sdk import ConfigError, TraceError, did_you_mean
 
 Choice = tuple[str, Results, Arm | None]
@@ -46,6 +47,12 @@ def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list
             "so tasks with the same id may not be the same task."
         )
     return comparisons
+
+
+def comparisons_within(source: str) -> tuple[Results, list[Comparison]]:
+    """The results at ``PATH`` or ``PATH:ARM``, and each arm against the first or the one named."""
+    _, results, named = _choose(source, read_results)
+    return results, compare_to_baseline(results, named.name if named else None)
 
 
 def read_grouped(path: str, group_by: str | None) -> Results:

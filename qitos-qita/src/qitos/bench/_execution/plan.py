@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.comparison import count
+from qitos.bench._analysis.tables import count
 from qitos.bench._contracts import Job, Sample
 from qitos.bench._execution.scoring import models_of
 from qitos.bench._experiment.builds import describe_build

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.results import RESULTS, read_record
+from qitos.bench._analysis.results import RESULTS, Results, read_record
 from qitos.bench._analysis.rows import Row
-from qitos.bench._analysis.trials import Results, Trial
+from qitos.bench._analysis.trials import Trial
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import Scoring, is_error
 from qitos.bench._experiment import folder as folders
