@@ -121,6 +121,10 @@ class Scope:
 
 _scope: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("qitos.scope", default=None)
 current_scope = _scope.get
+# Unlike a scope's path, this goes on into sub-agents: the item's index in each ``parallel``.
+_branch: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar(
+    "qitos.branch", default=()
+)
 
 
 class entered:
@@ -192,6 +196,7 @@ def parallel(fn: Callable[[T], R], items: Iterable[T], max_workers: int = 8) -> 
 
     def run_item(index: int, item: T) -> None:
         _scope.set(scope and Scope(scope.run, f"{base}.{index}", scope.leaf))
+        _branch.set((*_branch.get(), index))
         try:
             results[index] = fn(item)
         except BaseException as error:  # raised again below, on the calling thread

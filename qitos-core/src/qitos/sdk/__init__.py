@@ -100,6 +100,8 @@ if TYPE_CHECKING:
 
     # isort: split
     # Models
+    from qitos.core._relay import ModelCall as ModelCall
+    from qitos.core._relay import relaying_model_calls as relaying_model_calls
     from qitos.core._tokens import TokenCounter as TokenCounter
     from qitos.core.message import Message as Message
     from qitos.core.message import content_text as content_text

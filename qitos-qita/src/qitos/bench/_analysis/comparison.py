@@ -9,10 +9,10 @@ from typing import Any
 from qitos.bench._analysis import statistics
 from qitos.bench._analysis.differences import Comparison, Comparisons, Flip, ScoreDifference
 from qitos.bench._analysis.report import mixed_code_note
-from qitos.bench._analysis.results import Results
+from qitos.bench._analysis.results import Results, arm_named
 from qitos.bench._analysis.tables import count
 from qitos.bench._analysis.trials import Arm, Trial, natural_order
-from qitos.sdk import ConfigError, did_you_mean
+from qitos.sdk import ConfigError
 
 
 def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Comparison]:
@@ -44,13 +44,6 @@ def compare_to_baseline(results: Results, baseline: str | None = None) -> list[C
     tasks = base.outcomes().keys()
     others = [arm for arm in results.arms.values() if arm is not base]
     return compare([(base, arm) for arm in others if tasks & arm.outcomes()], among=len(others))
-
-
-def arm_named(results: Results, name: str) -> Arm:
-    if name not in results.arms:
-        hint = did_you_mean(name, results.arms) or f" It has: {', '.join(results.arms)}."
-        raise ConfigError(f'{results.path} has no arm named "{name}".{hint}')
-    return results.arms[name]
 
 
 def config_difference(a: Any, b: Any, key: str = "") -> dict[str, dict[str, Any]]:

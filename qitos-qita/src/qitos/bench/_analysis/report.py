@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from qitos.bench._analysis.groups import groups_of
 from qitos.bench._analysis.summary import ArmSummary, summarize
@@ -23,7 +23,7 @@ def report_tables(arms: Mapping[str, Arm], group_by: str | None = None) -> list[
     summaries = {name: summarize(arm) for name, arm in arms.items()}
     is_graded = any(arm.is_graded for arm in arms.values())
     tables = _summary_tables(["Arm"], [([name], s) for name, s in summaries.items()], is_graded)
-    tables += _pass_table(summaries)
+    tables += _pass_table(summaries) + _sharing_table(summaries)
     if group_by:
         groups = [
             ([name, label], summarize(group))
@@ -66,8 +66,11 @@ def _summary_tables(
 ) -> list[Table]:
     """The figures, less the columns that would say nothing, and then the named scores."""
     is_judged = any(s.scoring_cost is not None or s.scoring_unpriced for _, s in rows)
+    is_shared = any(s.calls is not None for _, s in rows)
     named = [([*map(Name, names)], summary) for names, summary in rows]
-    cells = [(names, _figures(summary, is_graded, is_judged)) for names, summary in named]
+    cells = [
+        (names, _figures(summary, is_graded, is_judged, is_shared)) for names, summary in named
+    ]
     header = [*labels, *(title for title, _ in cells[0][1])]
     tables = [Table(header, [[*names, *(cell for _, cell in row)] for names, row in cells])]
     scores = [
@@ -79,7 +82,10 @@ def _summary_tables(
     return [*tables, Table(header, scores)] if scores else tables
 
 
-def _figures(s: ArmSummary, is_graded: bool, is_judged: bool) -> list[tuple[str, str]]:
+def _figures(
+    s: ArmSummary, is_graded: bool, is_judged: bool, is_shared: bool
+) -> list[tuple[str, str]]:
+    cost_title = "Cost alone" if is_shared else "Agent's cost" if is_judged else "Total cost"
     score = [
         ("Mean score", "n/a" if s.mean_score is None else f"{s.mean_score:.3f}"),
         ("95% interval", score_interval(s.score_ci95)),
@@ -90,7 +96,7 @@ def _figures(s: ArmSummary, is_graded: bool, is_judged: bool) -> list[tuple[str,
         *(score if is_graded else ()),
         ("Mean steps", "n/a" if s.mean_steps is None else f"{s.mean_steps:.1f}"),
         ("Mean tokens", "n/a" if s.mean_tokens is None else f"{s.mean_tokens:,.0f}"),
-        ("Agent's cost" if is_judged else "Total cost", _cost(s.total_cost, s.unpriced)),
+        (cost_title, _cost(s.total_cost, s.unpriced)),
         *([("Scoring cost", _cost(s.scoring_cost, s.scoring_unpriced))] if is_judged else ()),
         ("Stop reasons", Name(stops_text(s.stop_reasons))),
     ]
@@ -98,6 +104,26 @@ def _figures(s: ArmSummary, is_graded: bool, is_judged: bool) -> list[tuple[str,
 
 def _cost(known: float | None, unpriced: int) -> str:
     return "n/a" if known is None else f"{'at least ' if unpriced else ''}{known:.4f}"
+
+
+def _sharing_table(arms: Mapping[str, ArmSummary]) -> list[Table]:
+    """What each arm would take alone, beside what it did take."""
+    if all(s.calls is None for s in arms.values()):
+        return []
+
+    def totals(group: Collection[ArmSummary]) -> list[str]:
+        def total(name: str) -> float | None:
+            known = [value for s in group if (value := getattr(s, name)) is not None]
+            return sum(known) if known else None
+
+        counts = map(total, ("calls", "spent_calls", "total_tokens", "spent_tokens"))
+        unpriced = sum(s.unpriced for s in group)
+        costs = (_cost(total(name), unpriced) for name in ("total_cost", "spent_cost"))
+        return [*("n/a" if n is None else f"{n:,.0f}" for n in counts), *costs]
+
+    header = [f"{what} {how}" for what in ("Calls", "Tokens", "Cost") for how in ("alone", "spent")]
+    rows = [[Name(name), *totals([s])] for name, s in arms.items()]
+    return [Table(["Arm", *header], [*rows, ["All arms", *totals(arms.values())]])]
 
 
 def _pass_table(arms: Mapping[str, ArmSummary]) -> list[Table]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import io
 import json
 import logging
+import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
 from qitos.bench._analysis.tables import as_html
 from qitos.bench._analysis.trials import Arm, Trial, natural_order
-from qitos.sdk import PathLike, TraceError
+from qitos.sdk import ConfigError, PathLike, TraceError, did_you_mean
 
 FORMAT_VERSION = 1
 RECORD, RESULTS, RUNS, WORKSPACES = "experiment.json", "results.jsonl", "runs", "workspaces"
@@ -64,6 +65,29 @@ def read_results(path: PathLike) -> Results:
     benchmarks = _add_trials(file, arms) if file.exists() or not record else []
     name = record.get("name") or (file.parent.name if file.name == RESULTS else file.stem)
     return Results(path, name, record.get("benchmark_name") or ", ".join(benchmarks) or None, arms)
+
+
+def read_source(
+    source: str, read: Callable[[str], Results] = read_results
+) -> tuple[str, Results, Arm | None]:
+    """For ``PATH`` or ``PATH:ARM``: the path, its results, and the arm if one is named."""
+    path, name = source, None
+    for index in reversed(range(1, len(source))):  # a path and an arm may both hold a colon
+        if source[index] == ":" and not os.path.exists(path) and os.path.exists(source[:index]):
+            path, name = source[:index], source[index + 1 :]
+    if not os.path.exists(path):
+        raise ConfigError(f"{source} is not there. Give a results file or folder, or PATH:ARM.")
+    results = read(os.path.normpath(path))
+    if not results.arms:
+        raise ConfigError(f"{path} has no trials.")
+    return path, results, None if name is None else arm_named(results, name)
+
+
+def arm_named(results: Results, name: str) -> Arm:
+    if name not in results.arms:
+        hint = did_you_mean(name, results.arms) or f" It has: {', '.join(results.arms)}."
+        raise ConfigError(f'{results.path} has no arm named "{name}".{hint}')
+    return results.arms[name]
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.trials import Trial
+from qitos.bench._analysis.trials import Sharing, Trial
 from qitos.sdk import as_text, shorten
 
 DEFAULT_ARM = "default"
@@ -21,7 +21,7 @@ OUTCOME_KEYS = (
 )
 """The keys of a row's metadata that each scoring writes anew."""
 
-_OWN_KEYS = {*OUTCOME_KEYS, "arm", "epoch", "task", "run_error", "known_cost"}
+_OWN_KEYS = {*OUTCOME_KEYS, "arm", "epoch", "task", "run_error", "known_cost", "sharing"}
 _VERDICTS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
@@ -58,6 +58,7 @@ def trial_of(row: Row, folder: Path) -> tuple[str, Trial]:
         known_cost=_number(metadata, "known_cost"),
         scoring_cost=_number(metadata, "scoring_cost"),
         is_scoring_unpriced=bool(metadata.get("scoring_unpriced")),
+        sharing=_sharing(metadata.get("sharing")),
         explanation=_note(metadata.get("explanation")),
         explanations=_named_notes(metadata.get("explanations")),
         run_error=_note(metadata.get("run_error")),
@@ -70,6 +71,12 @@ def _note(value: Any) -> str | None:
 
 def _named_notes(notes: Any) -> dict[str, str] | None:
     return {name: as_text(n) for name, n in notes.items()} if isinstance(notes, dict) else None
+
+
+def _sharing(fields: Any) -> Sharing | None:
+    if not (isinstance(fields, dict) and "shared_calls" in fields):
+        return None
+    return Sharing(*(_number(fields, name) or 0 for name in Sharing._fields))
 
 
 def _score(row: Row) -> float | None:

@@ -30,6 +30,10 @@ class ArmSummary:
     and totals over all. ``total_cost`` sums the known costs, and ``unpriced`` counts the others.
     ``scoring_cost`` and ``scoring_unpriced`` are the same for the scorers. ``mean_score`` is of the
     first scorer, and ``scores`` has those that have names.
+
+    Tokens and costs are what the arm would take alone. ``spent_tokens`` and ``spent_cost`` leave
+    out the replies that another arm paid for. ``calls`` and ``spent_calls`` are the same for model
+    calls, which only trials that share replies count.
     """
 
     tasks: int
@@ -54,6 +58,10 @@ class ArmSummary:
     scores: dict[str, MeanScore] = field(default_factory=dict)
     scoring_cost: float | None = None
     scoring_unpriced: int = 0
+    calls: float | None = None
+    spent_calls: float | None = None
+    spent_tokens: float | None = None
+    spent_cost: float | None = None
 
 
 def summarize(arm: Arm) -> ArmSummary:
@@ -62,6 +70,7 @@ def summarize(arm: Arm) -> ArmSummary:
     tokens = _known(trial.tokens for trial in arm.trials)
     costs = _known(cost for trial in arm.trials for cost in (trial.cost, trial.known_cost))
     scoring_costs = _known(trial.scoring_cost for trial in arm.trials)
+    sharing = [trial.sharing for trial in arm.trials if trial.sharing]
     main = _mean_score(arm)
     stops = Counter(trial.stop_reason or "unknown" for trial in scored)
     return ArmSummary(
@@ -89,6 +98,12 @@ def summarize(arm: Arm) -> ArmSummary:
         scores={name: mean for name in arm.score_names if (mean := _mean_score(arm, name))},
         scoring_cost=math.fsum(scoring_costs) if scoring_costs else None,
         scoring_unpriced=sum(trial.is_scoring_unpriced for trial in arm.trials),
+        calls=sum(s.calls for s in sharing) if sharing else None,
+        spent_calls=sum(s.calls - s.shared_calls for s in sharing) if sharing else None,
+        spent_tokens=sum(tokens) - sum(s.shared_tokens for s in sharing) if tokens else None,
+        spent_cost=max(math.fsum([*costs, *(-s.shared_cost for s in sharing)]), 0.0)
+        if costs
+        else None,
     )
 
 

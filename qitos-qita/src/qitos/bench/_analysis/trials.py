@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Sharing(NamedTuple):
+    """A trial's model calls, and what those that another arm had made came to."""
+
+    calls: float
+    shared_calls: float
+    shared_tokens: float
+    shared_cost: float
 
 
 @dataclass(slots=True)
@@ -14,6 +23,9 @@ class Trial:
     ``scores`` has the numbers of named scorers, and ``metadata`` the fields to group by.
     ``known_cost`` is the priced part of a ``cost`` that is None. ``explanation`` is the first
     scorer's reason, and ``explanations`` has the others'. ``run_error`` is what ended its run.
+
+    ``tokens`` and ``cost`` are what the trial would take alone, and ``sharing`` says how much of
+    that another arm paid for.
     """
 
     task_id: str
@@ -35,6 +47,7 @@ class Trial:
     explanation: str | None = None
     explanations: dict[str, str] | None = None
     run_error: str | None = None
+    sharing: Sharing | None = None
 
     def value(self, name: str | None = None) -> float | None:
         """The score of that name, or the main one, which is 1 or 0 if the row gave none."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from qitos.bench._analysis.comparison import arm_named, compare, compare_to_baseline
+from qitos.bench._analysis.comparison import compare, compare_to_baseline
 from qitos.bench._analysis.differences import Comparison
 from qitos.bench._analysis.groups import groups_of, has_field
-from qitos.bench._analysis.results import Results, read_results
+from qitos.bench._analysis.results import Results, arm_named, read_results, read_source
 from qitos.bench._analysis.trials import Arm, Trial
 from qitos.sdk import ConfigError, TraceError, did_you_mean
 
@@ -24,7 +23,7 @@ def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list
     An experiment alone is compared within itself. Two whole experiments are paired arm by arm.
     """
     read = functools.cache(functools.partial(read_grouped, group_by=group_by))
-    choices = [_choose(source, read) for source in sources]
+    choices = [read_source(source, read) for source in sources]
     (path, first, named), *others = choices
     if not others:
         baseline = named or next(iter(first.arms.values()))
@@ -51,7 +50,7 @@ def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list
 
 def comparisons_within(source: str) -> tuple[Results, list[Comparison]]:
     """The results at ``PATH`` or ``PATH:ARM``, and each arm against the first or the one named."""
-    _, results, named = _choose(source, read_results)
+    _, results, named = read_source(source)
     return results, compare_to_baseline(results, named.name if named else None)
 
 
@@ -110,19 +109,6 @@ def find_trial(results: Results, task_id: str | None, arm_name: str | None, epoc
             return trial
     epochs = ", ".join(str(trial.epoch) for trial in tasks[task_id])
     raise ConfigError(f'Task "{task_id}" has no epoch {epoch}. It has: {epochs}.')
-
-
-def _choose(source: str, read: Callable[[str], Results]) -> Choice:
-    path, name = source, None
-    for index in reversed(range(1, len(source))):  # a path and an arm may both hold a colon
-        if source[index] == ":" and not os.path.exists(path) and os.path.exists(source[:index]):
-            path, name = source[:index], source[index + 1 :]
-    if not os.path.exists(path):
-        raise ConfigError(f"{source} is not there. Give a results file or folder, or PATH:ARM.")
-    results = read(os.path.normpath(path))
-    if not results.arms:
-        raise ConfigError(f"{path} has no trials.")
-    return path, results, None if name is None else arm_named(results, name)
 
 
 def _pairs(first: Choice, second: Choice) -> list[tuple[Arm, Arm]]:
