@@ -10,6 +10,7 @@ scans, but judges nothing.
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import tempfile
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from typing import Any
 from qitos import Action, AgentModule, Decision, StateSchema
 from qitos.kit import ReportToolSet, SecurityAuditToolSet
 from qitos.kit.tool import CodebaseToolSet
-from qitos.sdk import ConfigError, create
+from qitos.sdk import create
 
 SYSTEM_PROMPT = """You review a repository for security flaws, on behalf of its owners.
 1. Get your bearings with audit_inventory and audit_entrypoints.
@@ -87,11 +88,10 @@ class CodeSecurityAuditAgent(AgentModule[AuditState, dict[str, Any], Action]):
 
 
 def choose_model() -> Any:
-    try:
+    if os.environ.get("QITOS_MODEL") or os.environ.get("OPENAI_BASE_URL"):
         return create("model", "auto")
-    except ConfigError:
-        print("No model is configured, so a scripted model runs the scans.")
-        return {"use": "scripted", "replies": SCRIPT}
+    print("No model is configured, so a scripted model runs the scans. Set QITOS_MODEL to use one.")
+    return {"use": "scripted", "replies": SCRIPT}
 
 
 def review(repository: str) -> int:

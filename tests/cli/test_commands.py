@@ -151,8 +151,11 @@ def test_init_check_chat_and_completion():
 
 
 def test_the_demo_says_that_it_is_scripted_and_its_run_reruns(tmp_path):
-    shown = qitos("demo", env={"TMPDIR": str(tmp_path)})
-    assert shown.returncode == 0
+    with serve(lambda request: completion("Paid for.")) as server:
+        keys = {f"{maker}_API_KEY": "sk-4f9a1c7e20b8" for maker in ("ANTHROPIC", "GEMINI")}
+        env = {**keys, "ANTHROPIC_BASE_URL": server.url, "TMPDIR": str(tmp_path)}
+        shown = qitos("demo", env=env)
+    assert (shown.returncode, server.requests) == (0, [])
     assert all(
         part in shown.stdout
         for part in ("SCRIPTED", "FAILED (failures=1)", "the tests pass", "Try next")

@@ -215,3 +215,13 @@ def test_two_processes_write_at_once():
     assert set(contents(records)) == {"line\n" * 3000}
     for role in "ab":
         assert [r.step_id for r in records if r.role == role] == list(range(60))
+
+
+@pytest.mark.parametrize("name", MEMORIES)
+def test_an_unknown_key_of_a_query_is_named_once(name, caplog):
+    memory, typo = create("memory", name), f"max_item{MEMORIES.index(name)}"
+    memory.append(MemoryRecord("note", "Tea at five."))
+    for _ in range(2):
+        assert memory.retrieve({"text": "tea", "top_k": 3, typo: 0})
+    [message] = caplog.messages
+    assert typo in message and 'Did you mean "max_items"?' in message

@@ -1,3 +1,4 @@
+import dataclasses
 import runpy
 import subprocess
 import sys
@@ -175,3 +176,21 @@ def test_the_tree_solves_a_game_of_24_that_greedy_does_not(puzzle):
 def test_an_example_runs_with_no_model_and_says_so(name, ending):
     output = subprocess.check_output([sys.executable, EXAMPLES / f"{name}.py"], text=True)
     assert "scripted" in output and ending in output.splitlines()[-1]
+
+
+def test_a_cursor_names_a_field_that_the_state_lacks(caplog):
+    @dataclasses.dataclass
+    class Trip(StateSchema):
+        legs: list = dataclasses.field(default_factory=lambda: ["Pack"])
+        position: int = 0
+
+    assert PlanCursor("legs", "position").current(Trip()) == "Pack"
+    PlanCursor().init(StateSchema(), ["Pack"])
+    assert caplog.messages == []
+
+    for _ in range(2):
+        PlanCursor("legs", "postion").advance(Trip())
+        PlanCursor(cursor_field="position").done(Trip())
+    misspelt, missing = caplog.messages
+    assert '"postion", which Trip lacks. Did you mean "position"?' in misspelt
+    assert 'plan_field of PlanCursor is "plan"' in missing

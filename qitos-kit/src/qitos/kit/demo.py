@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from qitos.sdk import Config, ConfigError, HostEnv, catalog, load_config
+from qitos.sdk import Config, HostEnv, catalog, load_config
 
 _FILES = {
     "stats.py": '''\
@@ -54,17 +54,16 @@ _SCRIPT = [
 
 
 def _choose_model() -> dict[str, Any]:
-    config = load_config(None)
-    try:
-        name = config.build_model().profile.name
-    except ConfigError:
-        if os.environ.get("QITOS_MODEL"):  # one was meant, so say what is wrong with it
-            raise
+    """A key alone may be there for another program, so it is no request to spend money."""
+    config = load_config(None)  # which reads .env
+    if not (os.environ.get("QITOS_MODEL") or os.environ.get("OPENAI_BASE_URL")):
         click.echo(
-            "No model is configured, so a SCRIPTED one plays back fixed replies. The tools, the "
-            "edit and the tests are real.\nTo use yours, set OPENAI_BASE_URL and QITOS_MODEL.\n"
+            "No model is chosen, so a SCRIPTED one plays back fixed replies. The tools, the edit "
+            "and the tests are real.\nTo use yours, set QITOS_MODEL, and its key or "
+            "OPENAI_BASE_URL.\n"
         )
         return {"use": "scripted", "replies": _SCRIPT}
+    name = config.build_model().profile.name
     click.echo(
         f"Using the model {name}. Its commands run on this machine, in a temporary folder.\n"
     )

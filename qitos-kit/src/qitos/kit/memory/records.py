@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from qitos.sdk import MemoryRecord, as_text, split_images, to_data
+from qitos.sdk import MemoryRecord, as_text, did_you_mean, split_images, to_data
+
+log = logging.getLogger("qitos")
+
+_KEYS = ("text", "roles", "max_items", "top_k", "min_score")
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,9 @@ class Query:
     def of(cls, query: Any) -> Query:
         if not isinstance(query, Mapping):
             return cls("" if query is None else plain_text(query))
+        for key in query:
+            if key not in _KEYS:
+                _warn_once_of(str(key))
         roles = query.get("roles")
         return cls(
             plain_text(query.get("text") or ""),
@@ -34,6 +43,12 @@ class Query:
     def latest(self, records: Iterable[MemoryRecord]) -> list[MemoryRecord]:
         found = list(filter(self.admits, records))
         return found if self.max_items is None else found[max(len(found) - self.max_items, 0) :]
+
+
+@lru_cache(maxsize=256)
+def _warn_once_of(key: str) -> None:
+    advice = did_you_mean(key, _KEYS) or f" The keys are {', '.join(_KEYS)}."
+    log.warning('The key "%s" of a memory query does nothing.%s', key, advice)
 
 
 def plain_text(value: Any) -> str:

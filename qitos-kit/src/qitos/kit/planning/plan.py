@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
+import logging
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from qitos.sdk import create
+from qitos.sdk import StateSchema, create, did_you_mean
+
+log = logging.getLogger("qitos")
 
 # "1. x", "1) x", "(1) x", "Step 1: x", "**1.** x" and "## 1. x", but not "1.5 litres" or "10:30".
 _ITEM = re.compile(
@@ -55,6 +60,7 @@ class PlanCursor:
         self.plan_field, self.cursor_field = plan_field, cursor_field
 
     def init(self, state: Any, plan: Sequence[str]) -> None:
+        self._check(state)
         setattr(state, self.plan_field, list(plan))
         setattr(state, self.cursor_field, 0)
 
@@ -70,4 +76,23 @@ class PlanCursor:
         return self.current(state) is None
 
     def _read(self, state: Any) -> tuple[list[str], int]:
+        self._check(state)
         return getattr(state, self.plan_field, None) or [], getattr(state, self.cursor_field, 0)
+
+    def _check(self, state: Any) -> None:
+        """A state with no fields of its own has none that could have been meant."""
+        for option in ("plan_field", "cursor_field"):
+            name = getattr(self, option)
+            if not hasattr(state, name) and (fields := _own_fields(state)):
+                _warn_once_of(option, name, type(state).__name__, fields)
+
+
+def _own_fields(state: Any) -> tuple[str, ...]:
+    declared = dataclasses.fields(state) if dataclasses.is_dataclass(state) else ()
+    return tuple(f.name for f in declared if f.name not in StateSchema.__dataclass_fields__)
+
+
+@lru_cache(maxsize=256)
+def _warn_once_of(option: str, name: str, owner: str, fields: tuple[str, ...]) -> None:
+    advice = did_you_mean(name, fields) or " Declare it, or name another."
+    log.warning('The %s of PlanCursor is "%s", which %s lacks.%s', option, name, owner, advice)

@@ -13,7 +13,7 @@ from qitos.sdk import Action, Decision, StateSchema, StopReason, to_data
 def append_log(
     state: Any, message: Any, *, field: str = "log", max_items: int | None = None
 ) -> None:
-    """Add to the list ``state.log``, creating it if absent. Only a declared field is recorded."""
+    """Add to the list ``state.log``, creating it if absent."""
     if getattr(state, field, None) is None:
         setattr(state, field, [])
     log = getattr(state, field)
