@@ -70,7 +70,7 @@ class BasicEnvConformance(Conformance):
                 _check(result.observation, "step", tmp_path)
                 _check(env.observe(), "observe", tmp_path)
 
-    def test_a_snapshot_if_there_is_one_restores_it(self, tmp_path: Path) -> None:
+    def test_a_snapshot_if_there_is_one_restores_a_new_env(self, tmp_path: Path) -> None:
         with self._started(tmp_path) as env:
             start = _saved(env)
             kept = to_data(start)

@@ -100,8 +100,10 @@ class ModelConformance(Conformance):
             f"The pieces given to stream_text must add up to {reply!r:.80}, not {streamed!r:.80}."
         )
 
-    def test_it_calls_no_server_when_that_is_forbidden(self) -> None:
-        addresses, _ = self._ask_in_isolation()
+    def test_it_calls_no_server_when_that_is_forbidden(
+        self, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        addresses, _ = self._ask_in_isolation(monkeypatch)
         assert not addresses, (
             f"It called {addresses[0]} though {FORBID_VARIABLE} was set. Call "
             "qitos.sdk.check_model_calls_allowed first."
@@ -113,12 +115,12 @@ class ModelConformance(Conformance):
         assert_reruns(result, ProbeAgent(llm=self.make(), toolset=[]))
 
     def _works_offline(self) -> bool:
-        return not any(self._ask_in_isolation())
+        return not any(self._ask_in_isolation(pytest.MonkeyPatch()))
 
-    def _ask_in_isolation(self) -> tuple[list[str], bool]:
+    def _ask_in_isolation(self, monkeypatch: pytest.MonkeyPatch) -> tuple[list[str], bool]:
         """The addresses that it tries, and whether it lacks a server, a key or the like."""
         has_declined = False
-        with pytest.MonkeyPatch.context() as patch, refusing_connections() as addresses:
+        with monkeypatch.context() as patch, refusing_connections() as addresses:
             patch.setenv(FORBID_VARIABLE, "1")
             model = self.make()
             with watching_programs(refuse=True) as programs:

@@ -63,7 +63,10 @@ class _WatcherConformance(Conformance):
                     inspect.signature(method).bind(*wanted)
                 except TypeError:
                     raise AssertionError(f"{name} must take ({', '.join(wanted)}).") from None
-        assert set(own) & set(known), f"It has none of the methods of {self._base.__name__}."
+
+    def test_it_listens_to_something(self) -> None:
+        own = {name for name in dir(self.make()) if name.startswith("on_")}
+        assert own & set(vars(self._base)), f"It has none of the methods of {self._base.__name__}."
 
     @contextmanager
     def _watched(self) -> Iterator[_Watched]:
