@@ -1,12 +1,16 @@
 """A tool's typed ``**kwargs`` are checked and converted, and its values lose nothing."""
 
+import asyncio
+import dataclasses
 import sqlite3
 from collections.abc import Iterable
+from concurrent.futures import Future
 from contextlib import closing
 from datetime import date
 from typing import Any, NotRequired, TypedDict, Unpack
 
 import pytest
+from pydantic import AliasChoices, BaseModel, Field
 
 from qitos import ToolError, function_tool
 from qitos.kit import ReActAgent
@@ -84,3 +88,70 @@ def test_rows_keep_their_columns_and_a_buried_iterator_is_no_success():
     table, lost = run_tools([rows, buried], ("rows", {}), ("buried", {}))
     assert table == [{"item": "tea", "price": 3}]
     assert lost["status"] == "error" and "map" in lost["error"]
+
+
+class Paint(BaseModel):
+    colour: str = Field("white", validation_alias=AliasChoices("colour", "color"))
+    dry_run: bool = Field(False, alias="dryrun")
+
+
+@dataclasses.dataclass(slots=True)
+class Job:
+    paints: dict[str, Paint]
+    retries: int = 0
+    trip: Trip | None = None
+
+
+@function_tool
+def work(jobs: list[Job]):
+    return jobs
+
+
+@pytest.mark.parametrize(
+    ("job", "said"),
+    [
+        ({"paints": {}, "retrie": 1}, r"jobs\[0\].retrie: .*retries"),
+        ({"paints": {"door": {"DryRun": True}}}, "paints.door.DryRun: .*dryrun"),
+        ({"paints": {}, "trip": {"day": "2030-01-02", "seat": 2}}, "trip.seat: .*seats"),
+    ],
+)
+def test_a_misspelt_field_is_not_dropped_for_its_default(job, said):
+    with pytest.raises(ToolError, match=said):
+        work.run(jobs=[job])
+
+
+def test_a_second_alias_and_an_unrelated_key_are_no_misspelling():
+    [job] = work.run(jobs=[{"paints": {"door": {"color": "red", "note": "soon"}}}])
+    assert job.paints["door"].colour == "red"
+
+
+class Slotted:
+    __slots__ = ("total",)
+
+
+class Guarded:
+    total = property(lambda self: 3)
+
+
+@dataclasses.dataclass
+class Unfinished:
+    total: int = dataclasses.field(init=False)
+
+
+@pytest.mark.parametrize("make", [Slotted, Guarded, Unfinished, Future, lambda: asyncio.sleep(0)])
+def test_hidden_data_or_work_in_a_result_is_no_success(make):
+    value = make()
+
+    def report():
+        return {"parts": [value]}
+
+    [result] = run_tools([report], ("report", {}))
+    getattr(value, "close", list)()
+    assert result["status"] == "error" and type(value).__name__ in result["error"]
+
+
+def test_an_error_without_words_is_named_in_a_result():
+    def gather():
+        return [TimeoutError(), ValueError("No seats.")]
+
+    assert run_tools([gather], ("gather", {})) == [["TimeoutError", "No seats."]]

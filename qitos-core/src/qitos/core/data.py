@@ -12,7 +12,8 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sized
+from types import MemberDescriptorType
 from typing import Any
 
 from qitos.core._known_secrets import around
@@ -151,6 +152,7 @@ class _Converter:
                 return self.mapping(value.items(), len(value))
             return self.sequence(value) if kind is list else self.other(value)
         except Exception as error:  # the value's own methods ran, and they may do anything
+            self.unread.append(f"{kind.__name__} that raises {type(error).__name__} when read")
             return f"<unreadable {kind.__name__}: {type(error).__name__}>"
         finally:
             self.parents.discard(id(value))
@@ -218,6 +220,8 @@ class _Converter:
             if hasattr(type(value), method):
                 return self.convert(getattr(value, method)())
         description = str(value)
+        if isinstance(value, BaseException) and self.opens_tables:
+            description = description or type(value).__name__  # a TimeoutError says nothing
         if _hides_data(value, description):
             self.unread.append(type(value).__name__)
         # An address differs on every run, and would make a rerun diverge.
@@ -234,6 +238,15 @@ class _Converter:
 def _hides_data(value: Any, description: str) -> bool:
     """Whether an object has attributes or items that its description leaves out."""
     if " at 0x" in description:
-        has_attributes = any(name[0] != "_" for name in getattr(value, "__dict__", ()))
-        return not callable(value) and (has_attributes or isinstance(value, Sized | Iterator))
+        is_pending = isinstance(value, Iterator | Awaitable) or hasattr(value, "add_done_callback")
+        return not callable(value) and (
+            is_pending or isinstance(value, Sized) or _has_fields(value)
+        )
     return hasattr(value, "shape") or (isinstance(value, Sized) and "..." in description)
+
+
+def _has_fields(value: Any) -> bool:
+    """Whether an object has a public attribute, slot or property."""
+    members = (member for cls in type(value).__mro__ for member in vars(cls).items())
+    declared = (name for name, kind in members if isinstance(kind, property | MemberDescriptorType))
+    return any(name[0] != "_" for name in (*getattr(value, "__dict__", ()), *declared))

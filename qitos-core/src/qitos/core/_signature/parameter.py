@@ -75,6 +75,11 @@ class Parameter:
             return f"its type {self._declared.annotation} has no form in JSON"
         return None
 
+    @cached_property
+    def has_records(self) -> bool:
+        """Whether its type has named fields, at any depth."""
+        return '"properties"' in json.dumps(to_data(self.shape.schema))
+
     def convert(self, value: Any) -> Any:
         """Raises pydantic's ``ValidationError``."""
         converted = self.adapter.validate_python(value)

@@ -15,6 +15,7 @@ from qitos.core._signature.callables import bound_names, docstring_of, name_of, 
 from qitos.core._signature.hints import Namespace
 from qitos.core._signature.injection import is_injected
 from qitos.core._signature.keywords import TypedKeywords
+from qitos.core._signature.misspelt import misspelt_fields
 from qitos.core._signature.parameter import Parameter, complaint
 from qitos.core._spelling import holds_spelled
 from qitos.core.errors import ConfigError, did_you_mean
@@ -234,7 +235,11 @@ class ToolSignature(Parameters):
     def _convert(self, parameter: Parameter, value: Any) -> Any:
         if not parameter.is_exempt(value) and parameter.why_unchecked:  # the schema has warned
             return self._settled(value, _ANYTHING)
-        return super()._convert(parameter, value)
+        converted = super()._convert(parameter, value)
+        if isinstance(value, dict | list) and not parameter.problem and parameter.has_records:
+            for problem in misspelt_fields(value, converted, parameter.shape):
+                raise ValueError(problem)
+        return converted
 
     @cached_property
     def _needs_positions(self) -> bool:
