@@ -219,6 +219,50 @@ def test_osv_is_asked_only_with_include_external():
     assert (finding["evidence"], result["checked"], result["unchecked"]) == ("T-1 Bad.", 10, 4)
 
 
+def test_every_page_of_advisories_is_read_even_after_an_empty_one():
+    minor = [{"id": f"T-{n}", "database_specific": {"severity": "LOW"}} for n in range(12)]
+    grave = {"id": "T-99", "database_specific": {"severity": "CRITICAL"}}
+    pages = {
+        None: {"next_page_token": "b"},
+        "b": {"vulns": minor, "next_page_token": "c"},
+        "c": {"vulns": [grave]},
+    }
+
+    def osv(request):
+        is_batch = "queries" in request.json
+        return {"results": [pages[None]]} if is_batch else pages[request.json.get("page_token")]
+
+    write({"requirements.txt": "a==1"})
+    with serve(osv) as server:
+        [result] = audit("audit_dependency_audit", osv_url=server.url, include_external=True)
+    [finding] = result["findings"]
+    assert (finding["severity"], finding["evidence"][:4]) == ("critical", "T-99")
+    assert "(13)" in finding["title"]
+
+
+def test_osv_is_asked_about_the_package_that_is_installed():
+    nested = {"version": "npm:@x/b@2.0.0", "dependencies": {"c": {"version": "3.0.0"}}}
+    installed = {"node_modules/old": {"name": "a", "version": "1.0.0"}, "web": {"version": "9.0.0"}}
+    write(
+        {
+            "package-lock.json": json.dumps({"packages": installed}),
+            "v1/package-lock.json": json.dumps({"dependencies": {"old": nested}}),
+            "package.json": json.dumps({"dependencies": {"old": "npm:d@4.0.0"}}),
+            "yarn.lock": '"old@npm:@x/e@^5":\n  version "5.0.0"\n'
+            '"f@npm:^6.0.0, f@npm:^6.1":\n  version: 6.1.0\n',
+            "Gemfile.lock": "GEM\n  specs:\n    g (7.0.0-x86_64-linux)\n",
+            "Cargo.toml": '[dependencies]\nold = { package = "h", version = "=8.0.0" }',
+        }
+    )
+    with serve(lambda request: {"results": [{}] * len(request.json["queries"])}) as server:
+        audit("audit_dependency_audit", osv_url=server.url, include_external=True)
+    asked = {f"{q['package']['name']} {q['version']}" for q in server.requests[0].json["queries"]}
+    assert asked == {
+        *("a 1.0.0", "@x/b 2.0.0", "c 3.0.0", "d 4.0.0"),
+        *("@x/e 5.0.0", "f 6.1.0", "g 7.0.0", "h 8.0.0"),
+    }
+
+
 @pytest.mark.parametrize("reply", [Reply(status=500), Reply("<html>"), Reply({"results": []})])
 def test_a_failing_database_is_never_a_clean_bill(reply):
     write({"requirements.txt": "a==1"})

@@ -103,3 +103,16 @@ def test_bad_input():
     assert "'critical', 'high'" in severity["error"]
     assert "needs a title" in title["error"]
     assert "outside" in outside["error"]
+
+
+def test_sarif_has_no_placeholder_bare_path_repeated_tag_or_shared_rule(tmp_path):
+    report = ReportToolSet(".")
+    report.finding_add("C++ {0}", file=str(tmp_path / "a b.cc"), cwe="security")
+    report.finding_add("C# {0}", file="/usr/lib/x.cs")
+    report.finding_add("C {0}", file="C:\\src\\x.c")
+    [run] = json.loads(report.generate_report("sarif")["content"])["runs"]
+    rules, results = run["tool"]["driver"]["rules"], run["results"]
+    assert [rule["properties"]["tags"] for rule in rules] == [["security"]] * 3
+    assert results[0]["message"] == {"text": "C++ {{0}}"}
+    places = [r["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for r in results]
+    assert places == ["a%20b.cc", "file:///usr/lib/x.cs", "file:///C:/src/x.c"]

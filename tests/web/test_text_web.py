@@ -125,12 +125,16 @@ def test_ddgs_searches_when_no_server_is_set(site, monkeypatch):
             pass
 
         def text(self, query, max_results):
+            if query == "throttled":
+                raise pytest.importorskip("ddgs.exceptions").DDGSException("No results found.")
             return [{"title": query, "href": "https://a.example", "body": "b"}]
 
     monkeypatch.setattr("ddgs.DDGS", OfflineDDGS)
     search = ("web_search", {"query": "q"})
     [found] = browse(site, search, search_url=None)
     assert found["results"] == [{"title": "q", "url": "https://a.example", "snippet": "b"}]
+    [doubted] = browse(site, ("web_search", {"query": "throttled"}), search_url=None)
+    assert "engines refused" in doubted["error"]
     [fenced] = browse(site, search, search_url=None, allowed_hosts=["a.example"])
     assert "would not keep to allowed_hosts" in fenced["error"]
     monkeypatch.setitem(sys.modules, "ddgs", None)

@@ -56,6 +56,10 @@ class ModelFormatError(ModelError):
     """The server could not parse its own model's call. The model is told and tries again."""
 
 
+class CutOffError(ModelFormatError):
+    """The text of a reply was asked for, and the reply was cut off at the output limit."""
+
+
 class RunHalt(BaseException):
     """Unwinds a run from wherever it is.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import os
@@ -11,11 +12,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._endings import breakage_of
 from qitos.core._snapshot import clone
 from qitos.core.effects import current_scope
-from qitos.core.errors import ConfigError, ModelError
+from qitos.core.errors import (
+    ConfigError,
+    ContextOverflowError,
+    CutOffError,
+    ModelError,
+    ModelFormatError,
+)
 
 FORBID_VARIABLE = "QITOS_FORBID_MODEL_CALLS"
+
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_CUT_OFF = "The reply was cut off at the output limit. Raise the model's max_tokens."
 
 Messages = Sequence[Mapping[str, Any]]
 
@@ -31,7 +42,8 @@ class ModelResponse:
     ``tool_calls`` are in the OpenAI format. ``extra`` holds the other fields of the
     assistant message, such as ``reasoning_content``, which go back under the same keys.
     ``tool_aliases`` maps names used on the wire to real ones, for calls written in ``text``.
-    ``raw`` is not recorded, so it is None inside a run.
+    ``raw`` is not recorded, so it is None inside a run. QitOS sets ``is_cut_off`` for a reply that
+    the output limit ended, and raises an error in place of one that anything else broke off.
     """
 
     text: str = ""
@@ -45,6 +57,13 @@ class ModelResponse:
     logprobs: list[dict[str, Any]] | None = None
     token_ids: list[int] | None = None
     prompt_token_ids: list[int] | None = None
+    is_cut_off: bool = False
+
+    def whole_text(self) -> str:
+        """The text, or ``CutOffError`` if that is only the beginning of a reply."""
+        if self.is_cut_off:
+            raise CutOffError(_CUT_OFF)
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -96,7 +115,14 @@ class Model:
         raise NotImplementedError(f"{type(self).__name__} must override generate().")
 
     def __call__(self, messages: Messages, **options: Any) -> str:
-        return self.generate(messages, **options).text
+        """The reply's text. In a run it is whole, unless this call sets its own output limit."""
+        reply = self.generate(messages, **options)
+        if not reply.is_cut_off or any(options.get(limit) for limit in _OUTPUT_LIMITS):
+            return reply.text
+        if current_scope() is not None:
+            return reply.whole_text()
+        warnings.warn(_CUT_OFF, RuntimeWarning, stacklevel=2)
+        return reply.text
 
 
 _runs_using: list[tuple[int, bool]] = []  # a model's id, and whether the run is a rerun
@@ -125,11 +151,22 @@ def _object_to_stray_call(model: Model) -> None:
     warnings.warn(problem, RuntimeWarning, stacklevel=3)
 
 
+def _judged(reply: ModelResponse) -> ModelResponse:
+    """Whether a reply is whole is decided here, and recorded with it, so a replay decides alike."""
+    breakage = breakage_of(reply.finish_reason)
+    if breakage is None:
+        return reply
+    if breakage == "length":
+        return dataclasses.replace(reply, finish_reason="length", is_cut_off=True)
+    kind = {"window": ContextOverflowError, "format": ModelFormatError}.get(breakage, ModelError)
+    raise kind(f"The reply was broken off ({reply.finish_reason}).")
+
+
 def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
     def respond(model: Model, messages: Messages, /, **options: Any) -> ModelResponse:
         reply = generate(model, messages, **options)
         if isinstance(reply, str | ModelResponse):
-            return ModelResponse(reply) if isinstance(reply, str) else reply
+            return ModelResponse(reply) if isinstance(reply, str) else _judged(reply)
         raise ModelError(f"A model must return str or ModelResponse, not {type(reply).__name__}.")
 
     @functools.wraps(generate)

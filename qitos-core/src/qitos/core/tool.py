@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from qitos.core._results import finished
+from qitos.core._root_union import as_one_object
 from qitos.core._signature.callables import layers, name_of
 from qitos.core._signature.hints import remember_scope
 from qitos.core._signature.parameters import ToolSignature
@@ -67,22 +68,24 @@ class ToolSpec:
     toolset: str | None = None
 
     def to_openai(self) -> dict[str, Any]:
-        function = {"name": self.name, "description": self.description}
-        return {"type": "function", "function": {**function, "parameters": self.parameters}}
+        description, parameters = as_one_object(self.description, self.parameters)
+        function = {"name": self.name, "description": description, "parameters": parameters}
+        return {"type": "function", "function": function}
 
     def signature(self) -> str:
         """The call in brief: ``add(a: integer, b?: integer)``."""
-        required = self.parameters.get("required", ())
+        root = as_one_object("", self.parameters)[1]
         parameters = (
-            f"{name}{'' if name in required else '?'}: {type_text(schema, self.parameters)}"
-            for name, schema in self.parameters.get("properties", {}).items()
+            f"{name}{'' if name in root.get('required', ()) else '?'}: {type_text(schema, root)}"
+            for name, schema in root.get("properties", {}).items()
         )
         return f"{self.name}({', '.join(parameters)})"
 
     def describe(self) -> str:
         """The tool as a system prompt lists it."""
-        lines = [f"- {self.signature()}: {self.description}".rstrip(": ")]
-        for name, schema in self.parameters.get("properties", {}).items():
+        about, root = as_one_object(self.description, self.parameters)
+        lines = [f"- {self.signature()}: {about}".rstrip(": ")]
+        for name, schema in root.get("properties", {}).items():
             if description := description_of(schema):
                 lines.append(f"    {name}: {description}")
         return "\n".join(lines)

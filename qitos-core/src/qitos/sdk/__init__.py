@@ -100,6 +100,8 @@ if TYPE_CHECKING:
 
     # isort: split
     # Models
+    from qitos.core._endings import breakage_of as breakage_of
+    from qitos.core._images import load_image as load_image
     from qitos.core._relay import ModelCall as ModelCall
     from qitos.core._relay import relaying_model_calls as relaying_model_calls
     from qitos.core._tokens import TokenCounter as TokenCounter
@@ -180,6 +182,7 @@ if TYPE_CHECKING:
     # Errors
     from qitos.core.errors import ConfigError as ConfigError
     from qitos.core.errors import ContextOverflowError as ContextOverflowError
+    from qitos.core.errors import CutOffError as CutOffError
     from qitos.core.errors import EnvError as EnvError
     from qitos.core.errors import ModelError as ModelError
     from qitos.core.errors import ModelFormatError as ModelFormatError

@@ -14,6 +14,7 @@ from qitos.core.errors import describe_error
 from qitos.core.secrets import redact
 from qitos.plugins import create
 from qitos.tracing._files import Event
+from qitos.tracing._trace import action_path
 
 log = logging.getLogger("qitos")
 
@@ -39,8 +40,9 @@ class TraceInfo:
 class Span:
     """A ``step``, or an effect in one: ``model``, ``tool``, ``env``, ``agent`` and so on.
 
-    An effect's ``data`` has ``request``, then ``value`` and ``usage``. A step's has ``decision``,
-    ``critics`` and, at its end, the run's totals as ``meter``. Times are seconds since 1970.
+    An effect's ``data`` has ``request``, then ``value`` and ``usage``, and a tool's has the
+    model's ``call_id`` if there is one. A step's has ``decision``, ``critics`` and, at its end, the
+    run's totals as ``meter``. Times are seconds since 1970.
     """
 
     trace_id: str
@@ -128,6 +130,7 @@ class SpanStream:
             self._start(step, None, "step", f"step {step_id}", event, {"critics": []})
         if kind == "intent":
             request = {"request": event.get("request")}
+            request |= self._call_id(step, event)
             self._start(event["path"], step, event["kind"], event["name"], event, request)
         elif kind == "result":
             value = event.get("value")
@@ -148,6 +151,17 @@ class SpanStream:
             self._end(span_id, now, {}, "the run ended first")
         self._trace.manifest = manifest
         self._send("on_trace_end", self._trace)
+
+    def _call_id(self, step: str | None, intent: Event) -> dict[str, str]:
+        """The id that the model gave its call, if this effect is that call."""
+        if intent["kind"] != "tool" or step not in self._open:
+            return {}
+        actions = self._open[step].data.get("decision", {}).get("actions", ())
+        for index, action in enumerate(actions):
+            is_this_one = intent["path"] == f"{action_path(intent['step'], index)}/tool.0"
+            if is_this_one and action.get("action_id"):
+                return {"call_id": action["action_id"]}
+        return {}
 
     def _start(
         self, span_id: str, parent: str | None, kind: str, name: str, event: Event, data: Any

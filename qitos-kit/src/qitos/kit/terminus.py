@@ -13,6 +13,7 @@ from qitos.sdk import (
     Decision,
     Observation,
     StateSchema,
+    StopReason,
     ToolRegistry,
     as_text,
     is_error,
@@ -68,7 +69,10 @@ class TerminusAgent(ReActAgent):
     ) -> StateSchema:
         assert isinstance(state, TerminusState)
         state.is_waiting = decision.mode == "wait" and not decision.meta.get("parser_error")
+        was_asked_to_confirm = (state.next_turn or "").endswith(_CONFIRM)
         state.next_turn = None
+        if decision.mode == "act" and decision.meta.get("task_complete") and was_asked_to_confirm:
+            state.set_stop(StopReason.FINAL, decision.rationale or decision.meta.get("plan", ""))
         if decision.mode == "act":
             turn = _show(observation["action_results"], observation["env"].get("terminal"))
             state.next_turn = (

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, Tool
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_NO_REASON = "The tool failed, and the server did not say why."
 
 
 @dataclass(frozen=True)
@@ -86,19 +87,38 @@ async def _converted(pending: Awaitable[CallToolResult]) -> dict[str, Any]:
     result = await pending
     pieces = [_piece(block) for block in result.content]
     text = "\n".join(piece for piece in pieces if isinstance(piece, str))
-    structured = result.structured_content
+    structured = _news_in(result.structured_content, result.content, text)
     if not pieces and structured is not None:
-        text = as_text(structured)
+        text, structured = as_text(structured), None
     if result.is_error:
-        raise ToolError(text or "The tool failed, and the server did not say why.")
+        said = [text, "" if structured is None else as_text(structured)]
+        raise ToolError("\n".join(filter(None, said)) or _NO_REASON)
     converted: dict[str, Any] = {"status": "success", "content": text}
     if images := [piece for piece in pieces if isinstance(piece, dict)]:
         converted["images"] = images
-    # Servers mostly send one result in both forms, and the model should read it once.
-    is_all_text = all(block.type == "text" for block in result.content)
-    if structured is not None and is_all_text and not _repeats(structured, text):
-        converted["structured"] = structured
-    return converted
+    return converted if structured is None else converted | {"structured": structured}
+
+
+def _news_in(structured: Any, blocks: list[Any], text: str) -> Any:
+    """Servers mostly send one result in both forms, and the model should read it once."""
+    dumped = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]
+    texts = [text, *(block.text for block in blocks if block.type == "text")]
+    items = [_json_in(part) for part in texts[1:]]  # a list may come as a block for each item
+    is_wrapper = isinstance(structured, dict) and len(structured) == 1
+    forms = [structured, *(structured.values() if is_wrapper else ())]
+    if blocks and any(one in forms for one in (dumped, items, *texts, *map(_json_in, texts))):
+        return None
+    blobs = [block.get("data") or block.get("resource", {}).get("blob") for block in dumped]
+    return _without(structured, set(filter(None, blobs)))
+
+
+def _without(data: Any, blobs: set[str]) -> Any:
+    """An image is no use as base64 text."""
+    if isinstance(data, dict):
+        return {key: _without(value, blobs) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_without(item, blobs) for item in data]
+    return "[binary data]" if data in blobs else data
 
 
 def _piece(block: Any) -> str | dict[str, Any]:
@@ -116,10 +136,8 @@ def _piece(block: Any) -> str | dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": f"data:{source.mime_type};base64,{encoded}"}}
 
 
-def _repeats(structured: Any, text: str) -> bool:
-    is_wrapper = isinstance(structured, dict) and len(structured) == 1
-    forms = [structured, *(structured.values() if is_wrapper else ())]
+def _json_in(text: str) -> Any:
     try:
-        return text in forms or json.loads(text) in forms
+        return json.loads(text)
     except (ValueError, RecursionError):
-        return False
+        return text

@@ -1,29 +1,24 @@
-"""Connections to MCP servers.
-
-The SDK's client must be opened and closed in one task, and used on one loop. Here a task on a
-loop of our own holds it, so a server can be connected, called and closed from any thread or loop.
-"""
+"""MCP servers, as child processes or at a URL. They work from any thread or loop."""
 
 from __future__ import annotations
 
 import asyncio
 import atexit
-import functools
 import importlib.util
 import itertools
+import logging
 import os
 import re
 import shutil
 import signal
 import tempfile
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
+from qitos.mcp._connection import Connection, in_background
 from qitos.sdk import (
     ConfigError,
     EnvError,
@@ -43,9 +38,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+log = logging.getLogger("qitos")
+
 MAX_TOOL_PAGES = 1000
 
-_loop_lock = threading.Lock()
 _STDERR_TAIL = 1000
 # The SDK hides the pid, and ends a server's children only if the server will not exit by itself.
 _REPORT_PID = 'echo $$ >&2; exec "$@"'
@@ -59,28 +55,29 @@ class MCPServer(ABC):
     def __init__(self, timeout: float, connect_timeout: float | None) -> None:
         self.timeout = timeout
         self.connect_timeout = connect_timeout or min(timeout, 30)
-        self._connection: _Connection | None = None
+        self._connection: Connection | None = None
+        self._expired: list[Connection] = []  # left open, for the requests still out on them
 
     async def connect(self) -> None:
         """Raise ``EnvError`` if the server cannot be started or reached."""
         if importlib.util.find_spec("mcp") is None:
             raise ConfigError(f"MCP needs an extra. Run: {install_command('qitos-kit', 'mcp')}")
-        await _in_background(self._connect())
+        await in_background(self._connect())
 
     async def list_tools(self) -> list[Tool]:
         """Every tool, from all pages of the list."""
-        return await _in_background(self._request(_all_tools, self.connect_timeout))
+        return await in_background(self._request(_all_tools, self.connect_timeout))
 
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None
     ) -> CallToolResult:
         """Raise ``ToolError`` if the server refuses the request, stays silent or has died."""
         args = dict(arguments or {})
-        return await _in_background(self._request(lambda c: c.call_tool(name, args), self.timeout))
+        return await in_background(self._request(lambda c: c.call_tool(name, args), self.timeout))
 
     async def cleanup(self) -> None:
         """Disconnect, and end the server if we started it. ``connect`` may follow."""
-        await _in_background(self._cleanup())
+        await in_background(self._cleanup())
 
     async def __aenter__(self) -> Self:
         await self.connect()
@@ -98,12 +95,13 @@ class MCPServer(ABC):
 
     async def _connect(self) -> None:
         if self._connection is None or self._connection.task.done():
-            self._connection = _Connection(self._transport())
+            self._connection = Connection(self._transport())
         connection = self._connection
         try:
             await connection.wait_until_open(self.connect_timeout)
         except Exception as error:
-            await self._cleanup()
+            connection.stop()
+            await asyncio.wait([connection.task])
             reason = _reason(error, self.connect_timeout)
             message = (
                 f"Cannot connect to the MCP server {self.label}: {reason}.{self._last_words()}"
@@ -114,12 +112,37 @@ class MCPServer(ABC):
             raise
 
     async def _cleanup(self) -> None:
-        if connection := self._connection:
+        for connection in filter(None, [*self._expired, self._connection]):
             connection.stop()
             await asyncio.wait([connection.task])
-            self._connection = None
+        self._connection, self._expired = None, []
 
     async def _request(self, send: Callable[[Client], Awaitable[T]], timeout: float) -> T:
+        """A server that has forgotten the session has not carried the request out."""
+        from mcp.shared.exceptions import SessionNotFoundError
+
+        if self._expired:
+            await self._wait_for_new_session()
+        connection = self._connection
+        try:
+            return await self._send(send, timeout)
+        except ToolError as error:
+            if not (connection and isinstance(error.__cause__, SessionNotFoundError)):
+                raise
+        if connection is self._connection:
+            log.warning("The MCP server %s has ended its session. A new one begins.", self.label)
+            self._expired.append(connection)
+            self._connection = None
+        await self._wait_for_new_session()
+        return await self._send(send, timeout)
+
+    async def _wait_for_new_session(self) -> None:
+        try:
+            await self._connect()
+        except EnvError as error:  # the call fails, and the run goes on
+            raise ToolError(str(error)) from error
+
+    async def _send(self, send: Callable[[Client], Awaitable[T]], timeout: float) -> T:
         from mcp.shared.exceptions import ConnectionClosedError
 
         connection = self._connection
@@ -257,43 +280,6 @@ class MCPServerStreamableHttp(MCPServer):
         return f" Its last answer was HTTP {self._status}." if self._status >= 300 else ""
 
 
-class _Connection:
-    """The task that holds a client open. Used on the sessions' loop alone."""
-
-    def __init__(self, transport: AbstractAsyncContextManager[Any]) -> None:
-        import anyio
-
-        self.client: Client | None = None
-        self.failure: Exception | None = None
-        self._settled = asyncio.Event()
-        # Unlike Task.cancel, a scope lets the SDK finish its shielded shutdown.
-        self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold(transport))
-
-    async def wait_until_open(self, timeout: float) -> None:
-        await asyncio.sleep(0)  # the task imports the SDK first, which is not the server's time
-        await asyncio.wait_for(self._settled.wait(), timeout)
-        if self.client is None:
-            raise self.failure or ConnectionError("the connection was closed")
-
-    def stop(self) -> None:
-        self._scope.cancel()
-
-    async def _hold(self, transport: AbstractAsyncContextManager[Any]) -> None:
-        try:
-            from mcp import Client
-
-            with self._scope:
-                async with Client(transport, cache=None) as self.client:
-                    self._settled.set()
-                    await asyncio.Event().wait()
-        except Exception as error:  # reported by whoever next needs the connection
-            self.failure = error
-        finally:
-            self.client = None
-            self._settled.set()
-
-
 async def _all_tools(client: Client) -> list[Tool]:
     tools: dict[str, Tool] = {}
     cursor = None
@@ -303,23 +289,6 @@ async def _all_tools(client: Client) -> list[Tool]:
         if not (cursor := page.next_cursor):
             return list(tools.values())
     raise ToolError(f"its list of tools has not ended after {MAX_TOOL_PAGES} pages")
-
-
-async def _in_background(work: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.wrap_future(submit(work))
-
-
-def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    with _loop_lock:
-        return asyncio.run_coroutine_threadsafe(work, _session_loop(os.getpid()))
-
-
-@functools.cache
-def _session_loop(pid: int) -> asyncio.AbstractEventLoop:
-    """Not the engine's loop, which a coroutine tool blocks while it calls an MCP tool."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="qitos-mcp", daemon=True).start()
-    return loop
 
 
 def _reason(error: BaseException, timeout: float) -> str:

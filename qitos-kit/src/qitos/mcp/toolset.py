@@ -9,8 +9,9 @@ import threading
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
+from qitos.mcp._connection import submit
 from qitos.mcp.bridge import ToolFilter, as_function_tool
-from qitos.mcp.servers import MCPServer, MCPServerStdio, MCPServerStreamableHttp, submit
+from qitos.mcp.servers import MCPServer, MCPServerStdio, MCPServerStreamableHttp
 from qitos.sdk import (
     ConfigError,
     FunctionTool,

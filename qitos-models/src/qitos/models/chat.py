@@ -8,10 +8,10 @@ from typing import Any
 
 from qitos.models import schemas
 from qitos.models.dialect import NATIVE_KEYS, Json
-from qitos.models.endings import ending, is_unfinished
+from qitos.models.endings import ending
 from qitos.models.items import ItemDialect
 from qitos.models.usage import read_usage
-from qitos.sdk import ModelResponse, as_text, content_text, stream_text
+from qitos.sdk import ModelResponse, as_text, breakage_of, content_text, stream_text
 
 _NOT_EXTRA = ("role", "content", "tool_calls", "function_call")
 _OF_OTHER_APIS = (*NATIVE_KEYS, "phase")
@@ -148,7 +148,7 @@ class _Stream:
             for key in filter(choice.get, ("usage", "prompt_token_ids")):  # Moonshot, SGLang
                 self.top[key] = choice[key]
             if choice.get("finish_reason"):
-                if not is_unfinished(self.finish_reason):
+                if not breakage_of(self.finish_reason):
                     self.finish_reason = choice["finish_reason"]
                 self.has_ended = True
 

@@ -14,6 +14,10 @@ from qitos.sdk import AddressRules, Fetcher, ToolError, describe_error, install_
 WAYBACK_URL = "https://archive.org/wayback/available"
 MAX_SNIPPET_CHARS = 500
 
+_NOTHING_FOUND = (  # ddgs says the same of both
+    "No results came back. Either nothing matches, or the search engines refused the request. "
+    "Try other words, or try again later."
+)
 _DATE = re.compile(r"(\d{4})(?:[-/]?(0[1-9]|1[0-2])(?:[-/]?(0[1-9]|[12]\d|3[01])(\d{6})?)?)?")
 
 
@@ -76,7 +80,7 @@ class Services:
             return list(engine.text(query, max_results=max_results))
         except DDGSException as error:
             if str(error).startswith("No results"):
-                return []
+                raise ToolError(_NOTHING_FOUND) from None
             raise ToolError(f"The search failed: {describe_error(error)}") from error
 
     def _get_json(self, endpoint: str | None, params: dict[str, str], who: str) -> Any:

@@ -10,6 +10,7 @@ from qitos.sdk import (
     ConfigError,
     Critic,
     CriticResult,
+    CutOffError,
     Decision,
     as_text,
     check_counts,
@@ -97,7 +98,10 @@ class JudgeCritic(Critic):
         }
         material = "\n\n".join(f"{label}:\n{text}" for label, text in sections.items() if text)
         system = {"role": "system", "content": _INSTRUCTION.format(rubric=self.rubric)}
-        return str(llm([system, {"role": "user", "content": material}]))
+        try:
+            return str(llm([system, {"role": "user", "content": material}]))
+        except CutOffError as error:
+            return str(error)  # which holds no score
 
 
 def _text(value: Any, chars: int) -> str:

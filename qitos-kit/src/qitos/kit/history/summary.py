@@ -41,7 +41,7 @@ def write_summary(
     record = shrink_message(HistoryMessage("user", 0, _record(messages, 4 * room)), room, counter)
     try:
         reply = llm.generate([{"role": "system", "content": instruction}, record.wire])
-        text, problem = reply.text.rpartition("</think>")[2].strip(), "The reply was empty."
+        text, problem = reply.whole_text().rpartition("</think>")[2].strip(), "The reply was empty."
     except Exception as error:  # the run is worth more than a better summary
         text, problem = "", describe_error(error)
     if text and not text.startswith("<think>"):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 from urllib.parse import quote
 
@@ -15,6 +17,7 @@ SEVERITIES = ("critical", "high", "medium", "low", "info")
 
 _SARIF_LEVELS = dict(zip(SEVERITIES, ("error", "error", "warning", "note", "note"), strict=True))
 _SARIF_SCORES = dict(zip(SEVERITIES, ("9.5", "8.0", "5.5", "2.0", "0.0"), strict=True))
+_RULE_ID_CHARS = 100
 _INLINE_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=:])")
 
@@ -95,14 +98,31 @@ def to_sarif(findings: Sequence[Finding], summary: Mapping[str, str]) -> str:
 
 def _rule_id(finding: Finding) -> str:
     """From the title, so that it is the same in the next report and viewers can track it."""
-    return "-".join(re.findall(r"\w+", finding["title"].lower()))[:100] or str(finding["id"])
+    words = "-".join(re.findall(r"\w[\w+#]*", finding["title"].lower()))
+    if len(words) > _RULE_ID_CHARS:
+        return f"{words[:_RULE_ID_CHARS]}-{hashlib.sha256(words.encode()).hexdigest()[:8]}"
+    return words or str(finding["id"])
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """Even a plain message reads ``[text](target)`` as a link, and ``{0}`` as a placeholder."""
+    text = re.sub(r"[\\\[\]]", r"\\\g<0>", text) if "](" in text else text
+    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}
+
+
+def _sarif_uri(file: str) -> str:
+    """A relative reference must not start with a slash."""
+    for path in (PureWindowsPath(file), PurePosixPath(file)):
+        if path.is_absolute():
+            return path.as_uri()
+    return quote(file.replace("\\", "/").lstrip("/"), errors="replace")
 
 
 def _sarif_rule(finding: Finding) -> dict[str, Any]:
-    tags = ["security", *filter(None, [finding.get("cwe")])]
+    tags = list(dict.fromkeys(["security", finding.get("cwe", "security")]))
     return {
         "id": _rule_id(finding),
-        "shortDescription": {"text": finding["title"]},
+        "shortDescription": _sarif_message(finding["title"]),
         "properties": {"security-severity": _SARIF_SCORES[finding["severity"]], "tags": tags},
     }
 
@@ -112,13 +132,12 @@ def _sarif_result(finding: Finding) -> dict[str, Any]:
     result: dict[str, Any] = {
         "ruleId": _rule_id(finding),
         "level": _SARIF_LEVELS[finding["severity"]],
-        # Even a plain SARIF message reads [text](target) as a link.
-        "message": {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", text) if "](" in text else text},
+        "message": _sarif_message(text),
         "properties": dict(finding),
     }
     if "file" in finding:
         region = {"region": {"startLine": finding["line"]}} if "line" in finding else {}
-        uri = quote(finding["file"].replace("\\", "/"), errors="replace")
+        uri = _sarif_uri(finding["file"])
         result["locations"] = [{"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}]
     return result
 

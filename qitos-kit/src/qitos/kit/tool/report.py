@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -133,6 +134,14 @@ def _totals(findings: list[formats.Finding]) -> dict[str, Any]:
     return {"total_findings": len(findings), "counts": formats.count_by_severity(findings)}
 
 
+def _in_workspace(finding: formats.Finding, file_ops: FileOps) -> formats.Finding:
+    """A viewer finds a file by its path in the repository."""
+    if finding.get("file", "").startswith("/"):
+        with suppress(ToolError):  # a file elsewhere keeps its whole path
+            return {**finding, "file": file_ops.relative(finding["file"])}
+    return finding
+
+
 def _write(
     findings: list[formats.Finding],
     summary: Mapping[str, str],
@@ -140,6 +149,8 @@ def _write(
     output_file: str,
     file_ops: FileOps,
 ) -> dict[str, Any]:
+    if format == "sarif":
+        findings = [_in_workspace(finding, file_ops) for finding in findings]
     text = clean_text(_WRITERS[format](findings, summary))
     result = {"status": "success", "format": format, **_totals(findings)}
     if not output_file:

@@ -50,8 +50,8 @@ class JudgeScorer(Scorer):
                 {"role": "user", "content": json.dumps(case, ensure_ascii=False, indent=1)},
             ]
         )
-        verdict = _VERDICT.search(reply.text)
-        if verdict is None or reply.finish_reason == "length":
+        verdict = _VERDICT.search(reply.whole_text())
+        if verdict is None:
             raise ModelError(
                 f"The judge's reply ends with no verdict: {shorten(reply.text, 200)!r}"
             )

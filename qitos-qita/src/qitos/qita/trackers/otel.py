@@ -17,8 +17,11 @@ _USAGE = {
     "prompt_tokens": "gen_ai.usage.input_tokens",
     "completion_tokens": "gen_ai.usage.output_tokens",
     "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
     "cost": "qitos.cost",
 }
+_PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "openai-compatible": "openai"}
 
 
 @dataclass
@@ -143,7 +146,8 @@ class OtelTraceProcessor(TraceProcessor):
         elif span.kind == "tool":
             name = f"execute_tool {span.name}"
             attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": span.name}
-            attributes |= {"gen_ai.tool.type": "function", "gen_ai.tool.call.id": span.span_id}
+            attributes["gen_ai.tool.type"] = "function"
+            attributes["gen_ai.tool.call.id"] = span.data.get("call_id")
         parent = set_span_in_context(run.spans.get(span.parent_id, run.spans[None]))
         run.spans[span.span_id] = self._begin(name, parent, kind, attributes, span.started_at)
 
@@ -190,7 +194,8 @@ def _exporting_provider(endpoint: str | None, service_name: str) -> Any:
 
 def _operation(name: str, manifest: Json) -> Json:
     models = manifest["components"].get("model") or [{}]
-    return {"gen_ai.operation.name": name, "gen_ai.provider.name": models[0].get("name") or "qitos"}
+    backend = models[0].get("name") or "qitos"
+    return {"gen_ai.operation.name": name, "gen_ai.provider.name": _PROVIDERS.get(backend, backend)}
 
 
 def _usage(usage: Json | None) -> Json:

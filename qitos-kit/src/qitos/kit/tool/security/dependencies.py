@@ -21,6 +21,9 @@ OSV_URL = "https://api.osv.dev"
 
 _OSV_BATCH = 500
 _EXACT = re.compile(r"=?v?(\d+\.\d+\.\d+[\w.+-]*)")
+_NPM_ALIAS = re.compile(r"npm:(@?[^@]+)@?(.*)")
+_MAX_PAGES = 100
+_URGENCY = {"critical": 0, "high": 1}  # a finding has room for only some advisories
 
 Entry = tuple[str, str, str | None]  # name, constraint, and the version if it allows only one
 
@@ -85,6 +88,10 @@ def _requirements_txt(text: str) -> Iterator[Entry]:
 def _table(table: dict[str, Any], exact: re.Pattern[str] = _EXACT) -> Iterator[Entry]:
     for name, value in table.items():
         constraint = str(value.get("version", "") if isinstance(value, dict) else value)
+        if isinstance(value, dict):
+            name = value.get("package", name)  # Cargo's way to rename
+        if alias := _NPM_ALIAS.fullmatch(constraint):
+            name, constraint = alias[1], alias[2]
         match = exact.fullmatch(constraint)
         yield name, constraint, match[1] if match else None
 
@@ -118,9 +125,19 @@ def _toml_lock(text: str) -> Iterator[Entry]:
 
 def _npm_lock(text: str) -> Iterator[Entry]:
     data = json.loads(text)
-    for path, package in (data.get("packages") or data.get("dependencies", {})).items():
-        if path and (version := package.get("version")):
-            yield path.rpartition("node_modules/")[2], version, version
+    if not data.get("packages"):
+        yield from _nested_npm_lock(data)
+    for path, package in (data.get("packages") or {}).items():
+        _, is_installed, folder = path.rpartition("node_modules/")  # else it is the project's own
+        if is_installed and (version := package.get("version")):
+            yield package.get("name", folder), version, version
+
+
+def _nested_npm_lock(holder: dict[str, Any]) -> Iterator[Entry]:
+    """Version 1 of the format."""
+    for name, package in holder.get("dependencies", {}).items():
+        yield from _table({name: package})
+        yield from _nested_npm_lock(package)
 
 
 def _listed(pattern: str) -> Callable[[str], Iterator[Entry]]:
@@ -138,6 +155,8 @@ def _pom(text: str) -> Iterator[Entry]:
 
 
 _PINNED = re.compile(r"==?\s*(\d[\w.+-]*)")
+_YARN_ALIAS = r'@?[^@\s"]+@npm:(?=@?[^@\s",]+@)'
+_YARN_ENTRY = rf'^"?(?:{_YARN_ALIAS})?(@?[^@\s"]+)@.*:\n\s+version:? "?([^"\s]+)'
 _NPM_SECTIONS = "dependencies devDependencies optionalDependencies"
 _READERS: dict[str, tuple[str, Callable[[str], Iterable[Entry]]]] = {
     "*requirements*.txt": ("PyPI", _requirements_txt),
@@ -148,11 +167,11 @@ _READERS: dict[str, tuple[str, Callable[[str], Iterable[Entry]]]] = {
     "uv.lock": ("PyPI", _toml_lock),
     "package.json": ("npm", _sections(json.loads, _NPM_SECTIONS)),
     "package-lock.json": ("npm", _npm_lock),
-    "yarn.lock": ("npm", _listed(r'^"?(@?[^@\s"]+)@.*:\n\s+version:? "?([^"\s]+)')),
+    "yarn.lock": ("npm", _listed(_YARN_ENTRY)),
     "go.mod": ("Go", _listed(r"^(?:require|\s)\s*([\w.-]+\.[\w./-]+) v(\S+)(?: //.*)?$")),
     "Cargo.toml": ("crates.io", _sections(tomllib.loads, "dependencies dev-dependencies", _PINNED)),
     "Cargo.lock": ("crates.io", _toml_lock),
-    "Gemfile.lock": ("RubyGems", _listed(r"^    ([\w.-]+) \((\d[^)]*)\)$")),
+    "Gemfile.lock": ("RubyGems", _listed(r"^    ([\w.-]+) \((\d[^)-]*)(?:-[^)]+)?\)$")),
     "composer.json": ("Packagist", _sections(json.loads, "require require-dev")),
     "pom.xml": ("Maven", _pom),
 }
@@ -175,9 +194,23 @@ def known_vulnerabilities(pinned: Sequence[Dependency], osv_url: str) -> Iterato
         if len(answers) != len(batch):
             raise ToolError("The vulnerability database did not answer for every package.")
         for dependency, query, answer in zip(batch, queries, answers, strict=True):
-            if answer.get("vulns"):
-                details = _ask(f"{osv_url}/v1/query", query).get("vulns") or answer["vulns"]
-                yield _finding(dependency, details)
+            if not (answer.get("vulns") or answer.get("next_page_token")):
+                continue
+            if advisories := _advisories(osv_url, query) or answer.get("vulns"):
+                yield _finding(dependency, advisories)
+
+
+def _advisories(osv_url: str, query: dict[str, Any]) -> list[dict[str, Any]]:
+    """From every page. One may hold nothing but the token of the next."""
+    found: list[dict[str, Any]] = []
+    for _ in range(_MAX_PAGES):
+        page = _ask(f"{osv_url}/v1/query", query)
+        found += page.get("vulns", ())
+        if not (token := page.get("next_page_token")):
+            return found
+        query = query | {"page_token": token}
+    name = query["package"]["name"]
+    raise ToolError(f"The advisories on {name} have not ended after {_MAX_PAGES} pages.")
 
 
 def _ask(url: str, body: dict[str, Any]) -> dict[str, Any]:
@@ -190,8 +223,13 @@ def _ask(url: str, body: dict[str, Any]) -> dict[str, Any]:
         raise ToolError(f"{url} did not answer with a JSON object.") from None
 
 
+def _rating(advisory: dict[str, Any]) -> str:
+    return str(advisory.get("database_specific", {}).get("severity")).lower()
+
+
 def _finding(dependency: Dependency, advisories: list[dict[str, Any]]) -> Finding:
-    words = {str(a.get("database_specific", {}).get("severity")).lower() for a in advisories}
+    advisories = sorted(advisories, key=lambda a: _URGENCY.get(_rating(a), len(_URGENCY)))
+    words = set(map(_rating, advisories))
     severity = next((w for w in ("critical", "high") if w in words), "medium")
     severity = "low" if words == {"low"} else severity
     listed = [f"{a.get('id')} {a.get('summary', '')}".strip() for a in advisories]
