@@ -1,5 +1,6 @@
 """Each component that we ship, against the suite of its kind. A new one is picked up by itself."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from qitos.core.action import Action
 from qitos.plugins import catalog, create, options_of
 from qitos.plugins._first_party import FIRST_PARTY
 from qitos.recipes._tree import Node
+from support.harbor_tasks import write_task
 from support.http import Reply, completion, serve
 from support.programs import require_program
+from support.swe_instances import instance
 
 MCP_SERVER = Path(__file__).parents[1] / "mcp_bridge" / "plain_server.py"
 USAGE = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
@@ -201,12 +204,16 @@ class TestBenchmarks(ByName, testing.BenchmarkConformance):
         path.write_text('{"question": "What is 1 + 2?", "answer": "#### 3"}\n')
         if name == "gaia":
             path.write_text('{"task_id": "a", "Question": "1 + 2?", "Level": 1, "Final answer": 3}')
+        if name == "harbor":
+            path = write_task(path.with_name("chore"))
+        if name == "swe-bench":
+            path.write_text(json.dumps(instance()))
         return {"bfcl": {"categories": "live_parallel"}, "humaneval": {}}.get(
             name, {"path": str(path)}
         )
 
 
-@each("scorer")
+@each("scorer", but=["harbor", "swe-bench"])  # tests/bench has their images
 class TestScorers(ByName, testing.ScorerConformance):
     @pytest.fixture
     def options(self, name):

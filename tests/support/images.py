@@ -1,6 +1,7 @@
 """Container images made from this machine's own programs."""
 
 import io
+import re
 import shutil
 import subprocess
 import tarfile
@@ -29,8 +30,16 @@ def import_image(name, links, files=()):
 
 
 def busybox_image():
-    require_program("busybox")
+    return programs_image("localhost/qitos-test-busybox:1")
+
+
+def programs_image(name, *programs):
+    """Busybox and these programs, with their libraries."""
+    require_program("busybox", *programs)
     applets = subprocess.check_output(["busybox", "--list"], text=True).split()
     links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
-    files = [(shutil.which("busybox"), "bin/busybox")]
-    return import_image("localhost/qitos-test-busybox:1", links, files)
+    files = {(shutil.which(program), f"bin/{program}") for program in ("busybox", *programs)}
+    for program in programs:
+        needed = subprocess.check_output(["ldd", shutil.which(program)], text=True)
+        files |= {(path, path[1:]) for path in re.findall(r"(/\S+) \(0x", needed)}
+    return import_image(name, links, sorted(files))

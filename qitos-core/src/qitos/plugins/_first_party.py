@@ -35,9 +35,9 @@ NAMES: dict[str, dict[str, str]] = {
     "qitos-qita": {
         "trace_processor": "mlflow otel wandb",
         "toolset": "bfcl",
-        "benchmark": "bfcl file gaia gsm8k huggingface humaneval",
-        "scorer": """bfcl choice command contains exact gaia gsm8k humaneval judge
-            math numeric regex""",
+        "benchmark": "bfcl file gaia gsm8k harbor huggingface humaneval swe-bench",
+        "scorer": """bfcl choice command contains exact gaia gsm8k harbor humaneval judge
+            math numeric regex swe-bench""",
         "executor": "processes ray threads",
         "command": "bench",
     },

@@ -42,6 +42,13 @@ class Client:
                     raise EnvError(f'The image of "{dockerfile}" could not be built. {said}')
         return image
 
+    def working_folder(self, container: str) -> str:
+        """The folder in which ``container`` was started."""
+        done = self._call("container", "inspect", "--format={{.Config.WorkingDir}}", container)
+        if done.returncode != 0:
+            raise EnvError(f"The container ended as soon as it had started. {done.stderr}".strip())
+        return done.stdout.removesuffix("\n") or "/"
+
     def remove_abandoned(self) -> None:
         """Remove our containers whose process is dead.
 

@@ -197,12 +197,14 @@ class ContainerEnv(ConfinedEnv):
 
     def _enter_image(self, own_folder: str) -> None:
         """Settle the working folder, and add the workspace's files to it."""
-        self._directory = own_folder
-        if self.workdir:
+        self._directory, wanted = own_folder, self.workdir
+        if self.entrypoint and not wanted:  # which may have gone to another folder
+            wanted = self._client.working_folder(self.container_name)
+        if wanted and wanted != own_folder:
             root = ContainerProcessOps(self, self._root(), self.exec_command, "/", "0")
-            made = root.run(["sh", "-c", _MAKE_FOLDER, self.workdir, self.user or ""])
+            made = root.run(["sh", "-c", _MAKE_FOLDER, wanted, self.user or ""])
             if made.returncode != 0:
-                raise EnvError(f'The workdir "{self.workdir}" could not be made: {made.stderr}')
+                raise EnvError(f'The workdir "{wanted}" could not be made: {made.stderr}')
             self._directory = made.stdout.removesuffix("\n")
         if os.listdir(self._root()):
             files = _archive(self._root())

@@ -38,6 +38,18 @@ def qitos_register_benchmarks(register: Register) -> None:
         requires=["datasets"],
         extra="huggingface",
     )
+    register(
+        "harbor",
+        "qitos.bench._benchmarks.harbor.benchmark:Harbor",
+        "Tasks in Harbor's format, such as Terminal-Bench 2.",
+    )
+    register(
+        "swe-bench",
+        "qitos.bench._benchmarks.swe_bench:SWEBench",
+        "SWE-bench's issues, each in its image.",
+        requires=["swebench"],
+        extra="swebench",
+    )
 
 
 @hookimpl
@@ -68,8 +80,16 @@ def qitos_register_scorers(register: Register) -> None:
         ("gaia", "_benchmarks.gaia:GAIAScorer", "The answer matches by GAIA's rules."),
         ("bfcl", "_benchmarks.bfcl:BFCLScorer", "BFCL's checker accepts the first reply's calls."),
         ("gsm8k", "_benchmarks.gsm8k:GSM8KScorer", "The number after #### is the expected one."),
+        ("harbor", "_benchmarks.harbor.scorer:HarborScorer", "The reward of a Harbor task's test."),
     ):
         register(name, f"qitos.bench.{target}", summary)
+    register(
+        "swe-bench",
+        "qitos.bench._benchmarks.swe_bench_scorer:SWEBenchScorer",
+        "The agent's patch resolves the SWE-bench instance.",
+        requires=["swebench"],
+        extra="swebench",
+    )
     register(
         "math",
         "qitos.bench._scorers.symbolic:MathScorer",

@@ -48,36 +48,42 @@ class HuggingFaceDataset(TaskFile):
         self.config, self.revision = config, revision
 
     def _read(self) -> Iterator[Record]:
-        import datasets
+        return read_dataset(self.path, self.config, self.split, self.revision)
 
-        try:
-            builder = datasets.load_dataset_builder(
-                str(self.path), self.config, revision=self.revision
-            )
-            self._check_revision(builder)
-            builder.download_and_prepare()
-            dataset = builder.as_dataset(split=self.split)
-        except ConfigError:
-            raise
-        except Exception as error:  # the library's, its HTTP client's, or a file reader's
-            raise ConfigError(f"{self.path}: {describe_error(error)}") from error
-        if dataset.data.nbytes > MAX_BYTES:
-            raise ConfigError(
-                f"{self.path}: the split is over {MAX_BYTES // 10**6} MB. "
-                'Take a slice, as in split: "test[:500]".'
-            )
-        rows = dataset.to_list()
-        for column, feature in dataset.features.items():
-            for row in rows if isinstance(feature, datasets.ClassLabel) else ():
-                is_labelled = row[column] not in (None, -1)
-                row[column] = feature.int2str(row[column]) if is_labelled else None
-        return records((f"{self.path}: row {n}", row) for n, row in enumerate(rows, 1))
 
-    def _check_revision(self, builder: Any) -> None:
-        """With no Hub to ask, the library takes its latest copy, whichever revision that is."""
-        commit, is_offline = Path(builder.cache_dir).name, type(builder).__name__ == "Cache"
-        if self.revision and is_offline and not commit.startswith(self.revision):
-            raise ConfigError(
-                f'{self.path}: the Hub cannot be reached for the revision "{self.revision}". '
-                f"To use the copy in the cache, set revision: {commit}"
-            )
+def read_dataset(
+    path: Path, config: str | None, split: str, revision: str | None
+) -> Iterator[Record]:
+    """The rows of a split. ``path`` is a name on the Hub, or a folder."""
+    import datasets
+
+    try:
+        builder = datasets.load_dataset_builder(str(path), config, revision=revision)
+        _check_revision(builder, path, revision)
+        builder.download_and_prepare()
+        dataset = builder.as_dataset(split=split)
+    except ConfigError:
+        raise
+    except Exception as error:  # the library's, its HTTP client's, or a file reader's
+        raise ConfigError(f"{path}: {describe_error(error)}") from error
+    if dataset.data.nbytes > MAX_BYTES:
+        raise ConfigError(
+            f"{path}: the split is over {MAX_BYTES // 10**6} MB. "
+            'Take a slice, as in split: "test[:500]".'
+        )
+    rows = dataset.to_list()
+    for column, feature in dataset.features.items():
+        for row in rows if isinstance(feature, datasets.ClassLabel) else ():
+            is_labelled = row[column] not in (None, -1)
+            row[column] = feature.int2str(row[column]) if is_labelled else None
+    return records((f"{path}: row {n}", row) for n, row in enumerate(rows, 1))
+
+
+def _check_revision(builder: Any, path: Path, revision: str | None) -> None:
+    """With no Hub to ask, the library takes its latest copy, whichever revision that is."""
+    commit, is_offline = Path(builder.cache_dir).name, type(builder).__name__ == "Cache"
+    if revision and is_offline and not commit.startswith(revision):
+        raise ConfigError(
+            f'{path}: the Hub cannot be reached for the revision "{revision}". '
+            f"To use the copy in the cache, set revision: {commit}"
+        )

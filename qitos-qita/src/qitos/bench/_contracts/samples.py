@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from qitos.bench._contracts.files import Files
@@ -24,7 +25,7 @@ class Script:
             working folder.
         files: Put in ``folder`` just before the command runs. The env needs ``tar`` for that.
         folder: A path as commands see it. In a container, an absolute one is filled by root.
-        user: Who runs the command in a container, if not the env's own user.
+        user: Who runs the command in a container, if not the env's own user. "" is the image's.
         timeout: Seconds after which the command is killed.
         variables: Environment variables for the command.
     """
@@ -121,3 +122,6 @@ class Benchmark(ABC):
     @abstractmethod
     def samples(self) -> Iterable[Sample]:
         """The same samples in the same order each time. Raise ``ConfigError`` for bad data."""
+
+    def write_submission(self, folder: Path) -> None:  # noqa: B027
+        """Add files in the benchmark's own format to a results folder, at the end of each run."""

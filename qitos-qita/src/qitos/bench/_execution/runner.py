@@ -85,6 +85,8 @@ def run_experiment(
             with closing(executor), (folder / RESULTS).open("ab") as results:
                 executor.start()
                 _Crew(executor, options, jobs, tally, results, report).work()
+        if tally.done:
+            experiment.benchmark.write_submission(folder)
     return tally
 
 
