@@ -137,7 +137,7 @@ def test_a_row_lost_in_a_crash_comes_back_from_the_journal(bench, experiment, se
     ("change", "problem"),
     [
         ({"model": {"temperature": 1}}, "model.temperature was unset and is now 1"),
-        ({"tasks": 4}, "the tasks are not the same"),
+        ({"tasks": 2}, "the tasks are not the same"),
         ({"scorer": "exact"}, "First run: qitos bench score"),
     ],
 )
@@ -310,7 +310,7 @@ def test_scoring_again_calls_no_model(bench, experiment, server, rows):
     bench("run", "e.json", "-o", "out")
     bench("score", "out", "--scorer", "{use: numeric, tolerance: 1}")
     assert all(row["success"] for row in rows()) and len(server.requests) == 6
-    experiment(tasks=4)
+    experiment(tasks=2)
     assert "tasks are not the same" in bench("score", "out", status=2).stderr
 
 

@@ -13,7 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.core._endings import breakage_of
+from qitos.core._relay import relayed
 from qitos.core._snapshot import clone
+from qitos.core.data import to_data
 from qitos.core.effects import current_scope
 from qitos.core.errors import (
     ConfigError,
@@ -24,6 +26,7 @@ from qitos.core.errors import (
 )
 
 FORBID_VARIABLE = "QITOS_FORBID_MODEL_CALLS"
+SPEC = "_qitos_spec"  # the attribute in which a model that was built from a spec keeps it
 
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _CUT_OFF = "The reply was cut off at the output limit. Raise the model's max_tokens."
@@ -114,6 +117,18 @@ class Model:
         """Reply to ``messages``. ``options`` may hold ``tools`` and any other request field."""
         raise NotImplementedError(f"{type(self).__name__} must override generate().")
 
+    def reply_settings(self) -> Any:
+        """All besides a request that decides its reply, as JSON data, or None if that is unknown.
+
+        Arms share replies only where this is equal. By default it is the spec that built the model,
+        its profile, and the present value of each plain attribute that its constructor names.
+        """
+        if SPEC not in vars(self):
+            return None
+        named = inspect.signature(type(self)).parameters
+        plain = {k: v for k, v in vars(self).items() if isinstance(v, str | int | float)}
+        return to_data([vars(self)[SPEC], self.profile, {k: plain[k] for k in named if k in plain}])
+
     def __call__(self, messages: Messages, **options: Any) -> str:
         """The reply's text. In a run it is whole, unless this call sets its own output limit."""
         reply = self.generate(messages, **options)
@@ -176,7 +191,8 @@ def _gated(generate: Callable[..., Any]) -> Callable[..., ModelResponse]:
             _object_to_stray_call(model)
         if scope is None or (scope.leaf is not None and scope.leaf.kind == "model"):
             return respond(model, messages, **options)
-        return scope.run.call_model(model, functools.partial(respond, model), messages, options)
+        live = functools.partial(relayed, respond, model)
+        return scope.run.call_model(model, live, messages, options)
 
     return call
 

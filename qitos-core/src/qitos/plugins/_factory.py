@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos.core._signature.parameters import Parameters
+from qitos.core.data import to_data
 from qitos.core.errors import ConfigError, QitosRuntimeError, describe_error
-from qitos.core.model import as_model
+from qitos.core.model import SPEC, as_model
 from qitos.core.tool import is_tool
 from qitos.plugins._credentials import register_keys
 from qitos.plugins._loader import catalog
@@ -33,10 +34,12 @@ def create(kind: str, spec: Any, /, **offered: Any) -> Any:
         component, options = Component(kind, spec.__name__, spec), {}
     else:
         return as_model(spec) if kind == "model" and spec is not None else spec
+    given = dict(options)
     built = _build(component, options, offered)
     register_keys(built, is_settings=kind == "model")
     if kind == "model":
         built = as_model(built)
+        vars(built)[SPEC] = to_data([component.name, given])
     if hasattr(built, "__dict__") and not inspect.isclass(built):
         vars(built)[_ORIGIN] = component
     return built

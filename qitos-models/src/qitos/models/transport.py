@@ -36,6 +36,11 @@ from qitos.sdk import (
 Init = TypeVar("Init", bound=Callable[..., None])
 
 _OPTIONAL_FIELDS = ("top_p", "seed", "reasoning_effort", "top_logprobs")
+# Settings that change how a reply arrives, or whether a request is made, and not the reply.
+_DELIVERY = {
+    *("api_key", "timeout", "stream", "max_retries", "requests_per_minute"),
+    *("context_window", "harness_policy", "profile"),
+}
 _SWITCHES = ("logprobs", "return_token_ids")
 
 
@@ -190,6 +195,17 @@ class Transport(Model):
             fields = {name: value for name, value in fields.items() if name not in TOOL_FIELDS}
         known = (self, self._lessons, self._toolboxes)
         return Exchange(*known, messages, tools, fields, asked, timeout).run()
+
+    def reply_settings(self) -> Any:
+        """The server, the model and all that is sent with a request. A key is no part of it."""
+        own = {k: v for k, v in vars(self).items() if k not in _DELIVERY and k[0] != "_"}
+        settings = to_data([type(self).__name__, self.preset.id, self._fields({}), own])
+        if type(self).__module__.startswith("qitos.models."):
+            return settings
+        return (spec := super().reply_settings()) and [
+            spec,
+            settings,
+        ]  # it may keep more in private
 
     def address_for(self, fields: Json) -> Address:
         """Where a request with these fields goes."""

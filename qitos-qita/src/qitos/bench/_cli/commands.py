@@ -14,6 +14,7 @@ import click
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
 from qitos.bench._cli import latex, plotting, rendering
+from qitos.bench._cli.options import task_options
 from qitos.bench._cli.selection import compare_sources, comparisons_within, find_trial, read_grouped
 from qitos.sdk import TraceError, printable, to_data
 
@@ -41,13 +42,18 @@ def bench() -> None:
 @bench.command()
 @click.argument("experiment")
 @click.option("--output", "-o", required=True, metavar="DIR", help="Where results and traces go.")
-@click.option("--limit", type=int, help="Run only the first so many tasks.")
+@task_options
 @click.option("--epochs", type=int, help="How often each arm tries each task.")
 @_concurrency_option
 @click.option("--executor", metavar="SPEC", callback=_spec, help="threads, processes or ray.")
 @click.option("--retries", type=int, help="How often to retry after an infrastructure failure.")
 @click.option("--requests-per-minute", type=float, help="A limit that all trials share.")
 @click.option("--max-total-cost", type=float, help="Start no trial that would pass this total.")
+@click.option(
+    "--share-replies/--no-share-replies",
+    default=None,
+    help="Give arms the same reply to the same request.",
+)
 @click.option(
     "--allow-code-changes", is_flag=True, help="Go on although an arm's Python code was edited."
 )
@@ -166,7 +172,7 @@ def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) ->
 
 @bench.command()
 @click.argument("experiment")
-@click.option("--limit", type=int, help="Check only the first so many tasks.")
+@task_options
 @_concurrency_option
 @_json_option
 def check(experiment: str, as_json: bool, **settings: Any) -> None:

@@ -32,13 +32,16 @@ from qitos.sdk import (
 if TYPE_CHECKING:
     from qitos.sdk import Config, EngineResult
 
+_SHARING = ("calls", "shared_calls", "shared_tokens", "shared_cost")
+
 
 @dataclass
 class Job:
     """All that a worker needs for one trial. It can be pickled.
 
     ``config`` has the sample's env and tools in it. ``scorers`` names the scorers, if there are
-    several, and ``scorer`` is then the first.
+    several, and ``scorer`` is then the first. If replies are shared, ``replies`` has those that
+    the other arms have got.
     """
 
     folder: Path
@@ -52,6 +55,7 @@ class Job:
     experiment_spec: ExperimentSpec
     answer_packages: tuple[str, ...] = ()
     scorers: Mapping[str, Any] = field(default_factory=dict)
+    replies: Sequence[dict[str, Any]] | None = None
 
     @property
     def id(self) -> str:
@@ -103,6 +107,8 @@ class Job:
             metadata |= {"run_error": result.error} if result.error else {}
             if result.cost is None and result.usage.get("cost"):  # only some calls had a price
                 metadata["known_cost"] = result.usage["cost"]
+            if self.replies is not None:
+                metadata["sharing"] = {key: result.usage.get(key, 0) for key in _SHARING}
         if about_task := {**self.sample.task.metadata, **self.sample.metadata}:
             metadata["task"] = about_task
         row.metadata = metadata

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from qitos.bench._analysis.tables import count
 from qitos.bench._contracts import Job, Sample
 from qitos.bench._execution.scoring import models_of
 from qitos.bench._experiment.builds import describe_build
+from qitos.bench._experiment.choosing import chosen_samples
 from qitos.bench._experiment.envs import config_for, merged_env
 from qitos.bench._experiment.file import Experiment
 from qitos.sdk import (
@@ -38,10 +40,13 @@ class Plan:
 
     def __init__(self, experiment: Experiment, folder: Path, rate: float | None = None) -> None:
         self.experiment, self.folder = experiment, folder
-        self.samples = experiment.samples[: experiment.settings.limit]
         self._rate = rate
         self._needs_terminal: set[str] = set()
         self._run_spec = RunSpec.infer(environment={})  # each worker describes its own machine
+
+    @functools.cached_property
+    def samples(self) -> list[Sample]:
+        return chosen_samples(self.experiment)
 
     def __len__(self) -> int:
         return self.experiment.settings.epochs * len(self.samples) * len(self.experiment.arms)

@@ -52,7 +52,8 @@ def score_experiment(
         if not source.exists():
             raise ConfigError(f"{source} is not there. Give the experiment file with --experiment.")
         loaded = load_experiment(source, **changes)
-        new = folders.describe(loaded, folder, {}, {})
+        new = folders.describe(loaded, folder, [], {}, {})
+        new = folders.for_recorded_tasks(folder, old, new, loaded.samples)
         if differences := folders.task_changes(old, new):
             raise ConfigError(f"{source} is not what ran in {folder}: {'; '.join(differences)}.")
         # As they ran, since the file may no longer have every arm.

@@ -16,6 +16,7 @@ from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import failed, is_error
+from qitos.bench._execution.turns import Turns, sharing_arms
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import Settings, load_experiment
 from qitos.sdk import PathLike, signals_caught
@@ -57,6 +58,8 @@ class Tally:
         for cost in (row.get("cost"), *map(row["metadata"].get, ("known_cost", "scoring_cost"))):
             if cost is not None:
                 self.cost = (self.cost or 0.0) + cost
+        if self.cost is not None and (sharing := row["metadata"].get("sharing")):
+            self.cost -= sharing["shared_cost"]
 
 
 def run_experiment(
@@ -74,11 +77,11 @@ def run_experiment(
     processes = 1 if executor.in_process else options.concurrency
     rate = options.requests_per_minute
     plan = Plan(experiment, folder, rate and rate / processes)
-    record = folders.describe(experiment, folder, *plan.check())
+    record = folders.describe(experiment, folder, plan.samples, *plan.check())
     with folders.locked(folder):
-        folders.extend_record(folder, record, allow_code_changes)
+        folders.extend_record(folder, record, experiment.samples, allow_code_changes)
         tally = Tally(len(plan))
-        jobs = _missing_jobs(plan, tally)
+        jobs = Turns(_missing_jobs(plan, tally), sharing_arms(plan))
         report = on_progress or (lambda tally: None)
         report(tally)
         if tally.done < tally.total:
@@ -125,7 +128,7 @@ class _Crew:
         self,
         executor: Executor,
         settings: Settings,
-        jobs: Iterator[Job],
+        jobs: Turns,
         tally: Tally,
         results: IO[bytes],
         report: Callable[[Tally], None],
@@ -173,7 +176,7 @@ class _Crew:
             if (rate := self._settings.requests_per_minute) and not self._executor.in_process:
                 self._cancelled.wait(slot * 60 / rate)  # so that the workers' turns interleave
             while job := self._take():
-                self._finish(self._run_with_retries(slot, job))
+                self._finish(job, self._run_with_retries(slot, self._jobs.with_replies(job)))
         except BaseException as error:  # raised again on the calling thread
             self._failure = self._failure or error
             self._cancel()
@@ -187,9 +190,10 @@ class _Crew:
         with self._changed:
             while not (self._cancelled.is_set() or self._tally.stopped):
                 if self._can_afford_another():
-                    job = next(self._jobs, None)
+                    job = self._jobs.take()
                     self._running += job is not None
-                    return job
+                    if job or not self._jobs.waiting:
+                        return job
                 if self._running:
                     self._changed.wait()
                 elif self._tally.done < self._tally.total:
@@ -241,8 +245,9 @@ class _Crew:
         if worker:
             worker.close()
 
-    def _finish(self, row: Row | None) -> None:
+    def _finish(self, job: Job, row: Row | None) -> None:
         with self._changed:
+            self._jobs.end(job)
             self._running -= 1
             self._changed.notify_all()
             if row is None or self._results.closed:

@@ -11,8 +11,8 @@ from typing import Any
 
 from qitos.bench._analysis.rows import OUTCOME_KEYS, Row
 from qitos.bench._contracts import Job, Score, Scorer, Submission
+from qitos.bench._experiment.digests import digest
 from qitos.bench._experiment.file import build_component
-from qitos.bench._experiment.folder import digest
 from qitos.bench._scorers.command import leaves_files
 from qitos.sdk import Env, Model, TraceError, describe_error, to_data, write_atomically
 

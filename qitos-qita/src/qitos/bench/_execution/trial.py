@@ -15,6 +15,7 @@ from qitos.bench._contracts import Job, Worker
 from qitos.bench._execution import workspace
 from qitos.bench._execution.live import LiveEnv
 from qitos.bench._execution.scoring import Scoring, failed
+from qitos.bench._execution.sharing import Sharing
 from qitos.sdk import (
     DivergenceError,
     Engine,
@@ -27,6 +28,7 @@ from qitos.sdk import (
     TraceError,
     TraceWriter,
     describe_error,
+    relaying_model_calls,
     resume,
 )
 
@@ -129,7 +131,8 @@ class LocalWorker(Worker):
         """The row before it is scored, or that of an outage. None if the run was cancelled."""
         arguments = {"workspace": str(job.workspace), "hooks": [self._canceller], "env": env}
         try:
-            result = _resume(job, arguments) if goes_on else _begin(job, arguments)
+            with relaying_model_calls(None if job.replies is None else Sharing(job)):
+                result = _resume(job, arguments) if goes_on else _begin(job, arguments)
         finally:
             self._canceller.engine = None
         if result.stop_reason == StopReason.CANCELLED_IMMEDIATE and self._is_cancelled:

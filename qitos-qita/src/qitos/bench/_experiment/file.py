@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pydantic
 
@@ -39,11 +39,17 @@ _INSTEAD = {
 log = logging.getLogger("qitos")
 
 
-class Settings(pydantic.BaseModel, allow_inf_nan=False):
+class Settings(pydantic.BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
     """How much is run, and how. All of it may change between two runs into one folder."""
 
     epochs: int = pydantic.Field(1, ge=1, le=10_000)
+    task_ids: Annotated[list[str], pydantic.BeforeValidator(as_list)] | None = None
+    where: dict[str, Any] = {}
+    failed_in: str | None = None
+    sample: int | None = pydantic.Field(None, ge=1)
+    sample_seed: int = 0
     limit: int | None = pydantic.Field(None, ge=1)
+    share_replies: bool = False
     concurrency: int = pydantic.Field(4, ge=1, le=1024)
     retries: int = pydantic.Field(2, ge=0, le=100)
     executor: Any = "threads"
@@ -56,7 +62,7 @@ _KEYS = ("name", "config", "benchmark", "scorer", "scorers", "arms", "grid", *Se
 
 @dataclass
 class Experiment:
-    """``scorers`` are specs with ``${VAR}`` unexpanded. ``samples`` are all, whatever the limit."""
+    """``scorers`` are specs with ``${VAR}`` unexpanded. ``samples`` are all, chosen or not."""
 
     path: Path
     name: str
@@ -88,6 +94,8 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
         raise ConfigError(f"{path}: expected keys such as config, benchmark and scorer.")
     if changes.get("scorer") is not None:
         data.pop("scorers", None)
+    if changes.get("failed_in") is not None:  # only the file's own is looked up beside it
+        changes["failed_in"] = str(Path(changes["failed_in"]).absolute())
     data = {k: v for given in (data, changes) for k, v in given.items() if v is not None}
     with _naming(path):
         _check_keys(data)

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import fcntl
-import functools
-import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +13,9 @@ from typing import Any
 from qitos.bench._analysis.comparison import config_difference
 from qitos.bench._analysis.results import FORMAT_VERSION, RECORD, RESULTS, read_record, read_rows
 from qitos.bench._analysis.rows import Row
-from qitos.bench._contracts import Files, Sample, Script
+from qitos.bench._analysis.trials import natural_order
+from qitos.bench._contracts import Sample
+from qitos.bench._experiment.digests import describe_samples, digest, recorded_samples, tasks_digest
 from qitos.bench._experiment.file import Experiment, task_file_samples
 from qitos.sdk import (
     Config,
@@ -59,44 +58,52 @@ def locked(folder: Path) -> Iterator[None]:
 def describe(
     experiment: Experiment,
     folder: Path,
+    planned: Iterable[Sample],
     models: Mapping[str, str | None],
     builds: Mapping[str, Mapping[str, str]],
 ) -> Record:
     """What ``experiment.json`` holds. Tasks and answers are there only as digests."""
     samples, arms = experiment.samples, experiment.arms
+    ids = [sample.task.id for sample in samples]
     return {
         "format_version": FORMAT_VERSION,
         "name": experiment.name,
         "source": os.path.relpath(experiment.path.resolve(), folder.resolve()),
         "benchmark_name": experiment.benchmark.name,
         "benchmark_split": experiment.benchmark.split,
-        "planned_tasks": len(samples[: experiment.settings.limit]),
         "epochs": experiment.settings.epochs,
         "scorer": to_data(experiment.scorer),
         "scorers": to_data(experiment.several_scorers),
-        "tasks_digest": tasks_digest(samples),
-        "setups_digest": _setups_digest(samples),
-        "answers_digest": digest(s.expected for s in samples),
+        **describe_samples(samples),
         "arms": {name: to_data(config.data) for name, config in arms.items()},
         "models": dict(models),
         "builds": dict(builds),
         "variables_digests": {name: _variables_digest(config) for name, config in arms.items()},
+        "task_ids": ids,
+        **_planned(ids, {sample.task.id for sample in planned}),
     }
 
 
-def tasks_digest(samples: Iterable[Sample]) -> str:
-    return digest([_task_fields(sample), dict(sample.files)] for sample in samples)
+def for_recorded_tasks(folder: Path, old: Record, new: Record, samples: list[Sample]) -> Record:
+    """``new`` as it would be without the tasks that were added after ``old``."""
+    if new["tasks_digest"] == old["tasks_digest"]:
+        return new
+    known = recorded_samples(old, samples, _tried(folder))
+    return new | describe_samples(known) | {"task_ids": [sample.task.id for sample in known]}
 
 
-def extend_record(folder: Path, new: Record, allow_code_changes: bool = False) -> None:
+def extend_record(
+    folder: Path, new: Record, samples: list[Sample], allow_code_changes: bool = False
+) -> None:
     """Record the experiment. It may have more arms, epochs and tasks, and no other change."""
     old = read_record(folder)
     if old is None and any((folder / name).exists() for name in (RESULTS, RECORD)):
         raise ConfigError(f"{folder} holds results that qitos bench did not write. Choose another.")
     if old is not None:
-        if changes := [*task_changes(old, new), *_arm_changes(old, new)]:
+        kept = for_recorded_tasks(folder, old, new, samples)
+        if changes := [*task_changes(old, kept), *_arm_changes(old, new)]:
             raise _refusal(folder, changes, "Undo that, or choose another --output.")
-        if changes := _scoring_changes(old, new):
+        if changes := _scoring_changes(old, kept):
             raise _refusal(folder, changes, f"First run: qitos bench score {folder}")
         edited = _edited_arms(folder, old, new)
         if edited and not allow_code_changes:
@@ -107,7 +114,10 @@ def extend_record(folder: Path, new: Record, allow_code_changes: bool = False) -
         mixed = old.get("mixed_code", {})
         mixed |= {arm: sorted({*mixed.get(arm, ()), *parts}) for arm, parts in edited.items()}
         new |= {"mixed_code": mixed} if mixed else {}
-        new = new | {key: max(old[key], new[key]) for key in ("planned_tasks", "epochs")}
+        new["epochs"] = max(old["epochs"], new["epochs"])
+        new |= _planned(
+            new["task_ids"], _planned_ids({"task_ids": kept["task_ids"]} | old) | _planned_ids(new)
+        )
         new |= {key: old[key] | new[key] for key in ("arms", "models", "variables_digests")}
     write_record(folder, new)
 
@@ -120,6 +130,8 @@ def write_record(folder: Path, record: Record) -> None:
 def task_changes(old: Record, new: Record) -> list[str]:
     is_same = all(old.get(key, new[key]) == new[key] for key in ("tasks_digest", "setups_digest"))
     changes = [] if is_same else ["the tasks are not the same"]
+    if gone := sorted({*old.get("task_ids", ())} - {*new["task_ids"]}, key=natural_order):
+        changes = [f'the tasks are not the same: "{gone[0]}" has gone']
     names = ("benchmark_name", "benchmark_split")
     return changes + _differences(*({key: r[key] for key in names} for r in (old, new)))
 
@@ -129,7 +141,9 @@ def column_of_task_file(folder: Path, column: str) -> dict[str, Any] | None:
     record = read_record(folder)
     source = folder.resolve() / record["source"] if record else None
     samples = task_file_samples(source, column) if source and source.exists() else None
-    if not (record and samples and tasks_digest(samples) == record["tasks_digest"]):
+    if not (record and samples):
+        return None
+    if tasks_digest(recorded_samples(record, samples, _tried(folder))) != record["tasks_digest"]:
         return None
     return {sample.task.id: sample.metadata.get(column) for sample in samples}
 
@@ -165,6 +179,21 @@ def replace_rows(folder: Path, rows: Iterable[Row], name: str = RESULTS) -> None
         partial.replace(folder / name)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _tried(folder: Path) -> Iterator[str]:
+    return (row["task_id"] for row in stored_rows(folder))
+
+
+def _planned(ids: list[str], planned: set[str]) -> Record:
+    """The planned tasks are listed only if they are not the first so many."""
+    is_first = planned == set(ids[: len(planned)])
+    listed = None if is_first else [task_id for task_id in ids if task_id in planned]
+    return {"planned_tasks": len(planned), "planned_ids": listed}
+
+
+def _planned_ids(record: Record) -> set[str]:
+    return set(record.get("planned_ids") or record["task_ids"][: record["planned_tasks"]])
 
 
 def _arm_changes(old: Record, new: Record) -> Iterator[str]:
@@ -218,56 +247,3 @@ def _variables_digest(config: Config) -> str:
         return [lasting(item) for item in value] if isinstance(value, list) else value
 
     return digest([to_data(lasting(expand_variables(config.data, config.source, strict=False)))])
-
-
-def _task_fields(sample: Sample) -> dict[str, Any]:
-    fields = _used(sample.task.to_dict())
-    fields.get("env_spec", {}).get("config", {}).pop("build", None)  # a path, which may move
-    return fields
-
-
-def _setups_digest(samples: Iterable[Sample]) -> str:
-    """Of what a sample has besides the task and the contents of its files."""
-
-    @functools.cache
-    def of_build(path: str) -> str:
-        source = Path(path).expanduser()
-        context = Files.read(source.parent if source.is_file() else source, sys.maxsize)
-        return digest([context, _layout(context)])
-
-    def parts(sample: Sample) -> list[Any]:
-        build = sample.task.env_spec and sample.task.env_spec.config.get("build")
-        return [_layout(sample.files), [*sample.setup], [*sample.tools], build and of_build(build)]
-
-    return digest(map(parts, samples))
-
-
-def _layout(files: Mapping[str, Any]) -> list[Any]:
-    """Of the modes, only who is executable: the rest differs between checkouts."""
-    if not isinstance(files, Files):
-        return []
-    return [files.links, files.folders, [name for name in files if files.mode_of(name) & 0o100]]
-
-
-def _used(fields: dict[str, Any]) -> dict[str, Any]:
-    """Without its empty fields, so that a later version's new ones change no digest."""
-    inner = {k: _used(v) if isinstance(v, dict) else v for k, v in fields.items()}
-    return {key: value for key, value in inner.items() if value not in (None, [], {})}
-
-
-def digest(values: Iterable[Any]) -> str:
-    """One that stays the same between releases."""
-
-    @functools.cache  # many tasks may share a large file
-    def of_bytes(content: bytes) -> str:
-        return hashlib.sha256(content).hexdigest()
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Script):
-            return [vars(value), _layout(value.files)]
-        return of_bytes(value) if isinstance(value, bytes) else to_data(value)
-
-    total = hashlib.sha256()
-    for value in values:
-        total.update(json.dumps(value, sort_keys=True, default=plain).encode() + b"\n")
-    return total.hexdigest()
