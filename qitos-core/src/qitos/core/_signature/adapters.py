@@ -38,9 +38,9 @@ def adapter_for(hint: Any, namespace: Namespace) -> TypeAdapter[Any]:
             return _adapter_with(hint, names)
         except UnusableHint as error:
             cause = error.__cause__
-            if not isinstance(cause, PydanticUndefinedAnnotation) or cause.name in names:
+            name = cause.name if isinstance(cause, PydanticUndefinedAnnotation) else None
+            if name is None or name in names:
                 raise
-            name = cause.name
         classes = [base for cls in _classes_in(hint, names, set()) for base in cls.__mro__]
         part = namespace.part_named(name, filter(_has_fields, classes))
         if _mentions(part, name):  # pydantic can follow an alias into itself only by its name

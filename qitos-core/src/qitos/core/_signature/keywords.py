@@ -37,7 +37,7 @@ class TypedKeywords:
     def convert(self, values: dict[str, Any]) -> dict[str, Any]:
         """Raises a ``ValueError`` that names the argument."""
         if self._is_unpacked or self._types_them_together(values):
-            return values | self._converted("", values)  # a TypedDict leaves out other keys
+            return {**values, **self._converted("", values)}  # a TypedDict leaves out other keys
         return {key: self._converted(key, value) for key, value in values.items()}
 
     def _types_them_together(self, values: dict[str, Any]) -> bool:
@@ -69,5 +69,5 @@ def _decimal_for_text(value: Any, shape: Shape, place: str) -> str | None:
         is_decimal = isinstance(value, float) and "string" in shape.kinds and not shape.fits(value)
         return place if is_decimal else None
     parts = value.items() if isinstance(value, dict) else enumerate(value)
-    found = (_decimal_for_text(item, shape.part(key), place or key) for key, item in parts)
+    found = (_decimal_for_text(item, shape.part(key), place or str(key)) for key, item in parts)
     return next(filter(None, found), None)
