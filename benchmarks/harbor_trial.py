@@ -20,6 +20,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,12 +46,12 @@ class Seconds(NamedTuple):
         return Seconds((self.wall - start.wall) / trials, (self.cpu - start.cpu) / trials)
 
 
-def run_harbor(program: Path, tasks: Path, trials: int = 1, agent: str = "oracle") -> list[dict]:
+def run_harbor(program: Path, tasks: Path, *options: str) -> list[dict]:
     """Each trial's result."""
     jobs = Path(tempfile.mkdtemp(dir=tasks.parent))
     (offline := jobs / "offline.yaml").write_text(harbor_tasks.COMPOSE)
-    command = [program, "run", "-p", tasks, "-a", agent, "-e", "podman", "-o", jobs, "--yes"]
-    command += ["-k", str(trials), "-n", "1", "--quiet", "--extra-docker-compose", offline]
+    command = [program, "run", "-p", tasks, "-e", "podman", "-o", jobs, "--yes"]
+    command += ["--quiet", "--extra-docker-compose", offline, *options]
     variables = {
         "HARBOR_TELEMETRY": "0",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -63,6 +64,11 @@ def run_harbor(program: Path, tasks: Path, trials: int = 1, agent: str = "oracle
 
 def rewards_of(result: dict) -> dict | None:
     return (result["verifier_result"] or {}).get("rewards")
+
+
+def run_oracle(program: Path, tasks: Path, trials: int) -> list[float]:
+    results = run_harbor(program, tasks, "--agent", "oracle", "-k", str(trials), "-n", "1")
+    return [rewards_of(result)["reward"] for result in results]
 
 
 def run_qitos(tasks: Path, trials: int) -> list[float]:
@@ -84,10 +90,7 @@ def run_qitos(tasks: Path, trials: int) -> list[float]:
 
 def compare_times(program: Path, tasks: Path, rounds: int) -> bool:
     harbor_tasks.write_cases(tasks, ["plain"])
-    runners = {
-        "Harbor": lambda n: [rewards_of(r)["reward"] for r in run_harbor(program, tasks, n)],
-        "QitOS": lambda n: run_qitos(tasks, n),
-    }
+    runners = {"Harbor": partial(run_oracle, program, tasks), "QitOS": partial(run_qitos, tasks)}
 
     def timed(name: str, trials: int) -> Seconds:
         start = Seconds.now()
@@ -118,7 +121,8 @@ def check_rewards(program: Path, tasks: Path) -> bool:
     harbor_tasks.write_cases(tasks)
     agreed = 0
     for agent, field in (("oracle", "solved"), ("nop", "idle")):
-        for result in run_harbor(program, tasks, agent=agent):
+        # Otherwise Harbor removes a task's prebuilt image, which the others are built from.
+        for result in run_harbor(program, tasks, "--agent", agent, "--no-delete", "-n", "2"):
             name, theirs = result["task_name"], rewards_of(result)
             ours = harbor_tasks.our_rewards(tasks / name, is_solved=agent == "oracle")
             agreed += (agrees := theirs == ours == getattr(harbor_tasks.CASES[name], field))

@@ -21,6 +21,11 @@ netns = "none"
 [engine]
 runtime = "runc"
 """
+# The harness removes its container with the program docker, which must reach no other engine.
+DOCKER = """#!/bin/sh
+[ "$1" != stop ] || set -- stop --time=0 "$3"
+exec podman "$@"
+"""
 
 
 def write_rows(*rows):
@@ -45,14 +50,14 @@ def samples(*rows, **options):
 
 
 @pytest.fixture
-def official_verdicts():
+def official_verdicts(monkeypatch):
     """Runs swebench's harness on a predictions file, with podman serving Docker's API."""
     import docker
     from swebench.harness.run_evaluation import run_instance
     from swebench.harness.utils import get_predictions_from_file, make_test_spec
 
     def verdicts(path):
-        client = docker.DockerClient(f"unix://{socket}")
+        client = docker.from_env()
         predictions = get_predictions_from_file(path, "rows.jsonl", "test")
         spec, run_id = make_test_spec(instance()), f"qitos-test-{os.getpid()}"
         reports = (run_instance(spec, p, client, run_id, timeout=120) for p in predictions)
@@ -61,6 +66,10 @@ def official_verdicts():
     with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
         socket, settings = Path(folder, "socket"), Path(folder, "containers.conf")
         settings.write_text(PODMAN)
+        Path(folder, "docker").write_text(DOCKER)
+        Path(folder, "docker").chmod(0o755)
+        monkeypatch.setenv("PATH", folder, prepend=os.pathsep)
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{socket}")
         command = ["podman", "system", "service", "--time=0", f"unix://{socket}"]
         service = subprocess.Popen(command, env=os.environ | {"CONTAINERS_CONF": str(settings)})
         try:

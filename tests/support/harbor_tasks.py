@@ -15,11 +15,8 @@ from qitos.bench._experiment.file import load_experiment
 from qitos.sdk import EnvError
 from support.images import programs_image
 
-USERS = """
-RUN mkdir -p /etc /app /root && echo root:x:0:0::/root:/bin/sh >/etc/passwd && \\
-    echo ann:x:1000:1000::/tmp:/bin/sh >>/etc/passwd && \\
-    echo bob:x:1001:1001::/tmp:/bin/sh >>/etc/passwd && chmod 777 /app
-"""
+BASE = "localhost/qitos-test-bash:2"
+USERS = "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/tmp:/bin/sh\nbob:x:1001:1001::/tmp:/bin/sh\n"
 COMPOSE = "services:\n  main:\n    network_mode: none\n"
 VARIABLES = {"TASK_FLAVOUR": "mint"}
 OFFLINE = {"use": "container", "program": "podman", "network": False}
@@ -27,7 +24,13 @@ OFFLINE = {"use": "container", "program": "podman", "network": False}
 
 def base_image():
     """It has bash, which Harbor needs, and neither Python nor tmux."""
-    return programs_image("localhost/qitos-test-bash:1", "bash")
+    with tempfile.TemporaryDirectory() as tree:
+        for folder, mode in (("app", 0o777), ("etc", 0o755), ("root", 0o700)):
+            Path(tree, folder).mkdir()
+            Path(tree, folder).chmod(mode)
+        Path(tree, "etc/passwd").write_text(USERS)
+        more = [(path, path.name) for path in Path(tree).iterdir()]
+        return programs_image(BASE, "bash", more=more)
 
 
 def passes_if(condition):
@@ -39,7 +42,7 @@ def write_task(folder, toml="", dockerfile="WORKDIR /app", solve="touch done", t
     texts = {
         "task.toml": toml,
         "instruction.md": "Make the file done.\n",
-        "environment/Dockerfile": dockerfile and f"FROM @IMAGE@{USERS}{dockerfile}\n",
+        "environment/Dockerfile": dockerfile and f"FROM {BASE}\n{dockerfile}\n",
         "environment/docker-compose.yaml": COMPOSE,
         "solution/solve.sh": solve and f"#!/bin/bash\n{solve}\n",
         "tests/test.sh": test or passes_if("[ -e /app/done ]"),
@@ -48,7 +51,7 @@ def write_task(folder, toml="", dockerfile="WORKDIR /app", solve="touch done", t
     for name, text in texts.items():
         if text is not None:
             (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text.replace("@IMAGE@", "localhost/qitos-test-bash:1"))
+            path.write_text(text.replace("@IMAGE@", BASE))
     return Path(folder)
 
 

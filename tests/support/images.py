@@ -33,8 +33,8 @@ def busybox_image():
     return programs_image("localhost/qitos-test-busybox:1")
 
 
-def programs_image(name, *programs):
-    """Busybox and these programs, with their libraries."""
+def programs_image(name, *programs, more=()):
+    """Busybox and these programs, with their libraries, and ``more`` files."""
     require_program("busybox", *programs)
     applets = subprocess.check_output(["busybox", "--list"], text=True).split()
     links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
@@ -42,4 +42,4 @@ def programs_image(name, *programs):
     for program in programs:
         needed = subprocess.check_output(["ldd", shutil.which(program)], text=True)
         files |= {(path, path[1:]) for path in re.findall(r"(/\S+) \(0x", needed)}
-    return import_image(name, links, sorted(files))
+    return import_image(name, links, [*more, *sorted(files)])
