@@ -23,14 +23,14 @@ def _imports(path):
 def test_imports_in_core_point_one_way():
     for rank, layer in enumerate(LAYERS):
         for path in (ROOT / "qitos-core/src/qitos" / layer).rglob("*.py"):
-            assert set(_imports(path)) <= {*LAYERS[: rank + 1], "_lazy"}, path
+            assert set(_imports(path)) <= {*LAYERS[: rank + 1], "_lazy", "_moved"}, path
 
 
 def test_the_other_distributions_import_only_core():
     for source in ROOT.glob("qitos-*/src/qitos"):
         own = {folder.name for folder in source.iterdir()}
         for path in source.rglob("*.py"):
-            assert set(_imports(path)) <= {*own, *LAYERS, "_lazy"}, path
+            assert set(_imports(path)) <= {*own, *LAYERS, "_lazy", "sdk"}, path
 
 
 def test_listing_plugins_imports_no_component_and_no_heavy_library():

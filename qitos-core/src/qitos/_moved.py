@@ -100,6 +100,7 @@ _MODULES = {
     "models.checkup": "models.doctor_checks",
 }
 _NAMES = {
+    "bench.contracts.WorkerLost": "bench._contracts.jobs.WorkerLost",
     "bench.results.DEFAULT_ARM": "bench._analysis.rows.DEFAULT_ARM",
     "bench.results.natural_order": "bench._analysis.trials.natural_order",
     "config.keys.KEYS": "config._keys.CONFIG_KEYS",
