@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from qitos.agent._toolsets import Toolsets
-from qitos.checkpoint._store import CheckpointConfig
+from qitos.checkpoint._store import CheckpointConfig, CheckpointStore
 from qitos.core.decision import Decision
+from qitos.core.env import Env
+from qitos.core.history import HistoryPolicy
 from qitos.core.model import Model, is_in_use
+from qitos.core.protocol import BaseParser, PromptProtocol
+from qitos.core.spec import ExperimentSpec, RunSpec
 from qitos.core.state import StateSchema
-from qitos.core.task import Task
+from qitos.core.task import Task, TaskBudget
 from qitos.core.tool_registry import ToolRegistry
+from qitos.engine._approval import Approver, Permissions
 from qitos.engine._keywords import ENGINE_ARGUMENTS
 from qitos.engine._prompt.dialect import choose_dialect
-from qitos.engine._run.run import Run, current_run
+from qitos.engine._run.run import Run, active_run
+from qitos.engine.critic import Critic
 from qitos.engine.engine import Engine
-from qitos.engine.states import EngineResult
+from qitos.engine.hooks import EngineHook
+from qitos.engine.search import BranchSelector, Search
+from qitos.engine.states import EngineResult, RuntimeBudget
+from qitos.engine.stop_criteria import StopCriteria
 from qitos.plugins import create
 from qitos.plugins._factory import is_spec
+from qitos.plugins._hookspecs import Spec
 from qitos.tracing._files import PathLike
 from qitos.tracing._writer import TraceWriter, new_run_id
+from qitos.tracing.processor import TraceProcessor
+
+_ENGINE_OPTIONS = {*ENGINE_ARGUMENTS, "hooks", "render_hooks", "render", "theme", "engine_kwargs"}
 
 StateT = TypeVar("StateT", bound=StateSchema)
 ObservationT = TypeVar("ObservationT")
@@ -29,7 +42,7 @@ ActionT = TypeVar("ActionT")
 
 
 class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
-    """Write ``init_state`` and ``reduce``; the engine does the rest.
+    """The base class of an agent. Write ``init_state`` and ``reduce``; the engine does the rest.
 
     Runs share the agent, so keep whatever changes in the state.
     """
@@ -98,7 +111,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
     def compose_system_prompt(self, base: str | None) -> str:
         """``base`` with the tools and the protocol's output contract."""
         if run := self._own_run():
-            return run.conversation.dialect.compose(base, run.world.specs)
+            return run.conversation.dialect.compose(base, run.environment.specs)
         dialect = choose_dialect(None, None, self, self._model.profile if self._model else None)
         return dialect.compose(base, self.tool_registry.specs)
 
@@ -107,7 +120,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         """The model. In a run, a plain callable is behind the gate."""
         if run := self._own_run():
             return run.model
-        return self._model if current_run() or is_in_use(self._model) else self._llm
+        return self._model if active_run() or is_in_use(self._model) else self._llm
 
     @llm.setter
     def llm(self, llm: Any) -> None:
@@ -117,7 +130,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
     @property
     def memory(self) -> Any:
         run = self._own_run()
-        return run.recall.memory if run else self._memory
+        return run.memory.memory if run else self._memory
 
     @memory.setter
     def memory(self, memory: Any) -> None:
@@ -143,6 +156,34 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         max_steps: int | None = None,
         *,
         return_state: Literal[True],
+        trace: bool | TraceWriter | None = None,
+        trace_logdir: PathLike = "./runs",
+        trace_prefix: str | None = None,
+        continue_from: EngineResult[Any] | PathLike | None = None,
+        checkpoint_config: CheckpointConfig | None = None,
+        workspace: PathLike | None = None,
+        env: Env | Spec | None = None,
+        parser: BaseParser[Any] | Spec | None = None,
+        protocol: PromptProtocol | Spec | None = None,
+        search: Search | Spec | None = None,
+        branch_selector: BranchSelector | Spec | None = None,
+        critics: Iterable[Critic | Spec] | None = None,
+        stop_criteria: Iterable[StopCriteria | Spec] | None = None,
+        history_policy: HistoryPolicy | Mapping[str, Any] | None = None,
+        budget: RuntimeBudget | TaskBudget | None = None,
+        permissions: Permissions | Mapping[str, Any] | None = None,
+        approve: Approver | None = None,
+        snapshots: bool | None = None,
+        trace_processors: Iterable[TraceProcessor | Spec] | None = None,
+        checkpoint_store: CheckpointStore | Spec | None = None,
+        agent_registry: Any = None,
+        run_spec: RunSpec | None = None,
+        experiment_spec: ExperimentSpec | None = None,
+        hooks: Iterable[EngineHook | Spec] | None = None,
+        render_hooks: Iterable[EngineHook | Spec] | None = None,
+        render: bool | EngineHook | Spec | None = None,
+        theme: str | None = None,
+        engine_kwargs: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> EngineResult[StateT]: ...
     @overload
@@ -151,6 +192,35 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         task: str | Task,
         max_steps: int | None = None,
         return_state: bool = False,
+        *,
+        trace: bool | TraceWriter | None = None,
+        trace_logdir: PathLike = "./runs",
+        trace_prefix: str | None = None,
+        continue_from: EngineResult[Any] | PathLike | None = None,
+        checkpoint_config: CheckpointConfig | None = None,
+        workspace: PathLike | None = None,
+        env: Env | Spec | None = None,
+        parser: BaseParser[Any] | Spec | None = None,
+        protocol: PromptProtocol | Spec | None = None,
+        search: Search | Spec | None = None,
+        branch_selector: BranchSelector | Spec | None = None,
+        critics: Iterable[Critic | Spec] | None = None,
+        stop_criteria: Iterable[StopCriteria | Spec] | None = None,
+        history_policy: HistoryPolicy | Mapping[str, Any] | None = None,
+        budget: RuntimeBudget | TaskBudget | None = None,
+        permissions: Permissions | Mapping[str, Any] | None = None,
+        approve: Approver | None = None,
+        snapshots: bool | None = None,
+        trace_processors: Iterable[TraceProcessor | Spec] | None = None,
+        checkpoint_store: CheckpointStore | Spec | None = None,
+        agent_registry: Any = None,
+        run_spec: RunSpec | None = None,
+        experiment_spec: ExperimentSpec | None = None,
+        hooks: Iterable[EngineHook | Spec] | None = None,
+        render_hooks: Iterable[EngineHook | Spec] | None = None,
+        render: bool | EngineHook | Spec | None = None,
+        theme: str | None = None,
+        engine_kwargs: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> Any: ...
     def run(
@@ -164,26 +234,80 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         trace_prefix: str | None = None,
         continue_from: EngineResult[Any] | PathLike | None = None,
         checkpoint_config: CheckpointConfig | None = None,
+        workspace: PathLike | None = None,
+        env: Env | Spec | None = None,
+        parser: BaseParser[Any] | Spec | None = None,
+        protocol: PromptProtocol | Spec | None = None,
+        search: Search | Spec | None = None,
+        branch_selector: BranchSelector | Spec | None = None,
+        critics: Iterable[Critic | Spec] | None = None,
+        stop_criteria: Iterable[StopCriteria | Spec] | None = None,
+        history_policy: HistoryPolicy | Mapping[str, Any] | None = None,
+        budget: RuntimeBudget | TaskBudget | None = None,
+        permissions: Permissions | Mapping[str, Any] | None = None,
+        approve: Approver | None = None,
+        snapshots: bool | None = None,
+        trace_processors: Iterable[TraceProcessor | Spec] | None = None,
+        checkpoint_store: CheckpointStore | Spec | None = None,
+        agent_registry: Any = None,
+        run_spec: RunSpec | None = None,
+        experiment_spec: ExperimentSpec | None = None,
+        hooks: Iterable[EngineHook | Spec] | None = None,
+        render_hooks: Iterable[EngineHook | Spec] | None = None,
+        render: bool | EngineHook | Spec | None = None,
+        theme: str | None = None,
+        engine_kwargs: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> Any:
         """Run ``task``, and return the answer, or with ``return_state`` the whole result.
 
-        Also takes ``workspace``, ``env``, ``parser``, ``protocol``, ``search``, ``critics``,
-        ``stop_criteria``, ``history_policy``, ``budget``, ``permissions``, ``approve``,
-        ``snapshots``, ``trace_processors``, ``checkpoint_store``, ``agent_registry``,
-        ``run_spec``, ``experiment_spec``, ``hooks``, ``render_hooks``, ``render``, ``theme`` and
-        ``engine_kwargs``. Any other keyword goes to ``init_state``, and is reported if unused.
+        An argument that takes a component also takes its name or spec. None means not given.
+
+        Args:
+            task: The task, as text or as a ``Task``.
+            max_steps: The most steps that the run may take.
+            return_state: Return the ``EngineResult``, and not just the answer.
+            trace: False writes no trace. A ``TraceWriter`` says where it goes.
+            trace_logdir: The folder in which each run gets a folder of its own.
+            trace_prefix: The start of that folder's name. By default it is the agent's.
+            continue_from: A result or a run's folder, of which this run is the next turn.
+            checkpoint_config: The thread or checkpoint to go on from.
+            workspace: The folder that tools work in.
+            env: The world that the agent acts in.
+            parser: Reads the model's replies.
+            protocol: How tools and decisions are put to the model.
+            search: Explores the candidates of a ``branch`` decision.
+            branch_selector: Chooses among those candidates when there is no search.
+            critics: Judge each step, and may retry or stop it.
+            stop_criteria: End the run. They replace the default, which stops at an answer.
+            history_policy: Which messages are sent to the model.
+            budget: Limits on steps, time, tokens and cost.
+            permissions: Rules that allow, deny or ask about tool calls.
+            approve: Answers for the calls that need approval.
+            snapshots: Keep the workspace's files at each step, so that a fork gets them.
+            trace_processors: Are sent the run's spans.
+            checkpoint_store: Keeps a checkpoint after each step.
+            agent_registry: The team that the agent may hand off to.
+            run_spec: Facts about the run, for its manifest.
+            experiment_spec: Facts about its experiment, for its manifest.
+            hooks: Watch the run.
+            render_hooks: Hooks that display it.
+            render: Show the run in the terminal.
+            theme: The colours of that display.
+            engine_kwargs: Further arguments for ``Engine``.
+            **kwargs: Go to ``init_state``. One that it does not use is reported.
         """
-        engine_kwargs, state_kwargs = split_run_arguments(kwargs)
+        options = {name: value for name, value in locals().items() if name in _ENGINE_OPTIONS}
+        settings, state_kwargs = split_run_arguments(options | kwargs)
         if isinstance(trace, TraceWriter):
-            engine_kwargs["trace_writer"] = trace
-        elif trace is not False and not engine_kwargs.get("trace_writer"):
+            settings["trace_writer"] = trace
+        elif trace is not False and not settings.get("trace_writer"):
             thread_id = checkpoint_config and checkpoint_config.thread_id
             run_id = thread_id or new_run_id(trace_prefix or self.name)
-            engine_kwargs["trace_writer"] = TraceWriter(trace_logdir, run_id)
+            settings["trace_writer"] = TraceWriter(trace_logdir, run_id)
         if max_steps is not None:
             state_kwargs["max_steps"] = max_steps
-        result = self.build_engine(**engine_kwargs).run(
+        result = self.build_engine(**settings).run(
             task, continue_from=continue_from, checkpoint_config=checkpoint_config, **state_kwargs
         )
         return result if return_state else result.state.final_result
@@ -192,7 +316,7 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         return self._toolsets.rooted(self.tool_registry, workspace)
 
     def _own_run(self) -> Run | None:
-        run = current_run()
+        run = active_run()
         return run if run and run.agent is self else None
 
 
@@ -205,7 +329,7 @@ def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
             engine_kwargs[name] = value
     for name in ("hooks", "render_hooks"):
         engine_kwargs[name] = [*(engine_kwargs.get(name) or ()), *(rest.pop(name, None) or ())]
-    render, theme = rest.pop("render", None), rest.pop("theme", "research")
+    render, theme = rest.pop("render", None), rest.pop("theme", None) or "research"
     if render:
         terminal_view = {"use": "claude-style", "theme": theme}
         engine_kwargs["render_hooks"].append(terminal_view if render is True else render)

@@ -14,13 +14,12 @@ from qitos.core.history import check_counts
 from qitos.core.observation import error_result, is_error
 from qitos.core.task import Task
 from qitos.core.tool import BaseTool, FunctionTool
-from qitos.engine._run.run import current_run
+from qitos.engine._run.run import active_run
 from qitos.engine._subagents.children import (
     MAX_DEPTH,
     child_report,
     lineage,
     run_agent,
-    spent_budget,
 )
 from qitos.engine._subagents.context_transfer import ContextStrategy as ContextStrategy
 from qitos.engine._subagents.context_transfer import TransferredContext, transfer_context
@@ -164,13 +163,13 @@ class AgentRegistry:
     def _admit(self, member: AgentSpec, task: str) -> TransferredContext:
         if not task.strip():
             raise ToolError(f"The task is empty. Say what {member.name} should do.")
-        run = current_run()
+        run = active_run()
         if run is None:
             return TransferredContext()
         # A run waits in its act phase for each child that it has delegated to.
-        if sum(above.phase == "act" for above in lineage(run.parent)) >= self.max_depth:
+        if sum(above.position.phase == "act" for above in lineage(run.parent)) >= self.max_depth:
             raise ToolError(f"Delegation may go {self.max_depth} deep. Do this task yourself.")
-        if spent := spent_budget(run):
+        if spent := run.spent_budget():
             raise ToolError(f"{member.name} was not started ({spent}).")
         return transfer_context(run, member.context_strategy, member.agent, task)
 

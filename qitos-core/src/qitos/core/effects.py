@@ -38,15 +38,16 @@ class Effect:
     perform: Callable[[], Any]
     request: Any = None
     repeatable: bool = False  # whether it may run again after a crash left its outcome unknown
-    verdict: str | None = None  # why a tool call will not reach a tool; a replay compares it too
+    refusal: str | None = None  # why a tool call will not reach a tool; a replay compares it too
 
 
 class ActiveRun(Protocol):
     """What the contracts need from the engine."""
 
-    run_id: str
     counter: TokenCounter
 
+    @property
+    def run_id(self) -> str: ...
     def perform(self, effect: Effect) -> Any: ...
     def call_model(
         self,
@@ -97,6 +98,7 @@ class Leaf:
 
     kind: str
     usage: list[dict[str, Any]] = field(default_factory=list)
+    env_steps: list[tuple[Any, Any]] = field(default_factory=list)  # each env, and its outcome
     unstreamed: dict[str, str] = field(default_factory=dict)  # text that may begin a secret
     limit: _Limit | None = field(default_factory=_limit.get)
 

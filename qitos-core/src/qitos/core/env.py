@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from qitos.core.action import Action
+from qitos.core.effects import current_scope
 
 if TYPE_CHECKING:
     from qitos.core.task import Task
@@ -21,7 +24,7 @@ class EnvSpec:
 
 @dataclass
 class EnvObservation:
-    """The agent sees ``data``. ``metadata`` is for the trace alone."""
+    """What an env shows. The agent sees ``data``. ``metadata`` is for the trace alone."""
 
     data: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -29,6 +32,8 @@ class EnvObservation:
 
 @dataclass
 class EnvStepResult:
+    """The outcome of an action. ``done`` ends the run, and ``reward`` adds to its reward."""
+
     observation: EnvObservation = field(default_factory=EnvObservation)
     done: bool = False
     reward: float | None = None
@@ -37,7 +42,7 @@ class EnvStepResult:
 
 
 class Env:
-    """An env offers groups of *ops* to tools, and may take actions of its own.
+    """The world that an agent acts in: it offers *ops* to tools, and may have actions of its own.
 
     A constructor must not start or check anything, because a rerun builds the env and never uses
     it. Start in ``reset``, raise ``EnvError`` there for a missing program, and undo it all in
@@ -48,6 +53,11 @@ class Env:
     """The folder on this machine that holds the env's files, if there is one."""
     lost_on_resume: str | None = None
     """What a resumed agent is told, if part of this env dies with the process."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.step is not Env.step and not hasattr(cls.step, "_tells_the_run"):
+            cls.step = _telling_the_run(cls.step)  # type: ignore[method-assign]
 
     def reset(
         self, task: Task | None = None, workspace: str | None = None, **kwargs: Any
@@ -60,8 +70,16 @@ class Env:
     def observe(self, state: Any = None) -> EnvObservation:
         return EnvObservation()
 
+    def declare_actions(self) -> Iterable[Any]:
+        """The actions that the model is shown as tools. It is asked once, after ``reset``.
+
+        Each is a ``ToolSpec``, whose calls go to ``step``, or a typed function or method that
+        returns an ``EnvStepResult``.
+        """
+        return ()
+
     def step(self, action: Action, state: Any = None) -> EnvStepResult:
-        """Take an action that no tool has the name of."""
+        """Take a declared action. With none declared, it gets each call that names no tool."""
         return EnvStepResult(error=f'This environment has no action "{action.name}".')
 
     def is_terminal(self, state: Any = None, last_result: EnvStepResult | None = None) -> bool:
@@ -83,3 +101,18 @@ class Env:
 
     def close(self) -> None:
         """Release every process, container and socket."""
+
+
+def _telling_the_run(step: Callable[..., EnvStepResult]) -> Callable[..., EnvStepResult]:
+    """A step counts whoever takes it, so a tool that forwards to it keeps its ``done``."""
+
+    @functools.wraps(step)
+    def told(env: Env, *arguments: Any, **keywords: Any) -> EnvStepResult:
+        outcome = step(env, *arguments, **keywords)
+        is_outermost = type(env).step is told  # and not reached through super()
+        if is_outermost and (scope := current_scope()) and scope.leaf:
+            scope.leaf.env_steps.append((env, outcome))
+        return outcome
+
+    vars(told)["_tells_the_run"] = True
+    return told

@@ -12,7 +12,7 @@ from typing import Any
 
 from qitos.core._aio import callers_loop
 from qitos.core.task import Task
-from qitos.engine._loop.continuation import choose_start
+from qitos.engine._keywords import check_keywords
 from qitos.engine.engine import Engine
 from qitos.engine.hooks import EngineHook
 from qitos.engine.states import EngineResult
@@ -30,9 +30,9 @@ class _Forwarder(EngineHook):
 
 
 class AsyncEngine:
-    """Takes ``Engine``'s arguments. Cancelling the awaiting task cancels the run.
+    """An ``Engine`` for async callers, with the same arguments.
 
-    Coroutine tools run on the caller's event loop.
+    Cancelling the awaiting task cancels the run. Coroutine tools run on the caller's event loop.
     """
 
     def __init__(self, agent: Any, **engine_kwargs: Any) -> None:
@@ -74,14 +74,15 @@ async def _run_in_worker(
     checkpoint_config: Any = None,
     **state_kwargs: Any,
 ) -> EngineResult[Any]:
-    start = choose_start(engine, task, continue_from, checkpoint_config)
+    check_keywords(engine.agent, state_kwargs)
+    mode = engine._mode_for(task, continue_from, checkpoint_config)
     outcome: Future[EngineResult[Any]] = Future()
     loop = asyncio.get_running_loop()
 
     def work() -> None:
         callers_loop.set(loop)
         try:
-            outcome.set_result(engine._run(task, start, state_kwargs))
+            outcome.set_result(engine._run(task, mode, state_kwargs))
         except BaseException as error:  # raised again in the awaiting task
             outcome.set_exception(error)
 
@@ -91,6 +92,6 @@ async def _run_in_worker(
     try:
         return await asyncio.shield(finished)
     except asyncio.CancelledError:
-        start.cancelled.set()
+        mode.cancelled.set()
         await asyncio.wait([finished])  # so that teardown has run when the caller goes on
         raise

@@ -44,7 +44,7 @@ def check_keywords(agent: Any, keywords: Iterable[str], also_known: Collection[s
     One that was meant to confine the run is refused, since the run would go on unguarded.
     """
     for keyword in sorted(set(keywords) - {"max_steps"}):
-        used, may_use_any = _keywords_of(type(agent))
+        used, may_use_any = _keywords_of(agent.__class__)
         if keyword in used or "init_state" in vars(agent):
             continue
         known = [*ENGINE_ARGUMENTS, *_OTHER_ARGUMENTS, *also_known, *used]

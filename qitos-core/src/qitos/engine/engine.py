@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
@@ -10,9 +9,7 @@ from typing import Any
 
 from qitos.checkpoint._saver import DurabilityMode
 from qitos.checkpoint._store import CheckpointConfig, CheckpointStore
-from qitos.core.data import to_data
 from qitos.core.effects import current_scope, entered
-from qitos.core.env import Env
 from qitos.core.errors import ConfigError
 from qitos.core.history import HistoryPolicy
 from qitos.core.secrets import register_environment_secrets
@@ -20,14 +17,14 @@ from qitos.core.spec import ExperimentSpec, RunSpec
 from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget, objective_of
 from qitos.engine._approval import ApprovalRequired, Approver, Permissions
+from qitos.engine._journal.budget import limits_of
 from qitos.engine._journal.divergence import Diverged, DivergenceError
-from qitos.engine._journal.modes import Start
+from qitos.engine._journal.modes import Mode
 from qitos.engine._keywords import check_keywords
-from qitos.engine._loop.continuation import choose_start
+from qitos.engine._loop.continuation import choose_mode
 from qitos.engine._loop.lifecycle import execute
 from qitos.engine._prompt.dialect import choose_dialect
-from qitos.engine._run.budget import limits_of
-from qitos.engine._run.run import Run, current_run
+from qitos.engine._run.run import Run, active_run
 from qitos.engine._subagents.children import run_as_child
 from qitos.engine._validation import StateValidationGate
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
@@ -38,12 +35,8 @@ from qitos.plugins import create
 from qitos.plugins._factory import is_spec, split_spec
 from qitos.plugins._folders import looking_in
 from qitos.plugins._hookspecs import Spec
-from qitos.plugins._registry import normalize_name
 from qitos.tracing._files import PathLike
-from qitos.tracing._items import unpack
 from qitos.tracing._writer import TraceWriter
-
-log = logging.getLogger("qitos")
 
 
 class Engine:
@@ -111,7 +104,7 @@ class Engine:
         self.approve, self.snapshots, self.token_counter = approve, snapshots, token_counter
         self.run_spec, self.experiment_spec = run_spec, experiment_spec
         self.config, self.config_dir = config, config_dir
-        self._active: dict[int, Start] = {}
+        self._active: set[Mode] = set()
 
     def run(
         self,
@@ -128,13 +121,13 @@ class Engine:
         After an answer, another task on the same thread is its next turn.
         """
         check_keywords(self.agent, state_kwargs)
-        start = choose_start(self, task, continue_from, checkpoint_config)
-        return self._run(task, start, state_kwargs)
+        mode = self._mode_for(task, continue_from, checkpoint_config)
+        return self._run(task, mode, state_kwargs)
 
     def cancel(self) -> None:
         """End this engine's runs at their next effect, from any thread."""
-        for start in list(self._active.values()):
-            start.cancelled.set()
+        for mode in list(self._active):
+            mode.cancelled.set()
 
     def register_hook(self, hook: Any) -> None:
         self.hooks.append(create("hook", hook))
@@ -163,86 +156,64 @@ class Engine:
             has_checkpoint_store=self.checkpoint_store is not None,
         )
 
-    def _env_for(self, task: Task) -> tuple[Env | None, str | None]:
-        """A run's env and workspace. An env's own root, if it has chosen one, wins."""
-        spec = _with_own_env(task, self.env)
-        if spec is None and self.workspace:
-            spec = "host"
-        env = create("env", spec, workspace_root=self.workspace)
-        root = getattr(env, "workspace_root", None)
-        has_own = root is not None and os.path.realpath(root) != os.path.realpath(".")
-        return env, None if has_own else self.workspace
+    def _mode_for(
+        self,
+        task: str | Task,
+        continue_from: EngineResult[Any] | PathLike | None,
+        thread: CheckpointConfig | None,
+    ) -> Mode:
+        return choose_mode(task, continue_from, thread, self.checkpoint_store, self.trace_writer)
 
-    def _recordable_arguments(self) -> dict[str, Any]:
-        """The arguments that are data. A replay takes them from the record by default."""
-        single = ("protocol", "parser", "search", "env", "branch_selector")
-        recordable = {name: spec for name in single if is_spec(spec := getattr(self, name))}
-        for name in ("critics", "stop_criteria"):
-            if (specs := getattr(self, name)) and all(map(is_spec, specs)):
-                recordable[name] = specs
-        plain = {"history_policy": self.history_policy, "permissions": self.permissions}
-        return dict(to_data(recordable | plain | {"snapshots": self.snapshots}))
-
-    def _run(
-        self, task: str | Task, start: Start, state_kwargs: dict[str, Any]
-    ) -> EngineResult[Any]:
+    def _run(self, task: str | Task, mode: Mode, state_kwargs: dict[str, Any]) -> EngineResult[Any]:
         if not isinstance(task, str | Task):
             raise ConfigError(f"A task is a string or a Task, not {type(task).__name__}.")
-        if start.thread_id and start.record:
-            start.limits = limits_of(self.budget) | limits_of(getattr(task, "budget", None))
-            start.limits |= limits_of(TaskBudget(state_kwargs.get("max_steps")))
-            state_kwargs = {**unpack(start.record.start["state_kwargs"]), **state_kwargs}
-        scope, parent = current_scope(), current_run()
+        if mode.thread_id:
+            limits = limits_of(self.budget) | limits_of(getattr(task, "budget", None))
+            limits |= limits_of(TaskBudget(state_kwargs.get("max_steps")))
+            state_kwargs = mode.arguments_for(limits, state_kwargs)
+        scope, parent = current_scope(), active_run()
         if scope is None or parent is None:
-            return self._run_alone(task, start, state_kwargs)
+            return self._run_alone(task, mode, state_kwargs)
         if scope.leaf is None:
 
-            def run_child(child: Start) -> EngineResult[Any]:
+            def run_child(child: Mode) -> EngineResult[Any]:
                 return self._execute(task, child, state_kwargs, parent)
 
-            return run_as_child(parent, self.agent.name, objective_of(task), start, run_child)
+            return run_as_child(parent, self.agent.name, objective_of(task), mode, run_child)
         with entered(None):  # inside an ordinary tool, which is replayed whole
-            start.cancelled, start.caller = parent.start.cancelled, parent
-            result = self._run_alone(task, start, state_kwargs)
+            mode.cancelled = parent.mode.cancelled
+            result = self._run_alone(task, mode, state_kwargs, caller=parent)
         scope.leaf.usage.append(result.usage)
         if result.stop_reason == StopReason.APPROVAL_REQUIRED:
             raise ApprovalRequired(result.error)
         return result
 
     def _run_alone(
-        self, task: str | Task, start: Start, state_kwargs: dict[str, Any]
+        self, task: str | Task, mode: Mode, state_kwargs: dict[str, Any], caller: Run | None = None
     ) -> EngineResult[Any]:
         register_environment_secrets()
         try:
-            return self._execute(task, start, state_kwargs, None)
+            return self._execute(task, mode, state_kwargs, caller=caller)
         except Diverged as halt:
             raise DivergenceError(halt.divergence) from None
 
     def _execute(
-        self, task: str | Task, start: Start, state_kwargs: dict[str, Any], parent: Run | None
+        self,
+        task: str | Task,
+        mode: Mode,
+        state_kwargs: dict[str, Any],
+        parent: Run | None = None,
+        caller: Run | None = None,
     ) -> EngineResult[Any]:
-        self._active[id(start)] = start
+        self._active.add(mode)
         try:
             folder = self.config_dir or getattr(self.agent, "_config_dir", None)
             with looking_in(folder) if folder else nullcontext():  # a run builds specs anew
-                return execute(Run(self, task, state_kwargs, start, parent))
+                return execute(Run(self, task, state_kwargs, mode, parent, caller))
         finally:
-            del self._active[id(start)]
-            if start.files:
-                start.files.close()
-
-
-def _with_own_env(task: Task, given: Any) -> Any:
-    """The task's env, under the options that the run gives for that kind. Another replaces it."""
-    if (own := task.env_spec) is None or not (given is None or is_spec(given)):
-        return given
-    name, options = split_spec("env", given or own.type)
-    if normalize_name(name) == normalize_name(own.type):
-        return {"use": name, **own.config, **options}
-    if "inside" in options:
-        return {"use": name, **options, "inside": _with_own_env(task, options["inside"])}
-    log.warning('The env "%s" replaces the task\'s own env, "%s".', name, own.type)
-    return given
+            self._active.discard(mode)
+            if mode.files:
+                mode.files.close()
 
 
 def _name(kind: str, component: Any) -> str:

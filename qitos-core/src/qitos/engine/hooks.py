@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from qitos.core.decision import Decision
-from qitos.core.effects import entered
-from qitos.core.errors import describe_error
-from qitos.core.secrets import redact
 from qitos.engine.states import EngineResult, StepRecord
 
 if TYPE_CHECKING:
     from qitos.engine.engine import Engine
 
-log = logging.getLogger("qitos")
-
 
 @dataclass
 class HookContext:
-    """``payload`` is the event's data, for a compaction."""
+    """What a hook is told of the step in progress. ``payload`` is a compaction's data."""
 
     step_id: int
     phase: str
@@ -39,7 +32,7 @@ class HookContext:
 
 @dataclass
 class ToolHookContext(HookContext):
-    """``permission_decision`` is ``allow`` or ``deny``."""
+    """What a hook is told of a tool call. ``permission_decision`` is ``allow`` or ``deny``."""
 
     tool_name: str = ""
     tool_args: dict[str, Any] = field(default_factory=dict)
@@ -48,7 +41,10 @@ class ToolHookContext(HookContext):
 
 
 class EngineHook:
-    """Override what you need. A resumed run does not call hooks again for its finished steps."""
+    """Watches a run. Override the methods that you need.
+
+    A resumed run does not call hooks again for its finished steps.
+    """
 
     def on_run_start(self, task: str, state: Any, engine: Engine) -> None: ...
     def on_run_end(self, result: EngineResult[Any], engine: Engine) -> None: ...
@@ -76,31 +72,3 @@ class EngineHook:
 
     def on_model_delta(self, text: str, channel: str, engine: Engine) -> None:
         """A piece of a reply: ``content`` or ``reasoning``. Overriding this turns streaming on."""
-
-
-_METHODS = [name for name in vars(EngineHook) if name.startswith("on_")]
-
-
-class HookCaller:
-    """Calls one run's hooks. A failing method is reported once."""
-
-    def __init__(self, hooks: Iterable[Any], engine: Engine) -> None:
-        self._engine = engine
-        self._reported: set[tuple[int, str]] = set()
-        self.listeners: dict[str, list[tuple[Any, Callable[..., None]]]] = {}
-        for hook in hooks:
-            for name in _METHODS:
-                method = getattr(hook, name, None)
-                if method and getattr(method, "__func__", None) is not vars(EngineHook)[name]:
-                    self.listeners.setdefault(name, []).append((hook, method))
-
-    def call(self, name: str, *arguments: Any) -> None:
-        for hook, method in self.listeners.get(name, ()):
-            try:
-                with entered(None):  # what a hook does is no part of the run, nor of its replay
-                    method(*arguments, self._engine)
-            except Exception as error:
-                if (id(hook), name) not in self._reported:
-                    self._reported.add((id(hook), name))
-                    problem = redact(describe_error(error))
-                    log.warning("The hook %s.%s failed: %s", type(hook).__name__, name, problem)

@@ -76,7 +76,13 @@ class HandoffTrace:
 
 @dataclass
 class EngineResult(Generic[StateT]):
-    """``cost`` is None unless every model call had a price. ``error`` says why a run failed."""
+    """The outcome of a run: its final state, its steps, why it stopped and what it spent.
+
+    Attributes:
+        cost: None unless every model call had a price.
+        error: Why the run failed.
+        reward: The sum of the env's rewards, or None if it gave none.
+    """
 
     state: StateT
     records: list[StepRecord]
@@ -92,6 +98,7 @@ class EngineResult(Generic[StateT]):
     usage: dict[str, Any] = field(default_factory=dict)
     cost: float | None = None
     error: str | None = None
+    reward: float | None = None
     _snapshot: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -51,8 +51,12 @@ if TYPE_CHECKING:
     from qitos.core.effects import token_counter as token_counter
     from qitos.core.effects import wants_stream as wants_stream
     from qitos.engine._journal.signals import signals_caught as signals_caught
+    from qitos.engine._parts import RunContext as RunContext
+    from qitos.engine._parts import current_run as current_run
+    from qitos.engine._prompt.proposals import TriedStep as TriedStep
+    from qitos.engine._run.explorer import Explorer as Explorer
     from qitos.engine._run.explorer import SavePoint as SavePoint
-    from qitos.engine._run.run import current_run as current_run
+    from qitos.engine._run.explorer import explorer as explorer
     from qitos.engine._subagents.children import child_report as child_report
     from qitos.engine._subagents.children import run_agent as run_agent
     from qitos.engine._subagents.context_transfer import conversation_of as conversation_of

@@ -30,7 +30,7 @@ class _CannotCheck(Exception):
 
 
 @dataclass
-class Verdict:
+class CheckReport:
     tests: int = 0
     passed: int = 0
     failures: dict[str, str] = field(default_factory=dict)
@@ -50,16 +50,16 @@ class Verdict:
         return [*failures, *dict.fromkeys(self.obstacles)]
 
 
-def check_component(component: Component, options: dict[str, Any], live: bool) -> Verdict:
+def check_component(component: Component, options: dict[str, Any], live: bool) -> CheckReport:
     with _isolated(live) as attempts:
         try:
             _load(component)
             test_class = _test_class(component, options)
             may_use = live or test_class()._works_offline()
         except _CannotCheck as obstacle:
-            return Verdict(obstacles=[_needs_server(attempts) if attempts else str(obstacle)])
+            return CheckReport(obstacles=[_needs_server(attempts) if attempts else str(obstacle)])
         except (Exception, SystemExit) as error:  # somebody else's code has run
-            return Verdict(failures={"loading": describe_error(error)})
+            return CheckReport(failures={"loading": describe_error(error)})
         return _Session(test_class, attempts, live, may_use).run()
 
 
@@ -134,9 +134,9 @@ class _Session:
     def __init__(self, test_class: type, attempts: list[str], live: bool, may_use: bool) -> None:
         self._may_use = may_use
         self._test_class, self._attempts, self._live = test_class, attempts, live
-        self._verdict = Verdict()
+        self._report = CheckReport()
 
-    def run(self) -> Verdict:
+    def run(self) -> CheckReport:
         module = Path(f"test_{Path.cwd().name}.py")  # a new name, since modules are cached
         module.touch()
         Path("pytest.ini").touch()
@@ -147,8 +147,8 @@ class _Session:
         if code == pytest.ExitCode.INTERRUPTED:
             raise KeyboardInterrupt
         if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            self._verdict.failures["pytest"] = f"It could not run the suite: {code!r}"
-        return self._verdict
+            self._report.failures["pytest"] = f"It could not run the suite: {code!r}"
+        return self._report
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.Module):
@@ -156,7 +156,7 @@ class _Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Function) -> None:
-        self._verdict.tests += 1
+        self._report.tests += 1
         self._attempts.clear()
         if "live" in item.fixturenames and not self._may_use:
             pytest.skip(f"The other tests use it, which may call a server. {_ASK_FOR_LIVE}")
@@ -166,7 +166,7 @@ class _Session:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        verdict, problem = self._verdict, _describe(call.excinfo)
+        verdict, problem = self._report, _describe(call.excinfo)
         if self._attempts:  # even if the test passed, since the component may hide the refusal
             verdict.obstacles.append(_needs_server(self._attempts))
         elif report.skipped:

@@ -69,7 +69,7 @@ class _WatcherConformance(Conformance):
         assert own & set(vars(self._base)), f"It has none of the methods of {self._base.__name__}."
 
     @contextmanager
-    def _watched(self) -> Iterator[_Watched]:
+    def _watched(self) -> Iterator[Any]:
         watched = _Watched(self.make())
         try:
             yield watched

@@ -15,8 +15,8 @@ from qitos.core.model import Messages, Model, ModelResponse
 from qitos.core.protocol import BaseParser, PromptProtocol
 from qitos.core.state import StateSchema
 from qitos.core.tool import tool
+from qitos.engine._parts import current_run
 from qitos.engine._prompt.dialect import as_tool_call
-from qitos.engine._run.run import current_run
 from qitos.engine.states import EngineResult
 
 Call = tuple[str, Mapping[str, Any]]

@@ -163,6 +163,9 @@ class Trace:
             if s.end
         ]
 
+    def step_rows_before(self, step_id: int) -> list[dict[str, Any]]:
+        return [row for row in self.step_rows() if row["step_id"] < step_id]
+
     def events_before(self, step_id: int) -> Iterator[Event]:
         """What a fork at ``step_id`` keeps."""
         for event in self.events:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from qitos.engine._run.run import Run, current_run
 from qitos.kit.critic.judge import read_verdict
 from qitos.kit.tool.spawn import run_worker
 from qitos.recipes._prompting import Prompt, answer_in, ask
@@ -18,11 +17,14 @@ from qitos.sdk import (
     EngineResult,
     Model,
     QitosRuntimeError,
+    RunContext,
     as_short_text,
     create,
+    current_run,
     describe_steps,
     effect,
     emit,
+    explorer,
     find_component,
     is_error,
 )
@@ -61,15 +63,17 @@ class Grade:
     feedback: str = ""
 
 
-def can_act(run: Run) -> bool:
-    return bool(run.world.specs) or run.world.is_observable
-
-
 def attempt(
-    run: Run, system: str | None, prompt: str, *, llm: Model, seed: Any = None, **options: Any
+    run: RunContext,
+    system: str | None,
+    prompt: str,
+    *,
+    llm: Model,
+    seed: Any = None,
+    **options: Any,
 ) -> Attempt:
     """One model call; or a child run, given ``options``, if there are tools or an env to act in."""
-    if not can_act(run):
+    if not explorer().can_act:
         return Attempt(answer_in(ask(llm, system, prompt, **seed or {})))
     result = run_worker(run, prompt[:], system, llm=llm, check=_raise_outage, **options)
     results = [outcome for record in result.records for outcome in record.action_results]
@@ -141,8 +145,8 @@ class Evaluator:
         run = current_run()
         offered = {
             "transcript": tried.transcript,
-            "workspace": run and run.world.workspace,
-            "env": run and run.world.env,
+            "workspace": run and run.workspace,
+            "env": run and run.env,
         }
         declared = inspect.signature(self._function).parameters
         extras = {name: value for name, value in offered.items() if name in declared}

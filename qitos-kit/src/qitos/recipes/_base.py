@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from qitos.engine._run.run import Run, current_run
 from qitos.kit.memory.recall import recall
 from qitos.recipes._attempts import TEXT_CHARS, Evaluator
 from qitos.recipes._prompting import Prompt, sections_of
@@ -22,10 +21,12 @@ from qitos.sdk import (
     HistoryMessage,
     Model,
     Observation,
+    RunContext,
     StateSchema,
     StopReason,
     as_short_text,
     conversation_of,
+    current_run,
     message_text,
 )
 
@@ -94,7 +95,7 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
     @property
     def critic(self) -> C:
         """The critic that governs: in a run, one that was passed to it replaces the agent's own."""
-        run, kind = self._own_run(), type(self._critic)
+        run, kind = self._run_in_progress(), type(self._critic)
         return next((c for c in (run.critics if run else ()) if isinstance(c, kind)), self._critic)
 
     def build_critics(self) -> list[Any]:
@@ -109,7 +110,7 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
         return self.system_prompt
 
     def decide(self, state: S, observation: Observation) -> Decision[Action]:
-        run = self._own_run()
+        run = self._run_in_progress()
         if run is None:
             raise ConfigError(f'The agent "{self.name}" decides only in a run.')
         if run.step_id == 0:
@@ -120,12 +121,16 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
         return state
 
     @abstractmethod
-    def _do_round(self, run: Run, state: S) -> Decision[Action]: ...
+    def _do_round(self, run: RunContext, state: S) -> Decision[Action]: ...
 
     @abstractmethod
     def _steps_needed(self) -> int: ...
 
-    def _prompt(self, run: Run, state: S) -> str:
+    def _run_in_progress(self) -> RunContext | None:
+        run = current_run()
+        return run if run and run.agent is self else None
+
+    def _prompt(self, run: RunContext, state: S) -> str:
         """``prepare``, and the objections of other critics to the last step."""
         outputs = run.records[-1].critic_outputs if run.records else []
         objections = [
@@ -137,7 +142,7 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
         ]
         return Prompt({**sections_of(self.prepare(state)), "Objections": "\n".join(objections)})
 
-    def _begin(self, run: Run, state: S) -> None:
+    def _begin(self, run: RunContext, state: S) -> None:
         earlier = [message for message in conversation_of(run) if message.step_id < 0]
         if earlier:  # a later turn inherits the state, but is a new problem
             fresh = self.init_state(state.task, **run.state_kwargs)
@@ -154,11 +159,10 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
         run.history.append(HistoryMessage("user", 0, state.task))
 
 
-def model_of(run: Run) -> Model:
+def model_of(run: RunContext) -> Model:
     if run.model is None:
         raise ConfigError(f'The agent "{run.agent.name}" needs a model. Give it an llm.')
-    model: Model = run.model
-    return model
+    return run.model
 
 
 def check_fractions(**values: float) -> None:

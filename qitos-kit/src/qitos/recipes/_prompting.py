@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from qitos.kit._sharing import fair_share
 from qitos.kit.parser import ReActTextParser
 from qitos.sdk import (
     ContextOverflowError,
+    Decision,
     Model,
     ModelFormatError,
     ModelProfile,
@@ -86,9 +87,9 @@ def own_seed(model: Model, index: int) -> dict[str, Any]:
 def marked_answer(reply: str) -> Any:
     """The answer, if the reply marks one in the run's protocol or with "Final Answer:"."""
     run = current_run()
-    parsers = [run.conversation.dialect.parser] if run and run.profile else []
-    for parser in (*parsers, ReActTextParser()):
-        decision = parser.parse(reply)
+    readers: list[Callable[[str], Decision[Any]]] = [run.parse] if run and run.profile else []
+    for read in (*readers, ReActTextParser().parse):
+        decision = read(reply)
         if decision.mode == "final" and not decision.meta.get("prose"):
             return decision.final_answer
     return None

@@ -8,10 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine._run.explorer import rewinder_of
-from qitos.engine._run.run import Run, current_run
-from qitos.engine._subagents.children import spent_budget
-from qitos.engine._tools.actions import carry_out_here
 from qitos.kit.critic.judge import read_verdict
 from qitos.recipes._attempts import (
     LINE_CHARS,
@@ -34,10 +30,13 @@ from qitos.sdk import (
     ConfigError,
     CriticResult,
     Decision,
+    RunContext,
     as_short_text,
     check_counts,
     clone,
+    current_run,
     describe_result,
+    explorer,
     parallel,
     shorten,
     to_data,
@@ -198,7 +197,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
     def _steps_needed(self) -> int:
         return self.critic.max_simulations
 
-    def _do_round(self, run: Run, state: LATSState) -> Decision[Action]:
+    def _do_round(self, run: RunContext, state: LATSState) -> Decision[Action]:
         if not state.nodes:
             self._plant(run, state)
         nodes, at = state.nodes, state.selected
@@ -209,24 +208,23 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
 
         while nodes[at].reward is None and (children := self._expand(run, state, at)):
             at = max(children, key=promise)
-            if nodes[at].reward is None and spent_budget(run):
+            if nodes[at].reward is None and run.spent_budget():
                 state.selected = at  # where a resumed run goes on
                 _stand_at_best(state, self.critic)
                 return Decision.wait(f"The budget ran out at node {at}.")
         state.leaf = at
         return Decision.wait(f"Simulation {state.simulations_done + 1} ended at node {at}.")
 
-    def _plant(self, run: Run, state: LATSState) -> None:
-        rewinder = rewinder_of(run)
-        if obstacles := rewinder.obstacles(self.undoable):
+    def _plant(self, run: RunContext, state: LATSState) -> None:
+        if obstacles := explorer().obstacles(self.undoable):
             raise ConfigError(
                 f"LATS must return to earlier nodes, and cannot undo {', '.join(obstacles)}. "
                 "Leave such tools out, mark them read_only, or, if they change nothing outside "
                 "the workspace, name them in undoable."
             )
-        state.nodes = [Node(point=rewinder.save(), seen=_seen(run), metadata=_metadata(state))]
+        state.nodes = [Node(point=explorer().save(), seen=_seen(run), metadata=_metadata(state))]
 
-    def _expand(self, run: Run, state: LATSState, at: int) -> list[int]:
+    def _expand(self, run: RunContext, state: LATSState, at: int) -> list[int]:
         """The children that the samples name. Each new one is tried, then evaluated."""
         nodes, seeds = state.nodes, range(state.samples_drawn, state.samples_drawn + self.samples)
         system, prompt = self.build_system_prompt(state), self._prompt(run, state)
@@ -247,41 +245,40 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
         state.samples_drawn = seeds.stop
         return [known[key] for key in votes]
 
-    def _try(self, run: Run, state: LATSState, node: Node, at: int) -> None:
+    def _try(self, run: RunContext, state: LATSState, node: Node, at: int) -> None:
         """Take the node's step from where its parent stands, and reward it if it ends the path."""
         path = [*path_to(state.nodes, at), node]
         results = _take_step(run, state, path[-2], node)
         node.results = [as_short_text(result, TEXT_CHARS) for result in results]
         reward = last_reward(results)
         node.env_reward = path[-2].env_reward if reward is None else reward
-        if run.world.is_terminal:
+        if explorer().is_terminal:
             node.answer = outcome_of_episode(results)
         if node.answer is not None or len(path) > self.max_depth:
             self.critic._reward(node, state.task, _as_attempt(path))
 
-    def _score(self, run: Run, state: LATSState, at: int, node: Node) -> float:
+    def _score(self, run: RunContext, state: LATSState, at: int, node: Node) -> float:
         steps = _as_attempt([*path_to(state.nodes, at), node]).sections()
         system = with_reflections(_VALUE, state.reflections)
         score = read_verdict(ask(model_of(run), system, Prompt(state.task_sections() | steps)))[0]
         return _UNSURE if score is None else score
 
 
-def _take_step(run: Run, state: LATSState, parent: Node, node: Node) -> list[Any]:
-    rewinder, actions = rewinder_of(run), [Action.from_dict(action) for action in node.actions]
+def _take_step(run: RunContext, state: LATSState, parent: Node, node: Node) -> list[Any]:
+    actions = [Action.from_dict(action) for action in node.actions]
     while True:
-        _stand_at(run, state, parent)
+        _stand_at(state, parent)
         if not actions:
             node.point, node.metadata = parent.point, _metadata(state)
             return []
-        results = [carry_out_here(run, action) for action in actions]
-        run.world.observe()
-        if point := rewinder.save_after(parent.point, actions):  # else a crash came in between
+        results = explorer().act(actions)
+        if point := explorer().save_after(parent.point, actions):  # else a crash came in between
             node.point, node.metadata, node.seen = point, _metadata(state), _seen(run)
             return results
 
 
-def _stand_at(run: Run, state: LATSState, node: Node) -> None:
-    rewinder_of(run).go_to(node.point)
+def _stand_at(state: LATSState, node: Node) -> None:
+    explorer().go_to(node.point)
     state.metadata = clone(node.metadata)
 
 
@@ -295,7 +292,7 @@ def _stand_at_best(state: LATSState, critic: LATSCritic) -> None:
     )
     state.best_reward, state.best_answer = best.reward or 0.0, best.answer
     if (run := current_run()) and isinstance(run.agent, LATSAgent):
-        _stand_at(run, state, best)
+        _stand_at(state, best)
 
 
 def _as_node(parent: int, decision: Decision[Action]) -> Node:
@@ -324,5 +321,6 @@ def _metadata(state: LATSState) -> dict[str, Any]:
     return dict(clone(state.metadata))
 
 
-def _seen(run: Run) -> str:
-    return as_short_text(run.world.observed, TEXT_CHARS) if run.world.observed else ""
+def _seen(run: RunContext) -> str:
+    shown = run.observation["env"]
+    return as_short_text(shown, TEXT_CHARS) if shown else ""

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine._run.run import Run
-from qitos.engine._subagents.children import child_report, lineage
 from qitos.kit.planning.plan import parse_numbered_plan
 from qitos.kit.planning.state_ops import fingerprint
 from qitos.recipes._attempts import TEXT_CHARS, attempt
@@ -23,8 +21,10 @@ from qitos.sdk import (
     ContextStrategy,
     CriticResult,
     Decision,
+    RunContext,
     as_short_text,
     check_counts,
+    child_report,
     emit,
     is_error,
 )
@@ -153,7 +153,7 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
     def _steps_needed(self) -> int:
         return self.max_rounds + self.max_replans + 2
 
-    def _do_round(self, run: Run, state: MagenticOneState) -> Decision[Action]:
+    def _do_round(self, run: RunContext, state: MagenticOneState) -> Decision[Action]:
         if state.needs_plan and state.plans > self.max_replans:
             return self._conclude(run, state, "No new plan is left.")
         if state.needs_plan:
@@ -167,11 +167,11 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
             return self._conclude(run, state, ledger.reason)
         return Decision.wait(f"Next, {ledger.next_speaker}: {ledger.instruction_or_question}")
 
-    def _ask(self, run: Run, state: MagenticOneState, instruction: str, **more: str) -> str:
+    def _ask(self, run: RunContext, state: MagenticOneState, instruction: str, **more: str) -> str:
         system = "\n\n".join(filter(None, [self.build_system_prompt(state), instruction]))
         return ask(model_of(run), system, Prompt(sections_of(self._prompt(run, state)) | more))
 
-    def _plan(self, run: Run, state: MagenticOneState) -> None:
+    def _plan(self, run: RunContext, state: MagenticOneState) -> None:
         """A new plan starts the conversation afresh, so the facts must hold what was learnt."""
         facts = _lines(self._ask(run, state, _NEW_FACTS if state.plans else _FACTS))
         state.fact_bank = facts or state.fact_bank
@@ -180,7 +180,7 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
         state.reports, state.stall_count, state.needs_plan = [], 0, False
         state.plans += 1
 
-    def _fill_in_ledger(self, run: Run, state: MagenticOneState) -> ProgressLedger:
+    def _fill_in_ledger(self, run: RunContext, state: MagenticOneState) -> ProgressLedger:
         """A ledger that stays unreadable is a stall, and the members take turns at the task."""
         members, problem = list(self._roster()), ""
         for _ in range(_LEDGER_TRIES):
@@ -200,7 +200,7 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
             instruction_or_question=state.task,
         )
 
-    def _delegate(self, run: Run, state: MagenticOneState, ledger: ProgressLedger) -> None:
+    def _delegate(self, run: RunContext, state: MagenticOneState, ledger: ProgressLedger) -> None:
         name, instruction, team = ledger.next_speaker, ledger.instruction_or_question, self._team()
         prompt = Prompt({**sections_of(self.prepare(state)), f"{name}, do this now": instruction})
         if team and name in team:
@@ -216,19 +216,22 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
         state.latest_result = state.latest_result if answer is None else answer
         state.rounds += 1
 
-    def _conclude(self, run: Run, state: MagenticOneState, reason: str) -> Decision[Action]:
+    def _conclude(self, run: RunContext, state: MagenticOneState, reason: str) -> Decision[Action]:
         answer = answer_in(self._ask(run, state, _ANSWER))
         answer = state.latest_result if answer is None else answer
         state.progress = None
         return Decision.wait(reason) if answer is None else Decision.final(answer, reason)
 
     def _team(self) -> AgentRegistry | None:
-        run = self._own_run()
-        return self.specialists or (run.engine.agent_registry if run else None)
+        run = self._run_in_progress()
+        return self.specialists or (run.agent_registry if run else None)
 
     def _roster(self) -> dict[str, str]:
         """An agent that is waiting for this one, or is this one, cannot be called on."""
-        busy = [run.agent for run in lineage(self._own_run())]
+        busy, run = [], self._run_in_progress()
+        while run:
+            busy.append(run.agent)
+            run = run.parent
         free = [member for member in self._team() or () if member.agent not in busy]
         return {member.name: member.description for member in free} or _ASSISTANT
 

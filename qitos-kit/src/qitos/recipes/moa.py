@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine._run.run import Run
 from qitos.recipes._attempts import TEXT_CHARS, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, model_of
 from qitos.recipes._prompting import Prompt, answer_in, ask, own_seed
@@ -17,6 +16,7 @@ from qitos.sdk import (
     CriticResult,
     Decision,
     ModelError,
+    RunContext,
     as_short_text,
     check_counts,
     child_report,
@@ -134,7 +134,7 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
     def _steps_needed(self) -> int:
         return self.critic.max_rounds + 1
 
-    def _do_round(self, run: Run, state: MoAState) -> Decision[Action]:
+    def _do_round(self, run: RunContext, state: MoAState) -> Decision[Action]:
         system, prompt = self.build_system_prompt(state), self._prompt(run, state)
         if state.is_collecting:
             self._collect(run, state, system, prompt)
@@ -143,7 +143,7 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         answer = self.best_so_far(state) if answer is None else answer
         return Decision.wait("Every reply was empty.") if answer is None else Decision.final(answer)
 
-    def _collect(self, run: Run, state: MoAState, system: str | None, prompt: str) -> None:
+    def _collect(self, run: RunContext, state: MoAState, system: str | None, prompt: str) -> None:
         proposers = self.proposers or [model_of(run)]
         count = max(self.critic.proposer_count, len(proposers))
 
@@ -168,7 +168,9 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         answers = (o for o in outcomes if o is not None and not isinstance(o, Exception))
         state.layers.append([as_short_text(answer, TEXT_CHARS) for answer in answers])
 
-    def _propose(self, run: Run, proposer: Any, index: int, system: str | None, prompt: str) -> Any:
+    def _propose(
+        self, run: RunContext, proposer: Any, index: int, system: str | None, prompt: str
+    ) -> Any:
         if isinstance(proposer, AgentModule):
             result = run_agent(proposer, prompt[:])
             if result.error:

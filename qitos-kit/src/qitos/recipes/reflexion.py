@@ -5,12 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine._run.explorer import SavePoint, rewinder_of
-from qitos.engine._run.run import Run, current_run
 from qitos.recipes._attempts import UNJUDGED, Attempt, Evaluator, as_trial, attempt, judge_outcome
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
-from qitos.sdk import Action, CriticResult, Decision, check_counts, shorten
+from qitos.sdk import (
+    Action,
+    CriticResult,
+    Decision,
+    RunContext,
+    SavePoint,
+    check_counts,
+    current_run,
+    explorer,
+    shorten,
+)
 
 _REFLECT = (
     "You tried a task and failed. Reflect in a few sentences: say why the attempt failed, and "
@@ -116,11 +124,11 @@ class ReflexionAgent(Recipe[ReflexionState, ReflexionCritic]):
     def _steps_needed(self) -> int:
         return self.critic.max_reflections + 1
 
-    def _do_round(self, run: Run, state: ReflexionState) -> Decision[Action]:
+    def _do_round(self, run: RunContext, state: ReflexionState) -> Decision[Action]:
         if self.reset and state.start:
-            rewinder_of(run).go_to(state.start, restart=True)
+            explorer().go_to(state.start, restart=True)
         elif self.reset:
-            state.start = rewinder_of(run).save()
+            state.start = explorer().save()
         system, prompt = self.build_system_prompt(state), self._prompt(run, state)
         options = {"name": "trial", "max_steps": self.trial_steps, "watched": True}
         tried = state.last_attempt = attempt(run, system, prompt, llm=model_of(run), **options)

@@ -6,11 +6,19 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.engine._run.run import Run, current_run
 from qitos.recipes._attempts import TEXT_CHARS, Attempt, Evaluator, Grade, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
-from qitos.sdk import Action, CriticResult, Decision, as_short_text, check_counts, emit
+from qitos.sdk import (
+    Action,
+    CriticResult,
+    Decision,
+    RunContext,
+    as_short_text,
+    check_counts,
+    current_run,
+    emit,
+)
 
 _CRITIQUE = "Say exactly what is wrong or missing in this answer, and how to mend it. Be brief."
 _REFINE = "Write a better answer to the task, which meets the critiques. Give only that answer."
@@ -125,7 +133,7 @@ class SelfRefineAgent(Recipe[SelfRefineState, SelfRefineCritic]):
     def _steps_needed(self) -> int:
         return self.critic.max_refinements + 1
 
-    def _do_round(self, run: Run, state: SelfRefineState) -> Decision[Action]:
+    def _do_round(self, run: RunContext, state: SelfRefineState) -> Decision[Action]:
         system, prompt = self.build_system_prompt(state), self._prompt(run, state)
         options = {"name": "draft", "max_steps": self.draft_steps, "watched": True}
         tried = state.last_attempt = attempt(run, system, prompt, llm=model_of(run), **options)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from qitos.core._snapshot import clone
 from qitos.core._time_limit import TimedOut, with_timeout
 from qitos.core.data import MAX_RESULT_CHARS, dumps, to_data, to_result
 from qitos.core.effects import (
     GRACE_SECONDS,
+    ActiveRun,
     Effect,
     Leaf,
     Scope,
@@ -22,18 +23,17 @@ from qitos.core.errors import Cancelled, EnvError, UnknownOutcomeError
 from qitos.core.message import Message
 from qitos.core.model import Model, ModelResponse
 from qitos.core.observation import error_result
+from qitos.engine._drafts import Edits, apply_changes
+from qitos.engine._journal.announcer import Announcer
 from qitos.engine._journal.failures import rebuild_error, record_error
-from qitos.engine._journal.meter import sum_usage, usage_of_call
-from qitos.engine._journal.replay import EndOfRecord
+from qitos.engine._journal.meter import Meter, sum_usage, usage_of_call
+from qitos.engine._journal.modes import Mode
 from qitos.engine._journal.signals import uninterrupted
 from qitos.engine._journal.time_budget import OutOfTime, in_time
-from qitos.engine._journal.timed_out import pass_over
-from qitos.engine._journal.upgrade import is_of_another_version, is_same_value
+from qitos.engine._journal.timed_out import effects_of_children
+from qitos.engine._parts import Position
 from qitos.tracing._files import Event
 from qitos.tracing._trace import RecordedEffect
-
-if TYPE_CHECKING:
-    from qitos.engine._run.run import Run
 
 UNKNOWN_OUTCOME = (
     "The run was interrupted during this call, so its outcome is unknown. It was not repeated. "
@@ -55,9 +55,26 @@ def _as_data(effect: Effect, value: Any, limit: int) -> Any:
     return (to_result if effect.kind == "tool" else to_data)(value, limit)
 
 
+class World(Protocol):
+    """What the gate needs of the run's env."""
+
+    def go_live(self) -> None: ...
+    def changes(self, leaf: Leaf, may_have_changed: bool) -> dict[str, Any]: ...
+    def keep(self, result: Event) -> None: ...
+
+
 class Gate:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(
+        self,
+        run: ActiveRun,
+        position: Position,
+        mode: Mode,
+        announcer: Announcer,
+        meter: Meter,
+        world: World,
+    ) -> None:
+        self._run, self._position, self._mode, self._journal = run, position, mode, mode.journal
+        self._announcer, self._meter, self._world = announcer, meter, world
 
     def perform(self, effect: Effect) -> Any:
         """The effect's value, as JSON data that the caller may change."""
@@ -88,25 +105,24 @@ class Gate:
 
         The exception is one that has timed out, since no replay could stop at the same place.
         """
-        run = self._run
         path, recorded = self._begin(effect, composite=True)
         if recorded is None:
-            run.world.go_live()
+            self._world.go_live()
             self._write_intent(effect, path)
         elif recorded.result and recorded.result.get("timed_out"):
-            pass_over(run, path)
+            self._pass_over(path)
             return clone(recorded.result["value"])
-        is_open = (recorded is None or recorded.result is None) and not run.is_rerun
+        is_open = (recorded is None or recorded.result is None) and self._mode.writes
         try:
-            with entered(Scope(run, path)):
+            with entered(Scope(self._run, path)):
                 value = with_timeout(lambda: body(path, recorded), timeout if is_open else None)
             outcome = {"value": _as_data(effect, value, MAX_RESULT_CHARS)}
         except TimedOut as error:
-            pass_over(run, path)
+            self._pass_over(path)
             outcome = {"value": error_result(str(error)), "timed_out": True}
         if is_open:
             _stop_if_abandoned()
-            run.journal.write("result", {"path": path, **outcome}, flush=True)
+            self._journal.write("result", {"path": path, **outcome}, flush=True)
         return clone(outcome["value"])
 
     def call_model(
@@ -120,7 +136,7 @@ class Gate:
 
         def perform() -> dict[str, Any]:
             response = generate(wire, **options)
-            self._run.end_stream()
+            self._announcer.end_stream()
             leaf = active_scope().leaf
             assert leaf is not None
             leaf.usage.append(usage_of_call(self._usage(response, wire, options)))
@@ -136,28 +152,24 @@ class Gate:
             value = to_data(perform())
         _stop_if_abandoned()
         scope.leaf.usage += leaf.usage
-        self._run.meter.count_answer(model.profile.name)
+        self._meter.count_answer(model.profile.name)
         return ModelResponse(**value, usage=leaf.usage[0])
 
     def _begin(self, effect: Effect, composite: bool = False) -> tuple[str, RecordedEffect | None]:
-        run = self._run
         _stop_if_abandoned()
-        if run.is_cancelled():
+        if self._run.is_cancelled():
             raise Cancelled
         if effect.kind in ("effect", "agent"):
-            run.may_have_changed_files = True
+            self._position.may_have_changed_files = True
         if effect.kind != "model":
             effect.request = to_data(effect.request)
         path = active_scope().next_path(effect.kind)
-        recorded = run.replay.answer(run.journal.step, path, effect) if run.replay else None
-        if run.is_rerun and not composite and recorded and recorded.result is None:
-            raise EndOfRecord
-        return path, recorded
+        return path, self._mode.answer(path, effect, composite)
 
     def _perform_live(self, effect: Effect, path: str, extras: dict[str, Any]) -> Event:
-        run, leaf = self._run, Leaf(effect.kind)
-        if effect.kind != "setup" and (run.phase != "init" or effect.kind == "tool"):
-            run.world.go_live()
+        leaf = Leaf(effect.kind)
+        if effect.kind != "setup" and (self._position.phase != "init" or effect.kind == "tool"):
+            self._world.go_live()
         self._write_intent(effect, path)
         started = time.perf_counter()
 
@@ -165,15 +177,15 @@ class Gate:
             _stop_if_abandoned()
             fields = {"path": path, **outcome, "seconds": round(time.perf_counter() - started, 4)}
             fields |= {"usage": sum_usage(leaf.usage)} if leaf.usage else {}
-            return self._account(effect, effect.name, run.journal.write("result", fields, True))
+            return self._account(effect, effect.name, self._journal.write("result", fields, True))
 
-        if inherited := self._parents_result(effect, path):
+        if inherited := self._mode.inherited_result(path, effect):
             leaf.usage += filter(None, [inherited.get("usage")])
             return record({"value": inherited["value"]})
         try:
-            with entered(Scope(run, path, leaf)):
+            with entered(Scope(self._run, path, leaf)):
                 value = self._perform_in_time(effect)
-                env = run.world.env_if_changed() if effect.kind in _MAY_CHANGE_ENV else {}
+                env = self._world.changes(leaf, effect.kind in _MAY_CHANGE_ENV)
         except Exception as error:
             # A call whose env died under it has no known outcome, so it gets no result.
             if effect.repeatable or not isinstance(error, EnvError):
@@ -196,48 +208,47 @@ class Gate:
                 raise
             raise UnknownOutcomeError(f"{error} Its outcome is unknown.") from None
 
-    def _parents_result(self, effect: Effect, path: str) -> Event | None:
-        """A fork runs ``init_state`` again, but repeats no call that its parent made there."""
-        start = self._run.start
-        if self._run.phase != "init" or start.mode != "fork" or not (start.snapshot or {})["step"]:
-            return None
-        assert start.trace is not None
-        made = start.trace.effects.get(path)
-        if made and made.result and "value" in made.result:
-            old, new = start.trace.request(made.intent), to_data(effect.request)
-            is_same = old == new or (is_of_another_version(start.trace) and is_same_value(old, new))
-            return made.result if is_same else None
-        return None
+    def _pass_over(self, path: str) -> None:
+        """Take on the spending, the env and the state that the calls under ``path`` have left."""
+        for effect in self._mode.skip(path):
+            for made in (effect, *effects_of_children(effect, self._journal.run_dir)):
+                self._count(made.intent["kind"], made.intent["name"], made.result or {})
+            if effect.result:
+                self._world.keep(effect.result)
+                if edits := Edits.of_result(effect.result):
+                    apply_changes(self._position.state, [edits])
 
     def _give_up(self, effect: Effect, path: str) -> Event:
-        self._run.world.go_live()
+        self._world.go_live()
         error = UnknownOutcomeError(UNKNOWN_OUTCOME)
         as_value = {"value": {"status": "error", "error": UNKNOWN_OUTCOME, "outcome": "unknown"}}
         outcome = as_value if effect.kind == "tool" else {"error": record_error(error)}
-        result = self._run.journal.write("result", {"path": path, **outcome}, flush=True)
+        result = self._journal.write("result", {"path": path, **outcome}, flush=True)
         if "error" in outcome:
             raise error
         return result
 
     def _write_intent(self, effect: Effect, path: str) -> None:
         _stop_if_abandoned()
-        journal, request = self._run.journal, effect.request
+        journal, request = self._journal, effect.request
         if effect.kind == "model":
             options = {key: value for key, value in request.items() if key != "messages"}
             request = journal.refer_to_request(request["messages"], options)
         intent = {"path": path, "kind": effect.kind, "name": effect.name, "request": request}
-        intent |= {"verdict": effect.verdict} if effect.verdict else {}
+        intent |= {"verdict": effect.refusal} if effect.refusal else {}
         journal.write("intent", intent, flush=True)
 
     def _account(self, effect: Effect, name: str, result: Event) -> Event:
         """What follows from a result, the same whether it is live or replayed."""
-        if "usage" in result:
-            self._run.meter.add(result["usage"])
-        if "env" in result:
-            self._run.world.keep_env(result["env"])
-        if effect.kind == "model" and "error" not in result:
-            self._run.meter.count_answer(name)
+        self._count(effect.kind, name, result)
+        self._world.keep(result)
         return result
+
+    def _count(self, kind: str, name: str, result: Event) -> None:
+        if "usage" in result:
+            self._meter.add(result["usage"])
+        if kind == "model" and "value" in result:
+            self._meter.count_answer(name)
 
     def _usage(
         self, response: ModelResponse, messages: list[Message], options: dict[str, Any]

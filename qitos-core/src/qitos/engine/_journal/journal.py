@@ -22,8 +22,11 @@ class JournalFailed(RunHalt):
 class Journal:
     """Each message, and each set of request options, is written once and then referred to."""
 
-    def __init__(self, files: RunFiles | None) -> None:
-        self.files = files
+    def __init__(self) -> None:
+        self.run_id = ""
+        self.run_dir: str | None = None
+        self.files: RunFiles | None = None
+        self.parent: Journal | None = None
         self.events: list[Event] = []
         self.step: int | None = None
         self.listeners: list[Callable[[Event], None]] = []
@@ -36,6 +39,10 @@ class Journal:
         self._last_request: list[Message] = []
         self._last_spans: list[list[int]] = []
         self._last_size = 0
+
+    @property
+    def root(self) -> Journal:
+        return self.parent.root if self.parent else self
 
     def write(self, event_type: str, fields: Mapping[str, Any], flush: bool = False) -> Event:
         with uninterrupted, self._lock:

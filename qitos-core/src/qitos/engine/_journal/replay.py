@@ -166,13 +166,13 @@ class Replay:
             if differs and not self._passes_over("prompt", is_same_question, recorded, request):
                 self.diverge(*compare_requests(recorded, request))
             return
-        names, verdicts = (intent["name"], effect.name), (intent.get("verdict"), effect.verdict)
+        names, refusals = (intent["name"], effect.name), (intent.get("verdict"), effect.refusal)
         if names[0] != names[1] and not self._passes_over("calls", is_same_name, *names):
             self.diverge("calls", f"recorded: {self._describe(intent)}\nnow:      {now}")
         # A tool may have been renamed under the call, but a refusal is the user's own rule.
-        if verdicts[0] != verdicts[1] and ("refused" in verdicts or not self._passes_over("calls")):
-            was, verdict = (v or "made" for v in verdicts)
-            self.diverge("calls", f"{now}\nrecorded: {was}\nnow:      {verdict}")
+        if refusals[0] != refusals[1] and ("refused" in refusals or not self._passes_over("calls")):
+            was, is_now = (refusal or "made" for refusal in refusals)
+            self.diverge("calls", f"{now}\nrecorded: {was}\nnow:      {is_now}")
         if recorded != request and not self._passes_over(
             "arguments", is_same_value, recorded, request
         ):

@@ -1,45 +1,43 @@
-"""Works out the ``Start`` of a run that goes on from an earlier turn or from a checkpoint."""
+"""Works out the mode of a run that goes on from an earlier turn or from a checkpoint."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qitos.checkpoint._saver import snapshot_of
 from qitos.checkpoint._store import Checkpoint, CheckpointConfig, CheckpointStore
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.errors import ConfigError, TraceError
 from qitos.core.task import Task, objective_of
-from qitos.engine._journal.modes import Start
+from qitos.engine._journal.modes import Live, Mode, Resume
 from qitos.engine._run.snapshots import next_turn
 from qitos.engine.states import EngineResult
 from qitos.tracing._files import EVENTS, MANIFEST, Event, PathLike, read_manifest
 from qitos.tracing._trace import Trace
 from qitos.tracing._writer import TraceWriter
 
-if TYPE_CHECKING:
-    from qitos.engine.engine import Engine
 
-
-def choose_start(
-    engine: Engine,
+def choose_mode(
     task: str | Task,
     previous: EngineResult[Any] | PathLike | None,
     thread: CheckpointConfig | None,
-) -> Start:
-    start = _from_thread(engine, task, thread) if thread else Start(writer=engine.trace_writer)
-    if previous is None or start.snapshot or start.record:
-        return start
+    store: CheckpointStore | None,
+    writer: TraceWriter | None,
+) -> Mode:
+    mode = _from_thread(task, thread, store, writer) if thread else Live(writer=writer)
+    if previous is None or mode.snapshot or mode.is_from_storage:
+        return mode
     if isinstance(previous, EngineResult):
         snapshot, events, run_dir = previous._snapshot, previous.events, previous.run_dir
     else:
         trace = Trace(previous)
         snapshot, events, run_dir = trace.latest, trace.events, str(trace.run_dir)
     if snapshot:
-        start.snapshot = next_turn(snapshot, _unfinished_business(events, snapshot["step"]))
-    start.parent = {"relation": "turn", "run_id": events[0]["run_id"], "run_dir": run_dir}
-    return start
+        mode.snapshot = next_turn(snapshot, _unfinished_business(events, snapshot["step"]))
+    mode.origin = {"relation": "turn", "run_id": events[0]["run_id"], "run_dir": run_dir}
+    return mode
 
 
 def _unfinished_business(events: list[Event], step: int) -> list[str]:
@@ -57,8 +55,12 @@ def _unfinished_business(events: list[Event], step: int) -> list[str]:
     return notes + [f"Called before the last turn was cut short: {shorten(c, 2000)}" for c in calls]
 
 
-def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> Start:
-    store, writer = engine.checkpoint_store, engine.trace_writer
+def _from_thread(
+    task: str | Task,
+    config: CheckpointConfig,
+    store: CheckpointStore | None,
+    writer: TraceWriter | None,
+) -> Mode:
     if store is None:
         raise ConfigError("checkpoint_config needs an engine with a checkpoint_store.")
     found = store.get_tuple(config)
@@ -66,9 +68,9 @@ def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> 
         if config.checkpoint_id:
             raise TraceError(f"There is no checkpoint for {config}.")
         is_cut_off = writer and _was_cut_off(writer, task, config.thread_id)
-        start = Start.resume(writer.run_dir) if writer and is_cut_off else Start(writer=writer)
-        start.thread_id = config.thread_id
-        return start
+        mode: Mode = Resume.of(writer.run_dir) if writer and is_cut_off else Live(writer=writer)
+        mode.thread_id = config.thread_id
+        return mode
 
     checkpoint, run_dir = found.checkpoint, found.checkpoint.run_dir
     snapshot, parent = snapshot_of(checkpoint), {"run_id": config.thread_id, "run_dir": run_dir}
@@ -76,10 +78,10 @@ def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> 
     is_head = head is not None and head.checkpoint.id == checkpoint.id
     has_answer = checkpoint.state_data.get("final_result") is not None
     if has_answer and to_data(objective_of(task)) != to_data(snapshot.get("task")):
-        start = Start(writer=writer, parent={"relation": "turn", **parent})
+        mode = Live(writer=writer, origin={"relation": "turn", **parent})
         snapshot = next_turn(snapshot)
     elif is_head and (journal := _find_journal(checkpoint, store, writer)):
-        start = Start.resume(journal)  # the journal knows what happened after the checkpoint
+        mode = Resume.of(journal)  # the journal knows what happened after the checkpoint
     elif is_head and run_dir and not has_answer:
         raise TraceError(
             f'The journal of the thread "{config.thread_id}" is no longer in {run_dir}, so calls '
@@ -87,10 +89,10 @@ def _from_thread(engine: Engine, task: str | Task, config: CheckpointConfig) -> 
             "its new place as trace_logdir=. To go on regardless, use fork_checkpoint() first."
         )
     else:
-        start = Start(writer=writer, parent={"relation": "fork", **parent, "step": checkpoint.step})
-    start.snapshot, start.checkpoint, start.thread_id = snapshot, checkpoint, config.thread_id
-    start.is_branch = not is_head or _is_copy(checkpoint, store, config.thread_id)
-    return start
+        mode = Live(writer=writer, origin={"relation": "fork", **parent, "step": checkpoint.step})
+    mode.snapshot, mode.checkpoint, mode.thread_id = snapshot, checkpoint, config.thread_id
+    mode.is_branch = not is_head or _is_copy(checkpoint, store, config.thread_id)
+    return mode
 
 
 def _is_copy(checkpoint: Checkpoint, store: CheckpointStore, thread_id: str) -> bool:

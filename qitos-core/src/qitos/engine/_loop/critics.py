@@ -14,8 +14,12 @@ from qitos.engine.states import CriticTrace, StepRecord
 def review(run: Run, record: StepRecord) -> None:
     """Every critic judges the step. A stop outranks a retry."""
     assert record.decision is not None
+    at = run.position
     verdicts = [
-        (type(critic).__name__, critic.evaluate(run.state, record.decision, record.action_results))
+        (
+            type(critic).__name__,
+            critic.evaluate(at.state, record.decision, record.action_results),
+        )
         for critic in run.critics
     ]
     results = [(name, CriticResult.of(verdict)) for name, verdict in verdicts]
@@ -25,19 +29,19 @@ def review(run: Run, record: StepRecord) -> None:
         run.emit("critic", record.critic_outputs[-1])
         traced = (result.action, result.reason, result.score)
         patches = (result.instruction_patch, result.state_patch)
-        run.critic_traces.append(CriticTrace(run.step_id, name, *traced, *patches))
+        at.critic_traces.append(CriticTrace(run.step_id, name, *traced, *patches))
     actions = {result.action for _, result in results}
-    run.verdict = next((action for action in ("stop", "retry") if action in actions), None)
-    if run.verdict == "retry":
+    at.critic_action = next((action for action in ("stop", "retry") if action in actions), None)
+    if at.critic_action == "retry":
         _retry(run, [result for _, result in results if result.action == "retry"])
 
 
 def _retry(run: Run, results: list[CriticResult]) -> None:
-    state, carried = run.state, run.conversation.carried
-    if run.has_answered or to_data(state.final_result) != run.progress.state["final_result"]:
+    at, state, carried = run.position, run.position.state, run.position.carried
+    if at.has_answered or to_data(state.final_result) != run.snapshots.state["final_result"]:
         carried.notes.append("Your answer was not accepted.")
         state.final_result = None
-    run.has_answered, state.stop_reason = False, None
+    at.has_answered, state.stop_reason = False, None
     carried.notes += [f"Feedback: {result.reason}" for result in results if result.reason]
     carried.instruction = "\n\n".join(filter(None, (r.instruction_patch for r in results))) or None
     for result in results:

@@ -29,17 +29,17 @@ _STATUS = {
 
 
 def opening_manifest(run: Run) -> dict[str, Any]:
-    engine, profile = run.engine, run.profile
+    settings, profile = run.setup.settings, run.profile
     dialect = run.conversation.dialect if profile else None
     inferred = RunSpec.infer(
         model_family=profile and profile.family,
         model_name=profile and profile.name,
         prompt_protocol=dialect and dialect.protocol.id,
         parser_name=dialect and type(dialect.parser).__name__,
-        toolset_name=",".join(run.world.tools.list_toolsets()) or None,
+        toolset_name=",".join(run.environment.tools.list_toolsets()) or None,
         seed=profile and profile.seed,
     )
-    given = vars(engine.run_spec) if engine.run_spec else {}
+    given = vars(settings.run_spec) if settings.run_spec else {}
     chosen = {name: value for name, value in given.items() if value or value == 0}
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -49,17 +49,19 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "started_at": _now(),
         "ended_at": None,
         "agent": run.agent.name,
-        "task": run.task,
-        "parent": run.start.parent,
+        "task": run.setup.task,
+        "parent": run.mode.origin,
         "model": profile,
         "budget": run.meter.budget,
-        "workspace": run.world.workspace,
+        "workspace": run.environment.workspace,
         "token_counter": run.counter.name,
         "run_spec": dataclasses.replace(inferred, **chosen),
-        "experiment_spec": engine.experiment_spec,
-        "config": engine.config,
-        "config_dir": engine.config_dir,
-        "location": location_of(run.run_dir, [run.world.workspace, engine.config_dir]),
+        "experiment_spec": settings.experiment_spec,
+        "config": settings.config,
+        "config_dir": settings.config_dir,
+        "location": location_of(
+            run.journal.run_dir, [run.environment.workspace, settings.config_dir]
+        ),
         "components": _components(run),
         "summary": None,
     }
@@ -68,10 +70,10 @@ def opening_manifest(run: Run) -> dict[str, Any]:
 
 def with_places(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
     """A resumed run may have moved."""
-    workspace, config_dir = run.world.workspace, manifest["config_dir"]
+    workspace, config_dir = run.environment.workspace, manifest["config_dir"]
     if config_dir and not os.path.isdir(config_dir):
-        config_dir = run.engine.config_dir or config_dir
-    location = location_of(run.run_dir, [workspace, config_dir])
+        config_dir = run.setup.settings.config_dir or config_dir
+    location = location_of(run.journal.run_dir, [workspace, config_dir])
     places = {"workspace": workspace, "config_dir": config_dir, "location": location}
     return manifest | dict(to_data(places))
 
@@ -79,11 +81,11 @@ def with_places(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
 def with_tools(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
     """Setup may have found more tools."""
     if (
-        len(manifest.get("tool_manifest", ())) == len(run.world.specs)
+        len(manifest.get("tool_manifest", ())) == len(run.environment.specs)
         and "tool_manifest" in manifest
     ):
         return manifest
-    tools = to_data(run.world.specs)
+    tools = to_data(run.environment.specs)
     return manifest | {
         "tool_manifest": tools,
         "run_spec": manifest["run_spec"] | {"tool_manifest": tools},
@@ -104,6 +106,7 @@ def closing_manifest(
         "usage": result.usage,
         "cost": result.cost,
         "runtime_seconds": result.runtime_seconds,
+        **({} if result.reward is None else {"reward": result.reward}),
         **_count(result.events),
     }
     status = _STATUS.get(StopReason(str(outcome.stop_reason)), "stopped")
@@ -145,14 +148,14 @@ def _components(run: Run) -> dict[str, list[dict[str, Any]]]:
         "model": [run.model],
         "protocol": [dialect and dialect.protocol],
         "parser": [dialect and dialect.parser],
-        "toolset": run.world.tools.toolsets,
-        "env": [run.world.env],
+        "toolset": run.environment.tools.toolsets,
+        "env": [run.environment.env],
         "history": [run.history],
         "memory": [run.agent.memory],
-        "search": [run.search],
-        "critic": run.critics,
-        "trace_processor": run.engine.trace_processors,
-        "checkpoint_store": [run.engine.checkpoint_store],
+        "search": [run.components.search],
+        "critic": run.components.critics,
+        "trace_processor": run.setup.settings.trace_processors,
+        "checkpoint_store": [run.setup.settings.checkpoint_store],
     }
     found = {
         kind: [origin_of(kind, c) for c in built if c is not None] for kind, built in used.items()

@@ -6,81 +6,102 @@ import logging
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from qitos import __version__
 from qitos.core._snapshot import is_plain
 from qitos.core.data import to_data
-from qitos.engine._journal.replay import Replay
 from qitos.engine._journal.upgrade import VERSION_KEY
 from qitos.engine._loop.manifest import closing_manifest, opening_manifest, with_places, with_tools
+from qitos.engine._parts import Settings
 from qitos.engine._run.run import Run
 from qitos.engine.states import EngineResult, StepRecord
+from qitos.plugins._factory import is_spec
 from qitos.tracing._files import FORMAT_VERSION, Event
 from qitos.tracing._items import pack
-from qitos.tracing._trace import Trace
-from qitos.tracing._writer import new_run_id
 from qitos.tracing.processor import SpanStream, TraceInfo
 
 log = logging.getLogger("qitos")
 
 
 class Recording:
+    """The run's mode calls the ``write_`` methods that it needs."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._manifest: dict[str, Any] = {}
+        self._manifest = run.mode.recorded_manifest
         self._spans: SpanStream | None = None
+
+    @property
+    def notice_on_resume(self) -> str | None:
+        return self._run.environment.notice_on_resume
 
     def open(self) -> None:
         """Make the gate ready, before any of the agent's code runs."""
-        run, start = self._run, self._run.start
-        files = run.journal.files = start.files or (start.writer.create() if start.writer else None)
-        run_dir = files.run_dir if files else start.record.run_dir if start.record else None
-        run.run_dir = str(run_dir) if run_dir else None
-        if "on_event" in run.hooks.listeners:
-            run.journal.listeners.append(lambda event: run.hooks.call("on_event", event))
-        if start.record:
-            self._open_record(start.record)
-        else:
-            run.run_id = run_dir.name if run_dir else start.thread_id or new_run_id(run.agent.name)
-            self._open_new()
+        self._run.mode.open(self, self._run.agent.name)
 
     def begin(self) -> None:
         """Restore any snapshot over the first state, and record the starting point."""
-        run, start = self._run, self._run.start
-        snapshot = start.snapshot
-        if snapshot is None and start.record and start.record.start["restored"]:
-            snapshot = start.record.snapshot_at(start.record.first_step)
-        if snapshot:
-            run.progress.restore(snapshot)
-        rows = start.trace.step_rows() if start.trace and run.step_id else []
-        rows = [row for row in rows if row["step_id"] < run.step_id]
-        run.records += map(StepRecord.from_row, rows)
-        if start.record:
-            run.progress.written = None
-            return
-        if start.trace:
-            run.progress.written = start.trace.snapshot_at(run.step_id)["progress"]
-            run.conversation.carried.notes += filter(None, [run.world.notice_on_resume])
+        run, mode = self._run, self._run.mode
+        if snapshot := mode.first_snapshot():
+            run.snapshots.restore(snapshot)
+        rows = mode.rows_before(run.step_id) if run.step_id else []
+        run.position.records += map(StepRecord.from_row, rows)
+        mode.begin(self, rows)
+
+    def write_opening(self) -> None:
+        run, setup, snapshot = self._run, self._run.setup, self._run.mode.snapshot
+        opening = {
+            "format_version": FORMAT_VERSION,
+            VERSION_KEY: __version__,
+            "run_id": run.run_id,
+            "first_step": snapshot["step"] if snapshot else 0,
+            "task": setup.task if setup.checks_task else setup.task.objective,
+            "settings": self._settings(),
+            "restored": snapshot is not None,
+        }
+        run.meter.start_clock()
+        plain = {name: value for name, value in run.state_kwargs.items() if is_plain(value)}
+        opening["unrecorded_kwargs"] = [name for name in run.state_kwargs if name not in plain]
+        run.journal.write("run_start", {**to_data(opening), "state_kwargs": pack(plain)})
+
+    def write_starting_point(
+        self, rows: Sequence[dict[str, Any]], notes: Sequence[str] = ()
+    ) -> None:
+        run = self._run
+        run.position.carried.notes += notes
         for row in rows:
             run.journal.add_step(row)
         self._manifest = opening_manifest(run)
         self._announce()
-        changes, taken = run.progress.take(run.step_id)
+        changes, taken = run.snapshots.take(run.step_id)
         fields = {"run_id": run.run_id, "at": run.step_id, "changes": changes}
-        fields |= {"budget": dict(vars(run.meter.budget)), "max_steps": run.state.max_steps}
+        fields |= {
+            "budget": dict(vars(run.meter.budget)),
+            "max_steps": run.position.state.max_steps,
+        }
         fields |= {key: taken[key] for key in ("meter", "results", "env")}
         run.journal.write("snapshot", fields, flush=True)
+
+    def write_resumption(self, resume: Event) -> None:
+        run = self._run
+        self._manifest = with_places(with_tools(self._manifest, run), run)
+        self._manifest["format_version"] = FORMAT_VERSION  # that of the events which follow
+        self._manifest |= {"status": "running", "ended_at": None, "summary": None}
+        self._announce()
+        workspace = to_data(self._workspace())
+        run.journal.write("run_resume", {**resume, "workspace": workspace, "step": None})
 
     def discard(self) -> None:
         """Remove the directory of a run that could not begin, unless it holds a call."""
         run = self._run
         has_calls = any(event["type"] == "intent" for event in run.journal.events)
-        if run.run_dir and run.start.writer and not has_calls:
+        if run.journal.run_dir and run.mode.writer and not has_calls:
             run.journal.close()
-            if {path.name for path in Path(run.run_dir).iterdir()} <= {"events.jsonl"}:
-                shutil.rmtree(run.run_dir)
+            if {path.name for path in Path(run.journal.run_dir).iterdir()} <= {"events.jsonl"}:
+                shutil.rmtree(run.journal.run_dir)
 
     def write_end(self, result: EngineResult[Any]) -> None:
         end = {key: getattr(result, key) for key in ("stop_reason", "final_result", "error")}
@@ -93,66 +114,48 @@ class Recording:
             if run.journal.files:
                 run.journal.files.write_manifest(self._manifest)
         except OSError as failure:
-            log.warning("The manifest of %s could not be updated: %s", run.run_dir, failure)
+            log.warning("The manifest of %s could not be updated: %s", run.journal.run_dir, failure)
         if self._spans:
             self._spans.close(self._manifest, time.time())
 
-    def _open_new(self) -> None:
-        run, start = self._run, self._run.start
-        first_step = start.snapshot["step"] if start.snapshot else 0
-        opening = {
-            "format_version": FORMAT_VERSION,
-            VERSION_KEY: __version__,
-            "run_id": run.run_id,
-            "first_step": first_step,
-            "task": run.task if run.checks_task else run.task.objective,
-            "settings": run.settings(),
-            "restored": start.snapshot is not None,
+    def _settings(self) -> dict[str, Any]:
+        """What a replay must know of how the run was set up."""
+        run, files = self._run, self._run.journal.files
+        return {
+            "model": run.profile,
+            "model_system_prompt": getattr(run.model, "system_prompt", None),
+            "token_counter": run.counter.name,
+            "fsync": files is not None and files.fsync,
+            "workspace": self._workspace(),
+            "former_workspaces": run.environment.former_workspaces,
+            "env": run.env and type(run.env).__name__,
+            "arguments": _recordable_arguments(run.setup.settings),
         }
-        run.meter.start_clock()
-        plain = {name: value for name, value in run.state_kwargs.items() if is_plain(value)}
-        opening["unrecorded_kwargs"] = [name for name in run.state_kwargs if name not in plain]
-        run.journal.write("run_start", {**to_data(opening), "state_kwargs": pack(plain)})
-        if start.trace:
-            run.journal.adopt(start.trace.events_before(first_step), copy=True)
 
-    def _open_record(self, trace: Trace) -> None:
-        run, start = self._run, self._run.start
-        run.run_id, self._manifest = trace.start["run_id"], trace.manifest
-        run.journal.adopt(trace.events, copy=False)
-        from_step = start.snapshot["step"] if start.snapshot else trace.first_step
-        outer = run.parent.replay if run.parent else None
-        replay = run.replay = Replay(trace, from_step, start.mode == "resume", outer)
-        if replay.resuming:
-            resume = {"at": replay.first_untouched_step, "limits": start.limits}
-            resume |= {"notice": run.world.notice_on_resume, "dropped": replay.dropped}
-            resume |= {VERSION_KEY: __version__}
-            replay.resumes.append(resume)
-            run.journal.before_first_write = lambda: self._reopen(trace, resume)
-
-    def _reopen(self, trace: Trace, resume: Event) -> None:
-        """The first change to a resumed run, made once all its record has been found to match."""
-        run, journal = self._run, self._run.journal
-        assert journal.files is not None
-        journal.files.repair(trace.step_rows())
-        self._manifest = with_places(with_tools(self._manifest, run), run)
-        self._manifest["format_version"] = FORMAT_VERSION  # that of the events which follow
-        self._manifest |= {"status": "running", "ended_at": None, "summary": None}
-        self._announce()
-        workspace = to_data(run._recorded_workspace())
-        journal.write("run_resume", {**resume, "workspace": workspace, "step": None})
-        if notice := run.replay and run.replay.upgrade.notice:
-            journal.write("warning", {"data": {"message": notice}})
-        unfinished = trace.steps.get(trace.step_count)
-        known = [(e["type"], e.get("data")) for e in unfinished.events] if unfinished else []
-        for event_type, data in run.held_events:
-            if (event_type, data) not in known:
-                journal.write(event_type, {"data": data})
+    def _workspace(self) -> str | None:
+        """A fork's own files move with its directory."""
+        workspace, run_dir = self._run.workspace, self._run.journal.run_dir
+        home = run_dir and os.path.realpath(run_dir)
+        is_inside = workspace and home and workspace.startswith(home + os.sep)
+        return os.path.relpath(str(workspace), home) if is_inside else workspace
 
     def _announce(self) -> None:
         run = self._run
         if files := run.journal.files:
             run.journal.guarded(lambda: files.write_manifest(self._manifest))
-        info = TraceInfo(os.urandom(16).hex(), run.agent.name, self._manifest, run.run_dir)
-        self._spans = SpanStream(info, run.engine.trace_processors)
+        info = TraceInfo(os.urandom(16).hex(), run.agent.name, self._manifest, run.journal.run_dir)
+        self._spans = SpanStream(info, run.setup.settings.trace_processors)
         run.journal.listeners.append(self._spans.add)
+
+
+def _recordable_arguments(settings: Settings) -> dict[str, Any]:
+    """The arguments that are data. A replay takes them from the record by default."""
+    single = ("protocol", "parser", "search", "env", "branch_selector")
+    recordable = {name: spec for name in single if is_spec(spec := getattr(settings, name))}
+    for name in ("critics", "stop_criteria"):
+        if (specs := getattr(settings, name)) and all(map(is_spec, specs)):
+            recordable[name] = specs
+    plain = {
+        name: getattr(settings, name) for name in ("history_policy", "permissions", "snapshots")
+    }
+    return dict(to_data(recordable | plain))

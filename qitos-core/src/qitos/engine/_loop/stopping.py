@@ -12,7 +12,8 @@ from qitos.engine._journal.journal import JournalFailed
 from qitos.engine._journal.replay import EndOfRecord
 from qitos.engine._prompt.conversation import MAX_UNREADABLE_REPLIES
 from qitos.engine._run.run import Run
-from qitos.engine._tools.environment import InvalidTask, MissingOps
+from qitos.engine._tools.environment import MissingOps
+from qitos.engine._tools.task_check import InvalidTask
 
 _REASONS: dict[type[BaseException], StopReason] = {
     InvalidTask: StopReason.TASK_VALIDATION_FAILED,
@@ -29,27 +30,27 @@ class Stop:
 
 
 def reason_to_stop(run: Run) -> Stop | None:
-    state, meter = run.state, run.meter
+    state, meter = run.position.state, run.meter
     if state.stop_reason:
         return Stop(StopReason(state.stop_reason))
-    if run.verdict == "stop":
+    if run.position.critic_action == "stop":
         return Stop(StopReason.CRITIC_STOP)
-    if run.has_answered:
+    if run.position.has_answered:
         return Stop(StopReason.FINAL)
-    if run.verdict != "retry" and run.agent.should_stop(state):
+    if run.position.critic_action != "retry" and run.agent.should_stop(state):
         return Stop(StopReason.AGENT_CONDITION)
-    if run.world.is_terminal:
+    if run.environment.is_terminal:
         return Stop(StopReason.ENV_TERMINAL)
     info = {
         "elapsed_seconds": meter.elapsed,
         "total_tokens": meter.total_tokens,
         "cost": meter.cost,
     }
-    for criteria in run.stop_criteria:
+    for criteria in run.components.stop_criteria:
         should_stop, reason, _ = criteria.should_stop(state, run.step_id, info)
         if should_stop:
             return Stop(StopReason(reason or StopReason.AGENT_CONDITION))
-    carried = run.conversation.carried
+    carried = run.position.carried
     if carried.unreadable_replies >= MAX_UNREADABLE_REPLIES:
         problem = f"{MAX_UNREADABLE_REPLIES} replies in a row could not be read. {carried.notes[0]}"
         return Stop(StopReason.UNRECOVERABLE_ERROR, to_data(problem))
@@ -63,16 +64,13 @@ def reason_to_stop(run: Run) -> Stop | None:
 def stop_for(run: Run, error: BaseException) -> Stop:
     """The stop that an exception amounts to."""
     if isinstance(error, EndOfRecord):
-        end = (run.replay and run.replay.trace.end) or {}
+        end = run.mode.recorded_end
         return Stop(StopReason(end.get("stop_reason", "cancelled_immediate")), end.get("error"))
     if isinstance(error, Cancelled | KeyboardInterrupt):
         return Stop(StopReason.CANCELLED_IMMEDIATE)
     for kind, reason in _REASONS.items():
         if isinstance(error, kind):
             return Stop(reason, to_data(str(error)))
-    if run.replay and run.is_rerun:
-        is_out_of_time = run.replay.recorded_stop == StopReason.BUDGET_TIME
-    else:
-        is_out_of_time = (left := run.seconds_left()) is not None and left <= 0
+    is_out_of_time = run.mode.is_out_of_time(run.seconds_left())
     reason = StopReason.BUDGET_TIME if is_out_of_time else StopReason.UNRECOVERABLE_ERROR
     return Stop(reason, shorten(to_data(describe_error(error)), 4000))

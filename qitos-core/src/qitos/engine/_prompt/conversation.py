@@ -3,59 +3,61 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qitos.core.action import Action
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.decision import Decision
 from qitos.core.errors import ConfigError, ContextOverflowError, ModelFormatError, ToolsRefusedError
-from qitos.core.history import HistoryMessage
+from qitos.core.history import History, HistoryMessage
 from qitos.core.message import Message, split_images
 from qitos.core.model import ModelProfile, ModelResponse
 from qitos.core.protocol import BaseParser
-from qitos.engine._prompt.dialect import NATIVE, REACT, Dialect, as_tool_call
+from qitos.core.tool import ToolSpec
+from qitos.engine._journal.announcer import Announcer
+from qitos.engine._parts import Position, RunSetup
+from qitos.engine._prompt.dialect import NATIVE, REACT, Dialect, as_tool_call, choose_dialect
 from qitos.engine._prompt.reply import CUT_OFF, give_ids, read_calls, read_text, unreadable
 from qitos.engine._prompt.window import ContextWindow
 from qitos.plugins import create
-
-if TYPE_CHECKING:
-    from qitos.engine._run.run import Run
 
 MAX_UNREADABLE_REPLIES = 5
 MAX_RESULT_CHARS_IN_PROMPT = 30_000
 _UNCONSTRAINED = "{} has no schema, so replies are not constrained. Use json_decision_v1."
 
 
-@dataclass
-class ConversationState:
-    """What one step leaves for the next. All of it is JSON data, kept in snapshots."""
-
-    task_is_sent: bool = False
-    results_are_sent: bool = True
-    env_is_news: bool = False
-    awaits_user: bool = True
-    notes: list[str] = field(default_factory=list)
-    instruction: str | None = None
-    replacement_prompt: str | None = None
-    unreadable_replies: int = 0
-    replies: int = 0
-    text_protocol: str | None = None  # set once the server has refused `tools`
-
-
 class Conversation:
-    def __init__(self, run: Run, dialect: Dialect | None) -> None:
-        self._run = run
-        self._chosen = dialect
-        self._profile = run.profile or ModelProfile("none")
-        self.carried = ConversationState()
-        self.window = ContextWindow(run.history_policy, self._profile, run.counter)
+    """``tools`` gives what the model may call, which is known once the run is set up."""
+
+    def __init__(
+        self,
+        setup: RunSetup,
+        position: Position,
+        announcer: Announcer,
+        history: History,
+        tools: Callable[[], Sequence[ToolSpec]],
+    ) -> None:
+        self._setup, self._agent, self._position = setup, setup.agent, position
+        self._announcer, self._history, self._tools = announcer, history, tools
+        self._profile = setup.profile or ModelProfile("none")
+        asked = (setup.settings.protocol, setup.settings.parser, setup.agent)
+        self._chosen = choose_dialect(*asked, setup.profile) if setup.profile else None
+        self.carried = position.carried
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Forget the step in progress, and what has been learnt of the model's window."""
+        self.window = self.new_window()
         self._turn_step: int | None = None
         self._open_calls: list[Action] = []
         self._fixed: tuple[Dialect, list[Message], dict[str, Any]] | None = None
         self._system: tuple[Any, list[Message]] = (None, [])
+
+    def new_window(self) -> ContextWindow:
+        setup = self._setup
+        return ContextWindow(setup.settings.history_policy, self._profile, setup.counter)
 
     @property
     def dialect(self) -> Dialect:
@@ -69,9 +71,9 @@ class Conversation:
 
     def ask(self) -> Decision[Any]:
         """Send the next user turn, and read the reply as a decision."""
-        if self._turn_step != self._run.step_id:  # else the phase is being tried again
+        if self._turn_step != self._position.step_id:  # else the phase is being tried again
             self._add_user_turn()
-            self._turn_step = self._run.step_id
+            self._turn_step = self._position.step_id
         try:
             decision = self._read(self._request())
         except ModelFormatError as error:
@@ -89,31 +91,31 @@ class Conversation:
         calls, self._open_calls = self._open_calls, []
         self.carried.results_are_sent = bool(calls) or not results
         for action, result in zip(calls, results if calls else (), strict=True):
-            self._append("tool", _result_text(result), tool_call_id=action.action_id)
+            self._append("tool", result_text(result), tool_call_id=action.action_id)
 
     def default_turn(self) -> str:
         """The task at first, then each observation."""
-        run, carried, parts = self._run, self.carried, []
+        at, carried, parts = self._position, self.carried, []
         if not carried.results_are_sent:
-            parts.append(self.dialect.protocol.write_results(list(map(_result_text, run.results))))
+            parts.append(self.dialect.protocol.write_results(list(map(result_text, at.results))))
         if not carried.task_is_sent:
-            task = run.task
+            task = self._setup.task
             details = {"Inputs": task.inputs, "Constraints": task.constraints}
             details |= {"Success criteria": task.success_criteria}  # type: ignore[dict-item]
-            parts.append(run.state.task or task.objective)
+            parts.append(at.state.task or task.objective)
             parts += [f"{label}: {as_text(to_data(v))}" for label, v in details.items() if v]
-        if carried.env_is_news and run.world.observed:
-            parts.append(f"Environment:\n{_observation_text(run.world.observed)}")
+        if carried.env_is_news and at.observed:
+            parts.append(f"Environment:\n{_observation_text(at.observed)}")
         return "\n\n".join(parts)
 
     def _add_user_turn(self) -> None:
-        run, carried = self._run, self.carried
-        prepared = run.agent.prepare(run.state)
+        at, carried = self._position, self.carried
+        prepared = self._agent.prepare(at.state)
         # An agent may prepare content parts, such as text and images, in place of a string.
         prepared, parts = ("", [*prepared]) if isinstance(prepared, list) else (prepared, [])
         text = "\n\n".join(filter(None, [prepared, *carried.notes]))
         if self._profile.takes_images:
-            split_images([run.results, run.world.observed if carried.env_is_news else None], parts)
+            split_images([at.results, at.observed if carried.env_is_news else None], parts)
         if not text and not parts and carried.awaits_user:
             text = "Continue."
         if text or parts:
@@ -125,16 +127,11 @@ class Conversation:
         carried.env_is_news, carried.notes = False, []
 
     def _request(self) -> ModelResponse:
-        run = self._run
-        for attempt in itertools.count():
+        while True:
             examples, options = self.fixed_parts()
-            preamble = self._system_message() + examples
-            messages = self.window.build(preamble, options, run.history, run.state, run.observation)
+            preamble, observation = self._system_message() + examples, self._position.observation
             try:
-                response: ModelResponse = run.model.generate(messages, **options)
-            except ContextOverflowError as error:
-                if not self.window.shrink(error, attempt):
-                    raise
+                response = self.send(self.window, preamble, self._history, observation)
             except ToolsRefusedError:
                 if "tools" not in options:
                     raise
@@ -142,20 +139,39 @@ class Conversation:
             else:
                 self.window.note_usage(response.usage or {})
                 return response
+
+    def send(
+        self,
+        window: ContextWindow,
+        preamble: list[Message],
+        history: History,
+        observation: dict[str, Any],
+        extra_options: Mapping[str, Any] | None = None,
+    ) -> ModelResponse:
+        """Ask the model, with less of ``history`` each time that the request is too long."""
+        options, model = self.fixed_parts()[1], self._setup.model
+        for overflows in itertools.count():
+            messages = window.build(preamble, options, history, self._position.state, observation)
+            try:
+                response: ModelResponse = model.generate(messages, **options, **extra_options or {})
+                return response
+            except ContextOverflowError as error:
+                if not window.shrink(error, overflows):
+                    raise
         raise AssertionError("unreachable")
 
     def _system_message(self) -> list[Message]:
-        run, carried = self._run, self.carried
-        base = carried.replacement_prompt or run.agent.build_system_prompt(run.state)
+        at, carried = self._position, self.carried
+        base = carried.replacement_prompt or self._agent.build_system_prompt(at.state)
         key = (base, carried.instruction, self.dialect)
         if key != self._system[0]:
-            parts = (run.agent.compose_system_prompt(base), carried.instruction)
+            parts = (self._agent.compose_system_prompt(base), carried.instruction)
             text = "\n\n".join(filter(None, parts))
             self._system = (key, [Message.of({"role": "system", "content": text})] if text else [])
         return self._system[1]
 
     def fixed_parts(self) -> tuple[list[Message], dict[str, Any]]:
-        dialect, specs = self.dialect, self._run.world.specs
+        dialect, specs = self.dialect, self._tools()
         if self._fixed is None or self._fixed[0] is not dialect:
             options: dict[str, Any] = {}
             if dialect.tools_in_request and specs:
@@ -164,8 +180,8 @@ class Conversation:
                 wanted = {"name": "decision", "schema": to_data(schema)}
                 options["response_format"] = {"type": "json_schema", "json_schema": wanted}
             elif self._profile.constrained:
-                self._run.emit("warning", {"message": _UNCONSTRAINED.format(dialect.protocol.id)})
-            self._fixed = (dialect, dialect.write_examples(self._run.agent.examples), options)
+                self._announcer.warn(_UNCONSTRAINED.format(dialect.protocol.id))
+            self._fixed = (dialect, dialect.write_examples(self._agent.examples), options)
         return self._fixed[1], self._fixed[2]
 
     def fall_back_to_text(self) -> None:
@@ -173,32 +189,35 @@ class Conversation:
         candidates = (refused, *self._profile.fallback_protocols, REACT)
         chosen = next(name for name in candidates if not create("protocol", name).native)
         self.carried.text_protocol = chosen
-        self._run.emit("protocol_fallback", {"from": refused, "to": chosen})
+        self._announcer.emit("protocol_fallback", {"from": refused, "to": chosen})
 
-    def fallback_parsers(self) -> Iterator[tuple[str, BaseParser[Any]]]:
+    def _fallback_parsers(self) -> Iterator[tuple[str, BaseParser[Any]]]:
         for name in [*(n for n in self._profile.fallback_protocols if n != NATIVE), NATIVE]:
             if name != self.dialect.protocol.id:
                 yield name, create("protocol", name).parser()
 
     @cached_property
     def parser_context(self) -> dict[str, Any]:
-        tools = {spec.name: spec for spec in self._run.world.specs}
+        tools = {spec.name: spec for spec in self._tools()}
         return {"tools": tools, "family": self._profile.family}
 
-    def _read(self, response: ModelResponse) -> Decision[Any]:
-        text = response.text
-        calls: list[dict[str, Any]] = []
+    def decode(self, response: ModelResponse) -> tuple[Decision[Any], str, list[dict[str, Any]]]:
+        """A reply's decision, and its text and native calls as the history keeps them."""
         if response.finish_reason == "length":
-            decision = unreadable(CUT_OFF)
-        elif response.tool_calls:
+            return unreadable(CUT_OFF), response.text, []
+        if response.tool_calls:
             decision, calls = read_calls(response, self.parser_context["tools"])
-        else:
-            parser, fallbacks = self.dialect.parser, self.fallback_parsers()
-            has_native_tools = self.dialect.tools_in_request
-            decision = read_text(response, parser, fallbacks, self.parser_context, has_native_tools)
-            written_as_text = decision.meta.pop("content", None)
-            if decision.actions and written_as_text is not None and has_native_tools:
-                text, calls = written_as_text, [as_tool_call(a) for a in decision.actions]
+            return decision, response.text, calls
+        parser, fallbacks = self.dialect.parser, self._fallback_parsers()
+        has_native_tools = self.dialect.tools_in_request
+        decision = read_text(response, parser, fallbacks, self.parser_context, has_native_tools)
+        written_as_text = decision.meta.pop("content", None)
+        if decision.actions and written_as_text is not None and has_native_tools:
+            return decision, written_as_text, [as_tool_call(a) for a in decision.actions]
+        return decision, response.text, []
+
+    def _read(self, response: ModelResponse) -> Decision[Any]:
+        decision, text, calls = self.decode(response)
         self.carried.replies += 1
         if calls:
             give_ids(decision.actions, calls, self.carried.replies)
@@ -208,15 +227,15 @@ class Conversation:
         return decision
 
     def _append(self, role: str, content: Any, **fields: Any) -> None:
-        self._run.history.append(HistoryMessage(role, self._run.step_id, content, **fields))
+        self._history.append(HistoryMessage(role, self._position.step_id, content, **fields))
         self.carried.awaits_user = role == "assistant"
 
 
-def _result_text(result: Any) -> str:
+def result_text(result: Any) -> str:
     return shorten(as_text(split_images(result, [])), MAX_RESULT_CHARS_IN_PROMPT)
 
 
 def _observation_text(data: dict[str, Any]) -> str:
     """A line or block for each key, since a screen or a page reads badly as a JSON string."""
-    blocks = ((key, _result_text(value)) for key, value in data.items() if value not in (None, ""))
+    blocks = ((key, result_text(value)) for key, value in data.items() if value not in (None, ""))
     return "\n".join(f"{key}:{chr(10) if chr(10) in text else ' '}{text}" for key, text in blocks)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qitos.core._codec.reading import Reader
 from qitos.core._snapshot import clone
@@ -16,13 +16,17 @@ from qitos.core.data import to_data, to_old_data
 from qitos.core.errors import StateError
 from qitos.core.history import HistoryMessage
 from qitos.core.state import attributes_of
+from qitos.engine._journal.announcer import Announcer
+from qitos.engine._journal.meter import Meter
+from qitos.engine._journal.modes import Mode
+from qitos.engine._parts import Components, Position, RunSetup
+from qitos.engine._prompt.conversation import Conversation
 from qitos.engine._run.components import Part, restore_component, snapshot_component
+from qitos.engine._run.memory import RunMemory
 from qitos.engine._state_changes import Restorer, set_field
+from qitos.engine._tools.environment import RunEnvironment
 from qitos.tracing._delta import diff, is_same
 from qitos.tracing._items import pack
-
-if TYPE_CHECKING:
-    from qitos.engine._run.run import Run
 
 _PER_TURN_FIELDS = ("task", "current_step", "max_steps", "final_result", "stop_reason")
 
@@ -54,26 +58,38 @@ def _of_history(parts: Mapping[str, Any]) -> dict[str, Any]:
 class Snapshots:
     """``state`` is the state as readable data. A snapshot's ``types`` make that exact."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(
+        self,
+        setup: RunSetup,
+        position: Position,
+        mode: Mode,
+        announcer: Announcer,
+        meter: Meter,
+        environment: RunEnvironment,
+        components: Components,
+        conversation: Conversation,
+        memory: RunMemory,
+    ) -> None:
+        self._setup, self._position, self._mode, self._announcer = setup, position, mode, announcer
+        self._meter, self._environment, self._history = meter, environment, components.history
+        self._conversation, self._memory = conversation, memory
         self.state: dict[str, Any] = {}
         self.latest: dict[str, Any] | None = None
-        self.written: dict[str, Any] | None = {}  # None: whatever the record has come to
-        record = run.start.record
-        is_old = record is not None and record.start["format_version"] == 1
+        self._written: dict[str, Any] | None = None
+        is_old = mode.format_version == 1
         self._reader = Reader("state", self._note_unstored, to_old_data if is_old else to_data)
         self._types: dict[str, Any] = {}
         self._changed: list[str] = []
         self._warnings: dict[tuple[str, str], str | None] = {}  # None once it has been given
         self._parts: dict[str, Part] = {}
-        for role, component in run.stateful_components():
+        for role, component in components.by_role():
             key = f"{role}:{type(component).__qualname__}"
             while key in self._parts:
                 key += "+"
             self._parts[key] = Part(component, self._note_unstored)
 
     def start_from_state(self) -> None:
-        self.state, self._types = self._reader.read(attributes_of(self._run.state))
+        self.state, self._types = self._reader.read(attributes_of(self._position.state))
 
     def read_state(self) -> dict[str, Any]:
         """Bring ``state`` up to date, and return what it was."""
@@ -89,44 +105,44 @@ class Snapshots:
 
     def take(self, step: int) -> tuple[list[Any], dict[str, Any]]:
         """The changes since the last snapshot written, and a live one for the start of ``step``."""
-        run, progress = self._run, self._capture()
-        if self.written is None:
-            assert run.replay is not None
-            self.written = run.replay.trace.latest["progress"]
-        stored = {**progress, "memory": run.recall.for_the_trace(progress["memory"])}
-        changes, self.written = diff(self.written, stored), stored
+        at, environment, progress = self._position, self._environment, self._capture()
+        written = self._mode.stored_progress() if self._written is None else self._written
+        self._written = {**progress, "memory": self._memory.for_the_trace(progress["memory"])}
+        changes = diff(written, self._written)
         self._give_warnings()
-        world = run.world
-        self.latest = {"step": step, "progress": progress, "meter": run.meter.read()}
-        self.latest |= {"task": run.task.objective}
-        self.latest |= {"results": run.results, "env": world.saved_env, "files": world.files}
-        return pack(changes, run.journal.refer_to_message), self.latest
+        self.latest = {"step": step, "progress": progress, "meter": self._meter.read()}
+        self.latest |= {"task": at.objective, "results": at.results}
+        self.latest |= {"env": environment.saved_env, "files": environment.files}
+        return pack(changes, self._mode.journal.refer_to_message), self.latest
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
-        run, progress = self._run, snapshot["progress"]
+        at, environment, progress = self._position, self._environment, snapshot["progress"]
         self._changed = list(progress["changed"])
         self._restore_state(progress)
         self.start_from_state()
         for key, part in self._parts.items():
             typed = self._attributes(part, progress.get("typed_parts", {}).get(key, {}))
             saved = progress["parts"].get(key, {}) | typed
-            is_history = part.component is run.history
+            is_history = part.component is self._history
             messages = {"messages": list(progress["messages"])} if is_history else {}
             if saved or messages:
                 self._restore_part(part.component, part.pristine, saved, messages)
-        vars(run.conversation.carried).update(clone(progress["carried"]))
-        run.conversation.window.learned = clone(progress["window"])
-        run.step_id, run.results = snapshot["step"], clone(snapshot.get("results", []))
-        run.has_answered, run.verdict = progress.get("answered", False), progress.get("verdict")
-        run.meter.restore(snapshot["meter"])
-        run.recall.rewind(progress.get("memory"))
-        run.world.saved_env, run.world.files = snapshot.get("env"), snapshot.get("files")
-        run.world.observed = clone(progress.get("observed", {}))
-        run.world.is_terminal = progress.get("terminal", False)
+        vars(at.carried).update(clone(progress["carried"]))
+        self._conversation.window.learned = clone(progress["window"])
+        at.step_id, at.results = snapshot["step"], clone(snapshot.get("results", []))
+        at.has_answered, at.critic_action = progress.get("answered", False), progress.get("verdict")
+        at.observed = clone(progress.get("observed", {}))
+        self._meter.restore(snapshot["meter"])
+        self._memory.rewind(progress.get("memory"))
+        environment.saved_env, environment.files = snapshot.get("env"), snapshot.get("files")
+        environment.is_terminal = progress.get("terminal", False)
+        if not environment.borrowed:
+            environment.episode.go_to(**progress.get("episode", {}))
 
     def _restore_state(self, progress: Mapping[str, Any]) -> None:
-        state, types = self._run.state, progress.get("types")
-        restorer = Restorer(state, "state", is_turn=self._is_turn, is_replay=bool(self._run.replay))
+        state, types, mode = self._position.state, progress.get("types"), self._mode
+        is_replay = mode.stands_in_for_unstored
+        restorer = Restorer(state, "state", is_turn=mode.is_turn, is_replay=is_replay)
         for name, data in progress["state"].items():
             if name == "max_steps":  # the budget now in force decides that
                 continue
@@ -137,7 +153,7 @@ class Snapshots:
 
     def _attributes(self, part: Part, typed: Mapping[str, Any]) -> dict[str, Any]:
         """A component may well make a client on first use, so what it cannot get back stays new."""
-        restorer, values = Restorer(part.component, part.name, is_turn=self._is_turn), {}
+        restorer, values = Restorer(part.component, part.name, is_turn=self._mode.is_turn), {}
         for name, (data, overlay) in typed.items():
             try:
                 values[name] = restorer.value(name, data, overlay)
@@ -147,10 +163,6 @@ class Snapshots:
                     "step. To keep it, override snapshot and restore."
                 )
         return values
-
-    @property
-    def _is_turn(self) -> bool:
-        return (self._run.start.parent or {}).get("relation") == "turn"
 
     def _note_unstored(self, place: str, node: Mapping[str, Any]) -> None:
         self._warnings.setdefault(
@@ -162,9 +174,9 @@ class Snapshots:
 
     def _give_warnings(self) -> None:
         for key, message in self._warnings.items():
-            if message and (self._run.run_dir or self._run.engine.checkpoint_store):
+            if message and (self._mode.journal.run_dir or self._setup.settings.checkpoint_store):
                 self._warnings[key] = None
-                self._run.emit("warning", {"message": message})
+                self._announcer.warn(message)
 
     @staticmethod
     def _restore_part(
@@ -178,29 +190,30 @@ class Snapshots:
             restore_component(component, {**pristine, **clone(saved), **messages})
 
     def _capture(self) -> dict[str, Any]:
-        run = self._run
+        at, episode = self._position, self._environment.episode
         parts: dict[str, Any] = {}
         typed_parts: dict[str, Any] = {}
         messages: list[HistoryMessage] = []
         for key, part in self._parts.items():
             now = snapshot_component(part.component)
-            if part.component is run.history:
+            if part.component is self._history:
                 messages = now.pop("messages", [])
             plain, typed = part.changes(now)
             parts |= {key: plain} if plain else {}
             typed_parts |= {key: typed} if typed else {}
+        has_episode = episode.last or episode.reward is not None
         return {
             "state": self.state,
             "changed": self._changed,
             "messages": messages,
             "parts": parts,
-            "carried": clone(dict(vars(run.conversation.carried))),
-            "window": clone(run.conversation.window.learned),
-            "memory": run.recall.snapshot(),
-            "observed": run.world.observed,
-            "terminal": run.world.is_terminal,
-            "answered": run.has_answered,
-            "verdict": run.verdict,
+            "carried": clone(dict(vars(at.carried))),
+            "window": clone(self._conversation.window.learned),
+            "memory": self._memory.snapshot(),
+            "observed": at.observed,
+            "terminal": self._environment.is_terminal,
+            "answered": at.has_answered,
+            "verdict": at.critic_action,
             "types": self._types,
             "typed_parts": typed_parts,
-        }
+        } | ({"episode": {"reward": episode.reward, "last": episode.last}} if has_episode else {})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,11 @@ from qitos.core.errors import QitosRuntimeError
 from qitos.core.history import HistoryMessage
 from qitos.core.observation import error_result
 from qitos.core.task import Task, objective_of
-from qitos.engine._journal.modes import Start
-from qitos.engine._journal.replay import EndOfRecord
-from qitos.engine._run.run import Run, current_run
+from qitos.engine._journal.modes import Live, Mode
+from qitos.engine._run.run import Run, active_run
 from qitos.engine.states import EngineResult
-from qitos.tracing._files import EVENTS, child_folder, read_events
-from qitos.tracing._trace import RecordedEffect, has_begun
-from qitos.tracing._writer import TraceWriter
+from qitos.tracing._files import child_folder
+from qitos.tracing._trace import RecordedEffect
 
 MAX_DEPTH = 16
 
@@ -36,8 +34,8 @@ def run_as_child(
     parent: Run,
     agent_name: str,
     objective: str,
-    fresh: Start,
-    execute: Callable[[Start], EngineResult[Any]],
+    fresh: Mode,
+    execute: Callable[[Mode], EngineResult[Any]],
 ) -> EngineResult[Any]:
     if len(list(lineage(parent))) > MAX_DEPTH:
         raise QitosRuntimeError(
@@ -46,13 +44,13 @@ def run_as_child(
     results: list[EngineResult[Any]] = []
 
     def enter(path: str, recorded: RecordedEffect | None) -> dict[str, Any]:
-        start = _start_of_child(parent, path, recorded, fresh)
-        start.cancelled = fresh.cancelled
-        results.append(result := execute(start))
+        mode = _mode_of_child(parent, path, recorded, fresh)
+        mode.cancelled = fresh.cancelled
+        results.append(result := execute(mode))
         summary = {
             key: getattr(result, key) for key in ("stop_reason", "final_result", "step_count")
         }
-        return {"run_dir": parent.run_dir and child_folder(path), **summary}
+        return {"run_dir": parent.journal.run_dir and child_folder(path), **summary}
 
     parent.gate.enter(Effect("agent", agent_name, lambda: None, {"task": objective}), enter)
     return results[0]
@@ -66,24 +64,29 @@ def run_agent(
     max_steps: int | None = None,
     messages: Sequence[HistoryMessage] = (),
     watched: bool = False,
+    inherit: bool = False,
     check: Callable[[EngineResult[Any]], None] | None = None,
     **engine_kwargs: Any,
 ) -> EngineResult[Any]:
     """Run ``agent`` as a child of the run in progress, or by itself if there is none.
 
     Its history begins with ``messages``. The parent's hooks see the steps of a ``watched`` child.
-    If ``check`` raises, the child stays unfinished, so resuming the parent resumes it.
+    With ``inherit`` it takes the parent's model, protocol, parser, history and team, unless it is
+    given its own. If ``check`` raises, the child stays unfinished, so a resume goes on with it.
     """
-    parent, scope = current_run(), current_scope()
-    if parent and watched and not parent.is_catching_up:
-        relays = [_Relay(hook) for hook in parent.engine.hooks]
+    parent, scope = active_run(), current_scope()
+    if parent and inherit:
+        agent, settings = _inherit(parent, agent)
+        engine_kwargs = settings | engine_kwargs
+    if parent and watched and not parent.mode.is_catching_up:
+        relays = [_Relay(hook) for hook in parent.setup.settings.hooks]
         engine_kwargs["hooks"] = [*engine_kwargs.get("hooks", ()), *relays]
     engine = agent.build_engine(**engine_kwargs)
-    fresh = Start(snapshot=_snapshot_with(messages) if messages else None)
+    fresh = Live(snapshot=_snapshot_with(messages) if messages else None)
     state_kwargs = {} if max_steps is None else {"max_steps": max_steps}
 
-    def execute(start: Start) -> EngineResult[Any]:
-        result: EngineResult[Any] = engine._execute(task, start, state_kwargs, parent)
+    def execute(mode: Mode) -> EngineResult[Any]:
+        result: EngineResult[Any] = engine._execute(task, mode, state_kwargs, parent)
         if check:
             check(result)
         return result
@@ -91,12 +94,6 @@ def run_agent(
     if parent is None or scope is None or scope.leaf is not None:
         return engine._run(task, fresh, state_kwargs)  # type: ignore[no-any-return]
     return run_as_child(parent, name or agent.name, objective_of(task), fresh, execute)
-
-
-def spent_budget(run: Run) -> str | None:
-    """The shared budget that has run out by now. Siblings spend it too, so this is an effect."""
-    spent = run.perform(Effect("effect", "budget", run.meter.exhausted_now, repeatable=True))
-    return spent and str(spent)
 
 
 def child_report(name: str, result: EngineResult[Any]) -> dict[str, Any]:
@@ -133,20 +130,21 @@ def _snapshot_with(messages: Sequence[HistoryMessage]) -> dict[str, Any]:
     return {"step": 0, "progress": progress, "meter": {"elapsed": 0.0, "usage": {}, "answered": {}}}
 
 
-def _start_of_child(parent: Run, path: str, recorded: RecordedEffect | None, fresh: Start) -> Start:
+def _mode_of_child(parent: Run, path: str, recorded: RecordedEffect | None, fresh: Mode) -> Mode:
     fresh.writer = None
-    fresh.parent = {"relation": "child", "run_id": parent.run_id, "step": parent.step_id}
-    if parent.run_dir is None:
+    fresh.origin = {"relation": "child", "run_id": parent.run_id, "step": parent.step_id}
+    if parent.journal.run_dir is None:
         return fresh
-    run_dir = Path(parent.run_dir, child_folder(path))
-    if recorded and recorded.result:  # the parent has used this outcome, so it must not change
-        return Start.rerun(run_dir)
-    if recorded and (run_dir / EVENTS).exists() and has_begun(list(read_events(run_dir))):
-        is_settled = parent.is_rerun or parent.is_catching_up  # the parent went on without it
-        return Start.rerun(run_dir) if is_settled else Start.resume(run_dir)
-    if parent.is_rerun:
-        raise EndOfRecord
-    if run_dir.exists():  # a crash left it before the child had done anything
-        shutil.rmtree(run_dir)
-    fresh.writer = TraceWriter(run_dir.parent, run_dir.name)
-    return fresh
+    return parent.mode.for_child(Path(parent.journal.run_dir, child_folder(path)), recorded, fresh)
+
+
+def _inherit(parent: Run, agent: Any) -> tuple[Any, dict[str, Any]]:
+    """A copy of ``agent`` that has what it lacks from its parent's, and the parent's settings."""
+    twin, settings = copy.copy(agent), parent.setup.settings
+    for name in ("model_parser", "model_protocol", "_history"):
+        if getattr(twin, name) is None:
+            setattr(twin, name, getattr(parent.agent, name))
+    if twin._model is None:
+        twin.llm = parent.model
+    shared = ("protocol", "parser", "history_policy", "agent_registry")
+    return twin, {name: getattr(settings, name) for name in shared}

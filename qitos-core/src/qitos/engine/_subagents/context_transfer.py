@@ -11,6 +11,7 @@ from typing import Any
 from qitos.core.data import as_text, shorten, to_data
 from qitos.core.history import HistoryMessage
 from qitos.core.message import split_images
+from qitos.engine._parts import RunContext
 from qitos.engine._prompt.conversation import MAX_RESULT_CHARS_IN_PROMPT
 from qitos.engine._prompt.dialect import choose_dialect
 from qitos.engine._prompt.rounds import pair_calls
@@ -52,7 +53,7 @@ def transfer_context(
     if strategy is ContextStrategy.ISOLATED:
         return TransferredContext()
     history = conversation_of(run)
-    records = [*run.records, *filter(None, [run.record])]
+    records = [*run.records, *filter(None, [run.position.record])]
     if strategy is ContextStrategy.FULL:
         lines = list(describe_steps(_not_in(history, records), MAX_RESULT_CHARS_IN_PROMPT))
         messages = _portable(history, _takes_native_calls(receiver))
@@ -66,10 +67,11 @@ def transfer_context(
     return TransferredContext(messages, "\n".join([heading, *lines]) if lines else "")
 
 
-def conversation_of(run: Run) -> list[HistoryMessage]:
+def conversation_of(run: RunContext) -> list[HistoryMessage]:
     """The run's history. Reading the plain list keeps a summarising one from calling a model."""
+    assert isinstance(run, Run)
     kept = getattr(run.history, "messages", None)
-    return list(kept or run.history.retrieve(None, run.state, run.observation))
+    return list(kept or run.history.retrieve(None, run.position.state, run.observation))
 
 
 def describe_steps(records: Iterable[StepRecord], chars: int) -> Iterator[str]:

@@ -12,7 +12,7 @@ from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget
 from qitos.core.tool import FunctionTool
 from qitos.engine._run.run import Run
-from qitos.engine._subagents.children import child_report, spent_budget
+from qitos.engine._subagents.children import child_report
 from qitos.engine._subagents.context_transfer import is_handoff_request, transfer_context
 from qitos.engine.states import EngineResult, HandoffTrace, StepRecord
 
@@ -51,7 +51,7 @@ def hand_off(run: Run, record: StepRecord) -> None:
     request = _request_in(run, record)
     assert request is not None
     member = _member_for(run, request)
-    if spent_budget(run):
+    if run.spent_budget():
         return
     task = _task_for(run, request)
     briefing = transfer_context(run, member.context_strategy, member.agent, task.objective)
@@ -62,12 +62,12 @@ def hand_off(run: Run, record: StepRecord) -> None:
         member.context_strategy.value,
         briefing.message_count,
     )
-    run.handoff_traces.append(trace)
+    run.position.handoff_traces.append(trace)
     run.emit("handoff", {key: value for key, value in vars(trace).items() if key != "step_id"})
     task.objective = briefing.added_to(task.objective)
-    given = task if run.checks_task else task.objective
+    given = task if run.setup.checks_task else task.objective
     result = request.team.run_member(member.name, given, messages=briefing.messages, watched=True)
-    run.handoff_traces += result.handoff_traces
+    run.position.handoff_traces += result.handoff_traces
     _take_outcome(run, record, member.name, result)
 
 
@@ -76,10 +76,10 @@ def _request_in(run: Run, record: StepRecord) -> _Request | None:
     decision = record.decision
     if decision is not None and decision.mode == "handoff":
         message = decision.meta.get("handoff_message") or decision.rationale
-        return _Request(run.engine.agent_registry, decision.meta["handoff_target"], message)
+        return _Request(run.setup.settings.agent_registry, decision.meta["handoff_target"], message)
     for action, result in zip(record.actions, record.action_results, strict=False):
         if is_handoff_request(result):
-            tool = run.world.tools.get(action.name)
+            tool = run.environment.tools.get(action.name)
             if isinstance(tool, HandoffTool):
                 return _Request(tool.team, tool.target, result["message"])
     return None
@@ -105,8 +105,8 @@ def _member_for(run: Run, request: _Request) -> Any:
 
 def _count(run: Run) -> int:
     """The handoffs of this task: this run's, and those of the runs that handed it down."""
-    above = _count(run.parent) if run.parent and run.parent.phase == "handoff" else 0
-    return above + len(run.handoff_traces)
+    above = _count(run.parent) if run.parent and run.parent.position.phase == "handoff" else 0
+    return above + len(run.position.handoff_traces)
 
 
 def _name_of(run: Run, team: Any) -> str:
@@ -116,7 +116,7 @@ def _name_of(run: Run, team: Any) -> str:
 def _task_for(run: Run, request: _Request) -> Task:
     """The task as it was first given, in the env that is already set up."""
     first = run
-    while first.parent and first.parent.phase == "handoff":
+    while first.parent and first.parent.position.phase == "handoff":
         first = first.parent
     note = f"\n\nNote from {_name_of(run, request.team)}: {request.message}"
     objective = first.task.objective + (note if request.message else "")
@@ -128,9 +128,9 @@ def _task_for(run: Run, request: _Request) -> Task:
 def _take_outcome(run: Run, record: StepRecord, name: str, result: EngineResult[Any]) -> None:
     report = child_report(name, result)
     record.action_results.append(report)
-    run.may_have_changed_files = True
-    run.world.observe()
+    run.position.may_have_changed_files = True
+    run.environment.observe()
     if result.task_result.success or result.stop_reason in _ENDS_THE_TASK:
-        run.state.set_stop(str(result.stop_reason), result.final_result)
+        run.position.state.set_stop(str(result.stop_reason), result.final_result)
     else:
-        run.conversation.carried.notes.append(f"{report['error']} The task is yours again.")
+        run.position.carried.notes.append(f"{report['error']} The task is yours again.")

@@ -12,18 +12,18 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from qitos.core._known_secrets import REDACTED, secret_reach, spans_in
 from qitos.core._secret_shapes import is_secret
 from qitos.core.errors import ToolError
 from qitos.core.tool_registry import RegisteredTool
+from qitos.engine._journal.modes import Mode
+from qitos.engine._parts import RunSetup
+from qitos.engine._tools.environment import RunEnvironment
 from qitos.engine._tools.markers import View, fill, slots_in
 from qitos.engine._tools.shell_writes import parts_of
-
-if TYPE_CHECKING:
-    from qitos.engine._run.run import Run
 
 LITERAL = "[redacted!]"
 
@@ -40,19 +40,31 @@ _ADVICE = (
 )
 
 
-def with_secrets(run: Run, entry: RegisteredTool, args: dict[str, Any]) -> dict[str, Any]:
+Lineage = Iterable[tuple[RunSetup, Mode]]  # a run, and each of those that led to it
+
+
+def with_secrets(
+    entry: RegisteredTool, args: dict[str, Any], environment: RunEnvironment, lineage: Lineage
+) -> dict[str, Any]:
     """``args`` with the secrets that their markers stand for. Raises ``ToolError`` if in doubt."""
     if entry.spec.composite or not any("[redacted" in text for _, text in _texts(args)):
         return args
     owner = getattr(getattr(entry.tool, "function", None), "__self__", entry.tool)
     if getattr(owner, "_only_takes_notes", False):
         return args
-    return _Call(run, entry, args).restored()
+    return _Call(entry, args, environment, lineage).restored()
 
 
 class _Call:
-    def __init__(self, run: Run, entry: RegisteredTool, args: dict[str, Any]) -> None:
-        self._run, self._entry, self._args = run, entry, args
+    def __init__(
+        self,
+        entry: RegisteredTool,
+        args: dict[str, Any],
+        environment: RunEnvironment,
+        lineage: Lineage,
+    ) -> None:
+        self._entry, self._args = entry, args
+        self._environment, self._lineage = environment, lineage
         folders = (v for k, v in args.items() if _FOLDER.search(k) and isinstance(v, str))
         self._folder = next(folders, "")
         self._read = functools.cache(self._read_file)
@@ -139,15 +151,15 @@ class _Call:
         labels = [*assigned, name] if text == REDACTED else assigned
         if any(is_secret(label, "0a1b2c3d4e") for label in labels):
             return True
-        return bool(secret_reach()) and any(map(self._was_shown_a_marker, _lineage(self._run)))
+        return bool(secret_reach()) and any(self._was_shown_a_marker(*run) for run in self._lineage)
 
-    def _was_shown_a_marker(self, run: Run) -> bool:
+    def _was_shown_a_marker(self, setup: RunSetup, mode: Mode) -> bool:
         """Other than by a file that really holds that text."""
-        task = run.task.objective
-        if spans_in(task) or (run.start.trace and REDACTED in f"{task}{run.state_kwargs}"):
+        task = setup.task.objective
+        if spans_in(task) or (mode.is_from_storage and REDACTED in f"{task}{setup.state_kwargs}"):
             return True
         requests: dict[str, Any] = {}
-        for event in list(run.journal.events):
+        for event in list(mode.journal.events):
             if event["type"] == "intent" and event["kind"] != "model":
                 requests[event["path"]] = event["request"]
             elif event["type"] == "result" and event["path"] in requests:
@@ -179,13 +191,13 @@ class _Call:
 
     def _readers(self) -> Iterator[Callable[[str], bytes]]:
         """A tool with ops works in its env. Any other is plain Python, which may look anywhere."""
-        world, entry = self._run.world, self._entry
+        environment, entry = self._environment, self._entry
         if not entry.spec.required_ops:
-            for root in filter(None, (entry.workspace_root, ".", world.workspace)):
+            for root in filter(None, (entry.workspace_root, ".", environment.workspace)):
                 yield functools.partial(_read_here, root)
             return
         spec = dataclasses.replace(entry.spec, required_ops=("file",))
-        if files := world.ops_for(dataclasses.replace(entry, spec=spec))["file"]:
+        if files := environment.ops_for(dataclasses.replace(entry, spec=spec))["file"]:
             yield lambda path: files.read(path, limit=_MAX_FILE_BYTES)
 
 
@@ -231,9 +243,3 @@ def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _texts(item, name)
-
-
-def _lineage(run: Run | None) -> Iterator[Run]:
-    while run is not None:
-        yield run
-        run = run.parent or run.start.caller

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from qitos.engine._run.run import Run, current_run
-from qitos.engine._subagents.children import child_report, run_agent, spent_budget
 from qitos.kit.react import ReActAgent
-from qitos.sdk import EngineResult, ToolError, ToolRegistry, tool
+from qitos.sdk import (
+    EngineResult,
+    RunContext,
+    ToolError,
+    ToolRegistry,
+    child_report,
+    current_run,
+    run_agent,
+    tool,
+)
 
 MAX_STEPS = 100
 
@@ -32,15 +39,15 @@ def agent_spawn(task: str, max_steps: int = 10) -> dict[str, Any]:
         raise ToolError("The task is empty. Say what the sub-agent should do.")
     if not 1 <= max_steps <= MAX_STEPS:
         raise ToolError(f"max_steps is from 1 to {MAX_STEPS}, not {max_steps}.")
-    if spent := spent_budget(run):
+    if spent := run.spent_budget():
         raise ToolError(f"No sub-agent was started ({spent}).")
-    tools = _without_spawn(run.world.declared)
+    tools = _without_spawn(run.tools)
     result = run_worker(run, task, _PROMPT, tools=tools, name="sub-agent", max_steps=max_steps)
     return child_report("sub-agent", result)
 
 
 def run_worker(
-    run: Run,
+    run: RunContext,
     task: str,
     system_prompt: str | None,
     *,
@@ -49,18 +56,11 @@ def run_worker(
     **options: Any,
 ) -> EngineResult[Any]:
     """A ReAct child, set up by default as ``run`` is. ``options`` are ``run_agent``'s."""
-    agent, engine = run.agent, run.engine
+    tools = run.tools if tools is None else tools
     worker = ReActAgent(
-        system_prompt,
-        agent.examples,
-        tool_registry=run.world.declared if tools is None else tools,
-        llm=llm or run.model,
-        model_parser=agent.model_parser,
-        model_protocol=agent.model_protocol,
-        history=agent._history,
+        system_prompt, run.agent.examples, tool_registry=tools, llm=llm or run.model
     )
-    shared = ("protocol", "parser", "history_policy", "agent_registry")
-    return run_agent(worker, task, **{name: getattr(engine, name) for name in shared}, **options)
+    return run_agent(worker, task, inherit=True, **options)
 
 
 def _without_spawn(tools: ToolRegistry) -> ToolRegistry:
