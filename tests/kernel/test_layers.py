@@ -30,7 +30,7 @@ def test_the_other_distributions_import_only_core():
     for source in ROOT.glob("qitos-*/src/qitos"):
         own = {folder.name for folder in source.iterdir()}
         for path in source.rglob("*.py"):
-            assert set(_imports(path)) <= {*own, *LAYERS, "_lazy", "sdk"}, path
+            assert set(_imports(path)) <= {*own, *LAYERS, "_lazy", "_moved", "sdk"}, path
 
 
 def test_listing_plugins_imports_no_component_and_no_heavy_library():
