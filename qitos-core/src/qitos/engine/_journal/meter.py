@@ -29,6 +29,9 @@ def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
     usage |= {flag: 1 for flag in ("estimated", "cost_reported") if reported.get(flag)}
     if isinstance(reported.get("cost"), int | float):
         usage |= {"cost": reported["cost"], "priced": 1}
+    if reported.get("shared"):  # another run paid for it, but budgets count it all the same
+        usage |= {"shared_calls": 1, "shared_tokens": usage["total_tokens"]}
+        usage |= {"shared_cost": usage["cost"]} if "cost" in usage else {}
     return usage
 
 

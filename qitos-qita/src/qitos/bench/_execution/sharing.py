@@ -89,7 +89,8 @@ class Sharing:
     def _place(self, call: ModelCall) -> str:
         run = current_run()
         assert run is not None
-        where = os.path.relpath(run.run_dir, self._job.run_dir) if run.run_dir else run.run_id
+        run_dir = run.journal.run_dir
+        where = os.path.relpath(run_dir, self._job.run_dir) if run_dir else run.run_id
         return f"{where}:{call.path}"
 
     def _take_slot(self, request: str, place: str) -> Slot:
