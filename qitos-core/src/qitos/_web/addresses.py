@@ -68,7 +68,9 @@ def _unwrapped(address: Address) -> Address:
 
 @dataclass(frozen=True)
 class AddressRules:
-    """Link-local addresses, and redirects from public to private, are refused under any rules.
+    """Which network addresses may be fetched.
+
+    Link-local addresses, and redirects from public to private, are refused under any rules.
 
     ``allowed_hosts`` lists the only hosts that may be contacted: ``example.org``,
     ``example.org:8443``, or ``*.example.org`` for its subdomains.

@@ -14,14 +14,19 @@ from qitos.core.errors import ToolError
 from qitos.core.secrets import is_secret_name, register_secret
 
 USER_AGENT = "QitOS-WebTool/1.0"
+"""The name that QitOS gives to web servers."""
 MAX_BYTES = 10_000_000
+"""The most bytes of a response that are read by default."""
 
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 
 
 @dataclass(frozen=True)
 class Response:
-    """``url`` is where the redirects ended. ``truncated`` says that ``body`` is only the start."""
+    """A fetched response.
+
+    ``url`` is where the redirects ended. ``truncated`` says that ``body`` is only the start.
+    """
 
     url: str
     status_code: int
@@ -52,7 +57,10 @@ class Response:
 
 @dataclass(frozen=True)
 class Fetcher:
-    """``timeout`` covers all: name lookups, redirects, retries and reading the body."""
+    """An HTTP client with limits on addresses, size and time.
+
+    ``timeout`` covers all: name lookups, redirects, retries and reading the body.
+    """
 
     rules: AddressRules = field(default_factory=AddressRules)
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_PAGE_CHARS = 2_000_000
 MAX_TAGS = 100_000  # conversion time goes by tags, not by size
+"""The most tags of a page that are read."""
 
 _UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "title", "iframe"})
 _INVISIBLE_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
@@ -33,6 +34,8 @@ _HTML_START = re.compile(r"\s*<(!doctype html|html|head|body|h1|div|p|title|meta
 
 @dataclass(frozen=True)
 class Page:
+    """A fetched page as text."""
+
     title: str
     text: str
     truncated: bool = False

@@ -9,6 +9,8 @@ from qitos.checkpoint._store import Checkpoint, CheckpointConfig, CheckpointStor
 
 
 class InMemoryCheckpointStore(CheckpointStore):
+    """A checkpoint store that lasts as long as the process."""
+
     def __init__(self) -> None:
         self._threads: dict[str, dict[str, Checkpoint]] = {}
         self._lock = threading.Lock()

@@ -39,7 +39,10 @@ _BUSY_SECONDS = 60
 
 
 class SqliteCheckpointStore(CheckpointStore):
-    """Several processes may share the file. It is opened on first use."""
+    """A checkpoint store in a SQLite file.
+
+    Several processes may share the file. It is opened on first use.
+    """
 
     def __init__(self, path: str | Path = "checkpoints.db") -> None:
         self.path = os.path.abspath(path) if path != ":memory:" else ":memory:"

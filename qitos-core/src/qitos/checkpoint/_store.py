@@ -61,12 +61,17 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class CheckpointTuple:
+    """A checkpoint, with its address."""
+
     config: CheckpointConfig
     checkpoint: Checkpoint
 
 
 class CheckpointStore(ABC):
-    """A store is shared by threads. A checkpoint that has been put never changes."""
+    """The base class of a place that keeps checkpoints.
+
+    A store is shared by threads. A checkpoint that has been put never changes.
+    """
 
     @abstractmethod
     def put(self, config: CheckpointConfig, checkpoint: Checkpoint) -> CheckpointConfig:

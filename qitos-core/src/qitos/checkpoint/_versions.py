@@ -9,6 +9,8 @@ _ABSENT = object()
 
 
 class StateVersionTracker:
+    """Counts how often each field of a state has changed."""
+
     def __init__(self, versions: Mapping[str, int] | None = None) -> None:
         self._versions = dict(versions or {})
 

@@ -84,7 +84,10 @@ def _explain(error: ValueError, text: str) -> str:
 
 
 def parse_yaml(text: str) -> Any:
-    """Raises ``ValueError``, starting with the line number if there is one."""
+    """The data in a YAML text.
+
+    Raises ``ValueError``, starting with the line number if there is one.
+    """
     try:
         _check_expanded_size(text)
         _check_unique_keys(yaml.compose(text, _Loader), set())

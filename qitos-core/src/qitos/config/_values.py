@@ -114,6 +114,7 @@ def _modules_named(value: Any) -> Iterator[str]:
 
 
 def as_list(value: Any) -> list[Any]:
+    """A config's value as a list, whether it gave one item or several."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

@@ -17,6 +17,7 @@ from urllib.parse import quote, quote_plus, unquote
 from qitos.core import _secret_shapes as shapes
 
 REDACTED = "[redacted]"
+"""The marker that stands in place of a secret."""
 MIN_SECRET_LENGTH = 8  # replacing a shorter value would corrupt ordinary text
 
 _PLACEHOLDERS = frozenset(

@@ -185,6 +185,7 @@ def read_json(text: str) -> Any:
 
 
 def is_structure(value: Any) -> bool:
+    """Whether a value is a list, a dict or None, and so no plain text or number."""
     return value is None or isinstance(value, list | dict)
 
 

@@ -9,7 +9,10 @@ from typing import Any
 
 @dataclass
 class Action:
-    """``timeout_s`` and ``max_retries``, when set, override the tool's own."""
+    """One call of a tool, or of an env's action: its name and its arguments.
+
+    ``timeout_s`` and ``max_retries``, when set, override the tool's own.
+    """
 
     name: str
     args: dict[str, Any] = field(default_factory=dict)

@@ -21,7 +21,9 @@ from qitos.core._tables import contents_of
 from qitos.core.secrets import redact
 
 MAX_RESULT_CHARS = 1_000_000
+"""The most characters of a tool's result that are kept."""
 MAX_IMAGE_CHARS = 20_000_000
+"""The most characters that one inline image may have."""
 MAX_DEPTH = 110  # above the 100 levels that parsers and config files allow
 IMAGE_URL_PREFIX = "data:image/"
 

@@ -12,7 +12,10 @@ Mode = Literal["act", "final", "wait", "branch", "handoff"]
 
 @dataclass
 class Decision(Generic[ActionT]):
-    """Build one with ``act``, ``final``, ``wait``, ``branch`` or ``handoff``."""
+    """What an agent does in one step.
+
+    Build one with ``act``, ``final``, ``wait``, ``branch`` or ``handoff``.
+    """
 
     mode: Mode
     actions: list[ActionT] = field(default_factory=list)

@@ -10,7 +10,7 @@ class QitosRuntimeError(Exception):
 
 
 class ConfigError(QitosRuntimeError, ValueError):
-    """A config file, spec or argument is wrong. The command line exits with 2."""
+    """The error for a wrong config file, spec or argument. The command line exits with 2."""
 
 
 class StateError(QitosRuntimeError, ValueError):

@@ -15,7 +15,9 @@ from qitos.core.message import Message, content_text
 
 @dataclass(frozen=True)
 class HistoryMessage(Item):
-    """``extra`` holds further wire fields, such as reasoning, sent back under their own keys.
+    """One message in a history.
+
+    ``extra`` holds further wire fields, such as reasoning, sent back under their own keys.
 
     ``metadata["pinned"]`` marks a task. The last message so marked is always sent.
     ``metadata["summary"]`` marks a summary of earlier messages, which outlasts any trim.
@@ -83,7 +85,7 @@ def check_counts(least: int, **counts: int | None) -> None:
 
 
 class History(Snapshotting):
-    """Keeps every message. Subclasses forget, summarise or compact.
+    """The messages of a run's conversation. This one keeps them all, and subclasses may not.
 
     The engine calls ``retrieve`` before each model call with ``query={"max_tokens": n}``, the room
     left for history as ``token_counter()`` counts it, or None for no limit. ``token_scale`` in the

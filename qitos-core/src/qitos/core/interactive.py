@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Button = Literal["left", "middle", "right"]
+"""The name of a mouse button."""
 GuiActionKind = Literal[
     "move",
     "click",
@@ -26,7 +27,9 @@ GuiActionKind = Literal[
 
 @dataclass(frozen=True, slots=True)
 class TerminalOutput:
-    """``text`` is what appeared since the last call, or the screen of a full-screen program.
+    """What a terminal shows.
+
+    ``text`` is what appeared since the last call, or the screen of a full-screen program.
 
     ``exit_code`` is set only if the shell came back to its prompt during the wait.
     """
@@ -37,7 +40,7 @@ class TerminalOutput:
 
 
 class TerminalOps(ABC):
-    """The ``terminal`` group."""
+    """The ops of the ``terminal`` group, which type into a terminal and read its screen."""
 
     @abstractmethod
     def send(self, keystrokes: str, wait: float = 1.0) -> TerminalOutput:
@@ -72,7 +75,7 @@ class GuiAction:
 
 
 class GuiOps(ABC):
-    """The ``gui`` group. The env's observation shows what an action did."""
+    """The ops of the ``gui`` group. The env's observation shows what an action did."""
 
     @abstractmethod
     def perform(self, action: GuiAction) -> None: ...

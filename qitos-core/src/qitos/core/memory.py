@@ -15,6 +15,8 @@ from qitos.core.effects import Effect, _stop_if_abandoned, current_scope
 
 @dataclass(frozen=True)
 class MemoryRecord(Item):
+    """One entry in a memory."""
+
     role: str
     content: Any
     step_id: int = 0
@@ -22,7 +24,9 @@ class MemoryRecord(Item):
 
 
 class Memory(Snapshotting, ABC):
-    """Runs share a memory, so it must be safe on threads, and using it is an effect.
+    """What an agent remembers from one run to the next.
+
+    Runs share a memory, so it must be safe on threads, and using it is an effect.
 
     A subclass's five methods pass through the run's gate without its help: a replay gets the
     recorded answers and writes nothing. Set ``durable`` if records are kept outside the process;

@@ -45,6 +45,7 @@ def image_part(image: bytes, media_type: str = "image/png") -> dict[str, Any]:
 
 
 def is_image_part(value: Any) -> bool:
+    """Whether a value is an image, as ``image_part`` makes it."""
     return (
         isinstance(value, dict)
         and value.get("type") == "image_url"

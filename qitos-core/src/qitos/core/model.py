@@ -32,11 +32,12 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _CUT_OFF = "The reply was cut off at the output limit. Raise the model's max_tokens."
 
 Messages = Sequence[Mapping[str, Any]]
+"""A conversation, as chat messages in the OpenAI format."""
 
 
 @dataclass
 class ModelResponse:
-    """One reply.
+    """One reply of a model.
 
     ``usage`` has ``prompt_tokens``, ``completion_tokens`` and ``total_tokens``, and may have
     ``cached_tokens``, ``cache_write_tokens``, ``reasoning_tokens``, ``cost``, ``cost_reported`` and
@@ -98,7 +99,9 @@ class ModelProfile:
 
 
 class Model:
-    """Override ``generate``, and ``profile`` to say what the model can do.
+    """The base class of a model backend.
+
+    Override ``generate``, and ``profile`` to say what the model can do.
 
     Inside a run, ``generate`` passes through the gate however it is called. A constructor must
     not connect to anything, because a rerun builds models and never calls them.
@@ -249,7 +252,10 @@ def as_model(llm: Any) -> Model:
 
 
 def check_model_calls_allowed(model_name: str) -> None:
-    """A transport calls this before it contacts a server, so that tests can forbid it."""
+    """Raise if calls to real models are forbidden.
+
+    A transport calls this before it contacts a server, so that tests can forbid it.
+    """
     if os.environ.get(FORBID_VARIABLE, "") not in ("", "0"):
         raise ModelError(
             f'Refused to call the real model "{model_name}": {FORBID_VARIABLE} is set.'

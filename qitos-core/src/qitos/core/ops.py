@@ -16,13 +16,15 @@ from typing import IO, Literal, Self
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
+    """The path, kind and size of a file or folder."""
+
     path: str
     kind: Literal["file", "dir", "symlink", "other"]
     size: int = 0
 
 
 class FileOps(ABC):
-    """The ``file`` group."""
+    """The ops of the ``file`` group, which read, write and list a workspace's files."""
 
     @abstractmethod
     def within(self, directory: str) -> Self:
@@ -78,7 +80,10 @@ class FileOps(ABC):
 
 @dataclass(frozen=True, slots=True)
 class CommandResult:
-    """Each stream keeps its head and tail. After a timeout, it has the output so far."""
+    """How a command ended, and what it wrote.
+
+    Each stream keeps its head and tail. After a timeout, it has the output so far.
+    """
 
     returncode: int
     stdout: str
@@ -103,7 +108,7 @@ class Process(ABC):
 
 
 class ProcessOps(ABC):
-    """The ``process`` group. A string runs in a shell, and a sequence runs as it is.
+    """The ops that run commands. A string runs in a shell, and a sequence runs as it is.
 
     Commands start in the workspace and inherit no secret. ``env`` adds variables.
     """

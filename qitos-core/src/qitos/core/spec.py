@@ -15,6 +15,8 @@ from qitos.core.data import to_data
 
 @dataclass
 class RunSpec:
+    """The model, protocol, tools and versions of a run, for its manifest."""
+
     model_family: str | None = None
     model_name: str | None = None
     prompt_protocol: str | None = None
@@ -43,6 +45,8 @@ class RunSpec:
 
 @dataclass
 class ExperimentSpec:
+    """The experiment and benchmark that a run belongs to, for its manifest."""
+
     name: str | None = None
     benchmark_name: str | None = None
     benchmark_split: str | None = None
@@ -54,6 +58,8 @@ class ExperimentSpec:
 
 @dataclass
 class BenchmarkRunResult:
+    """One row of an experiment's results: a task, the answer given, and its verdict."""
+
     task_id: str
     benchmark: str = ""
     split: str = ""

@@ -15,6 +15,8 @@ from qitos.core.errors import StateError
 
 
 class StopReason(enum.StrEnum):
+    """Why a run ended."""
+
     SUCCESS = "success"
     FINAL = "final"
     MAX_STEPS = "max_steps"
@@ -38,7 +40,10 @@ _STOP_REASONS = frozenset(StopReason)
 
 @dataclass
 class StateSchema:
-    """Subclass it as a dataclass. Its values come back equal from a fork or a checkpoint."""
+    """The base class of an agent's state.
+
+    Subclass it as a dataclass. Its values come back equal from a fork or a checkpoint.
+    """
 
     schema_version: int = 1
     task: str = ""

@@ -25,6 +25,8 @@ _OPTIONS = "__qitos_tool__"
 
 @dataclass(frozen=True)
 class ToolPermission:
+    """What a tool says that it may touch: files, the network or commands."""
+
     filesystem_read: bool = False
     filesystem_write: bool = False
     network: bool = False
@@ -46,7 +48,7 @@ class ToolPermissionSpec:
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """``parameters`` is a JSON schema.
+    """A tool's name, description, schema and options. ``parameters`` is a JSON schema.
 
     After a crash, a call of unknown outcome is repeated only if its tool is ``read_only`` or
     ``idempotent``. A ``composite`` tool has no effect of its own: it only calls models, tools or
@@ -92,7 +94,10 @@ class ToolSpec:
 
 
 class ToolOptions(TypedDict, total=False):
-    """``parameters`` replaces the schema made from type hints, for a ``**kwargs`` tool."""
+    """The keywords of ``@tool``.
+
+    ``parameters`` replaces the schema made from type hints, for a ``**kwargs`` tool.
+    """
 
     timeout_s: float | None
     max_retries: int

@@ -47,6 +47,7 @@ class ToolSet:
 
 
 def marked_methods(owner: object) -> list[Any]:
+    """The methods of ``owner`` that are marked with ``@tool``, in the order written."""
     classes = reversed(type(owner).__mro__)
     names = {name: None for cls in classes for name, item in vars(cls).items() if is_tool(item)}
     return [getattr(owner, name) for name in names]
@@ -60,6 +61,8 @@ class RegisteredTool:
 
 
 class ToolRegistry:
+    """A set of tools by name, with the toolsets that they came from."""
+
     def __init__(self) -> None:
         self._tools: dict[str, RegisteredTool] = {}
         self._toolsets: list[Any] = []

@@ -18,6 +18,8 @@ _SHELL_OPERATOR = re.compile(r"[;&|`$<>()\n]+")
 
 @dataclass(frozen=True)
 class ApprovalRequest:
+    """A tool call that an approver is asked about."""
+
     tool_name: str
     args: dict[str, Any]
     step_id: int

@@ -15,7 +15,7 @@ from qitos.core.errors import ConfigError
 
 @dataclass
 class CriticResult:
-    """``action`` is ``continue``, ``retry`` or ``stop``.
+    """A critic's judgement of one step. ``action`` is ``continue``, ``retry`` or ``stop``.
 
     A retry withdraws the step's answer and tells the model the ``reason``. For the next step
     alone, ``modified_prompt`` replaces the agent's system prompt and ``instruction_patch`` is
@@ -51,6 +51,8 @@ class CriticResult:
 
 
 class Critic(Snapshotting, ABC):
+    """The base class of a critic, which judges each step and may retry or stop it."""
+
     @abstractmethod
     def evaluate(
         self, state: Any, decision: Decision[Any], results: list[Any]

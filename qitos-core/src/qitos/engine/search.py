@@ -9,20 +9,27 @@ from qitos.core._snapshot import Snapshotting
 from qitos.core.decision import Decision
 
 Candidates = list[Decision[Any]]
+"""The decisions that a branch offers."""
 
 
 class BranchSelector(Snapshotting, ABC):
+    """The base class of what chooses among a branch's candidates, in a run with no search."""
+
     @abstractmethod
     def select(self, candidates: Candidates, state: Any, obs: Any) -> Decision[Any]: ...
 
 
 class FirstCandidateSelector(BranchSelector):
+    """The default branch selector, which takes the first candidate."""
+
     def select(self, candidates: Candidates, state: Any, obs: Any) -> Decision[Any]:
         return candidates[0]
 
 
 class Search(Snapshotting):
-    """The engine expands a branch, scores and prunes the candidates, and selects one.
+    """The base class of a search over the candidates of ``branch`` decisions.
+
+    The engine expands a branch, scores and prunes the candidates, and selects one.
 
     If none is left, it calls ``backtrack`` and the step waits.
     """

@@ -18,6 +18,8 @@ GO_ON: StopCheck = (False, None, None)
 
 
 class StopCriteria(Snapshotting, ABC):
+    """The base class of a rule that ends a run, which is asked after each step."""
+
     @abstractmethod
     def should_stop(
         self, state: Any, step_count: int, runtime_info: RuntimeInfo = None

@@ -46,10 +46,12 @@ def create(kind: str, spec: Any, /, **offered: Any) -> Any:
 
 
 def is_spec(value: Any) -> bool:
+    """Whether a value names a component, and is not one that is already built."""
     return isinstance(value, str | Mapping)
 
 
 def split_spec(kind: str, spec: str | Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A spec as its component's name and its options."""
     options = {"use": spec} if isinstance(spec, str) else dict(spec)
     name = options.pop("use", None)
     if not isinstance(name, str):
@@ -61,6 +63,7 @@ def split_spec(kind: str, spec: str | Mapping[str, Any]) -> tuple[str, dict[str,
 
 
 def find_component(kind: str, name: str) -> Component:
+    """The registered component that a name stands for."""
     return Component(kind, name, name) if ":" in name else catalog()[kind].find(name)
 
 

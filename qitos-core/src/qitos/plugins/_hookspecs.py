@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import pluggy
 
 PLUGIN_API = 1
+"""The version of the hooks and classes that this QitOS offers to plugins."""
 """A plugin module states the version that it needs as ``QITOS_PLUGIN_API``."""
 
 KINDS = {
@@ -33,15 +34,19 @@ KINDS = {
     "executor": "executors",
     "command": "commands",
 }
+"""The kinds of component that a plugin can offer."""
 
 Spec = str | Mapping[str, Any]
 """A component by its name, by ``module:attr``, or as ``{"use": name, **options}``."""
 
 hookimpl = pluggy.HookimplMarker("qitos")
+"""The decorator that marks a plugin's function as a hook."""
 _hookspec = pluggy.HookspecMarker("qitos")
 
 
 class Register(Protocol):
+    """The function that a plugin's hook is given, to offer a component by name."""
+
     def __call__(
         self,
         name: str,

@@ -15,7 +15,7 @@ from qitos.plugins._folders import prepare_import
 
 
 def normalize_name(name: str) -> str:
-    """Names ignore case, and ``-`` equals ``_``."""
+    """The form in which names are compared. Names ignore case, and ``-`` equals ``_``."""
     return name.strip().lower().replace("_", "-")
 
 
@@ -39,6 +39,8 @@ def import_target(target: str) -> Any:
 
 @dataclass(frozen=True)
 class Component:
+    """One registered component: its kind, its name, where it is from and how to load it."""
+
     kind: str
     name: str
     target: Any

@@ -29,7 +29,9 @@ def _assert_heart_stopped(files: FileOps) -> None:
 
 
 class EnvConformance:
-    """Subclass it in a test module, under a name that starts with ``Test``, and give ``make_env``.
+    """The rules of an env with ``file`` and ``process`` ops.
+
+    Subclass it in a test module, under a name that starts with ``Test``, and give ``make_env``.
 
     Commands need only a POSIX shell and its usual utilities.
     """

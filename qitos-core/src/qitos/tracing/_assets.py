@@ -31,6 +31,7 @@ def write_all(stream: FileIO, data: bytes) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that a reader finds either all of it or what was there before."""
     partial = f"{path}.{threading.get_ident()}.partial"
     with FileIO(partial, "wb") as stream:
         write_all(stream, content)

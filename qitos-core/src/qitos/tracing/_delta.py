@@ -16,6 +16,7 @@ from typing import Any
 from qitos.core._snapshot import Item, clone
 
 Change = list[Any]
+"""One change to stored data: a verb, a path and its values."""
 
 _SHORT_TEXT = 80
 _FEW_ITEMS = 16

@@ -18,7 +18,9 @@ MANIFEST, EVENTS, STEPS = "manifest.json", "events.jsonl", "steps.jsonl"
 CHILDREN, FILE_STORE = "children", "files"
 
 Event = dict[str, Any]
+"""One line of a run's ``events.jsonl``."""
 PathLike = str | os.PathLike[str]
+"""A path, as text or as a path object."""
 
 log = logging.getLogger("qitos")
 

@@ -47,6 +47,7 @@ def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
 
 
 def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> Any:
+    """Stored data with its tagged values, such as sets and messages, made again."""
     if isinstance(value, list):
         return [unpack(item, look_up) for item in value]
     if not isinstance(value, dict):

@@ -21,7 +21,7 @@ log = logging.getLogger("qitos")
 
 @dataclass
 class TraceInfo:
-    """One run. ``trace_id`` is random, because two runs may have the same ``run_id``.
+    """The run that a processor is told of. ``trace_id`` is random, as a ``run_id`` may recur.
 
     ``manifest["summary"]`` is there by ``on_trace_end``.
     """
@@ -58,7 +58,9 @@ class Span:
 
 
 class TraceProcessor:
-    """Override what you need. Concurrent runs call in from their own threads, so return quickly.
+    """The base class of what is sent the spans of runs, such as a tracker.
+
+    Override what you need. Concurrent runs call in from their own threads, so return quickly.
 
     A failure is reported and does not end the run. A replay calls nothing.
     """

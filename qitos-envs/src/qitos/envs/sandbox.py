@@ -45,7 +45,9 @@ done
 
 
 class SandboxEnv(ConfinedEnv):
-    """Only the workspace is writable. The home folder, secrets and the network are out of reach.
+    """An env whose commands run in a bubblewrap sandbox.
+
+    Only the workspace is writable. The home folder, secrets and the network are out of reach.
 
     Args:
         workspace_root: The folder to work in. It has the same path inside.

@@ -23,17 +23,23 @@ _TERMINAL = (
 )
 
 REACT_SYSTEM_PROMPT = _AGENT + ReActTextProtocol.contract
+"""A system prompt for an agent that replies in ReAct text."""
 JSON_DECISION_SYSTEM_PROMPT = _AGENT + JsonDecisionProtocol.contract
+"""A system prompt for an agent that replies in JSON."""
 XML_DECISION_SYSTEM_PROMPT = _AGENT + XmlDecisionProtocol.contract
+"""A system prompt for an agent that replies in XML."""
 MINIMAX_TOOL_CALL_SYSTEM_PROMPT = _AGENT + MiniMaxToolCallProtocol.contract
 TERMINUS_JSON_SYSTEM_PROMPT = _TERMINAL + TerminusJsonProtocol.contract
+"""A system prompt for a terminal agent that replies in JSON."""
 TERMINUS_XML_SYSTEM_PROMPT = _TERMINAL + TerminusXmlProtocol.contract
+"""A system prompt for a terminal agent that replies in XML."""
 
 PLAN_DRAFT_PROMPT = """\
 Write a short plan for the task below, as a numbered list with one concrete step on each line.
 Write nothing else.
 
 Task: {task}"""
+"""A prompt that asks for a numbered plan."""
 
 PLAN_EXEC_SYSTEM_PROMPT = (
     "You carry out a plan one step at a time. Work on the current step only, and give the final "
@@ -41,6 +47,7 @@ PLAN_EXEC_SYSTEM_PROMPT = (
     + _TOOLS
     + ReActTextProtocol.contract
 )
+"""A system prompt for carrying out one step of a plan."""
 
 
 def render_prompt(template: str, values: Mapping[str, Any]) -> str:

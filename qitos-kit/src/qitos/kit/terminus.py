@@ -36,7 +36,9 @@ class TerminusState(StateSchema):
 
 
 class TerminusAgent(ReActAgent):
-    """Speaks ``terminus_json_v1``, or ``terminus_xml_v1`` if that is the protocol or parser given.
+    """An agent that works by typing into a terminal.
+
+    Speaks ``terminus_json_v1``, or ``terminus_xml_v1`` if that is the protocol or parser given.
 
     Args:
         system_prompt: What the agent is for. The reply format is added to it.

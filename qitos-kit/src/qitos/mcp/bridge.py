@@ -20,7 +20,9 @@ _NO_REASON = "The tool failed, and the server did not say why."
 
 @dataclass(frozen=True)
 class ToolFilter:
-    """A tool is kept if it passes all that is given. Names may be patterns, such as ``git_*``.
+    """Which of an MCP server's tools are offered.
+
+    A tool is kept if it passes all that is given. Names may be patterns, such as ``git_*``.
 
     ``filter_func`` gets the tool's name on the server.
     """

@@ -48,7 +48,10 @@ _REPORT_PID = 'echo $$ >&2; exec "$@"'
 
 
 class MCPServer(ABC):
-    """``timeout`` bounds each call. ``connect_timeout`` defaults to it, but to 30 s at most."""
+    """The base class of a connection to an MCP server.
+
+    ``timeout`` bounds each call. ``connect_timeout`` defaults to it, but to 30 s at most.
+    """
 
     label: str
 

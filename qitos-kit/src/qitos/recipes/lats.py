@@ -52,7 +52,10 @@ _UNSURE = 0.5
 
 @dataclass
 class LATSState(RecipeState):
-    """The next simulation starts at the node ``selected``, and this step's ended at ``leaf``."""
+    """The state of a ``LATSAgent``: its tree and its best answer.
+
+    The next simulation starts at the node ``selected``, and this step's ended at ``leaf``.
+    """
 
     nodes: list[Node] = field(default_factory=list)
     selected: int = 0

@@ -51,7 +51,10 @@ _BULLET = re.compile(r"^\s*[-*•]\s+")
 
 @dataclass
 class MagenticOneState(RecipeState):
-    """``task_ledger`` is the plan, and ``reports`` are those made since it was written."""
+    """The state of a ``MagenticOneOrchestrator``.
+
+    ``task_ledger`` is the plan, and ``reports`` are those made since it was written.
+    """
 
     fact_bank: list[str] = field(default_factory=list)
     task_ledger: list[str] = field(default_factory=list)

@@ -37,7 +37,10 @@ _MAX_AT_ONCE = 32
 
 @dataclass
 class MoAState(RecipeState):
-    """``layers`` has each layer's proposals. ``failures`` says why any are missing."""
+    """The state of a ``MoAOrchestrator``.
+
+    ``layers`` has each layer's proposals. ``failures`` says why any are missing.
+    """
 
     layers: list[list[str]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)

@@ -29,7 +29,10 @@ _REFLECTION_CHARS = 2000
 
 @dataclass
 class ReflexionState(RecipeState):
-    """``scores`` has one for each trial, None if the judge gave none. ``answer`` is the latest."""
+    """The state of a ``ReflexionAgent``.
+
+    ``scores`` has one for each trial, None if the judge gave none. ``answer`` is the latest.
+    """
 
     reflections: list[str] = field(default_factory=list)
     scores: list[float | None] = field(default_factory=list)

@@ -33,7 +33,10 @@ _ENOUGH_WORDS = 12
 
 @dataclass
 class SelfRefineState(RecipeState):
-    """``drafts``, ``scores`` and ``critique_history`` are in the order of the drafts."""
+    """The state of a ``SelfRefineAgent``.
+
+    ``drafts``, ``scores`` and ``critique_history`` are in the order of the drafts.
+    """
 
     draft: Any = None
     drafts: list[Any] = field(default_factory=list)

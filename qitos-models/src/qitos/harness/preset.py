@@ -50,7 +50,10 @@ _BY_PROTOCOL = ToolPolicy()
 
 @dataclass(frozen=True)
 class ContextPolicy(_Record):
-    """``fallback_context_window`` counts where there is no hint. With neither it is unknown."""
+    """What a family of models is known to have for a context window.
+
+    ``fallback_context_window`` counts where there is no hint. With neither it is unknown.
+    """
 
     context_window_hint: int | None = None
     fallback_context_window: int | None = None

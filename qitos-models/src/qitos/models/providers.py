@@ -124,19 +124,19 @@ class _LocalModel(OpenAICompatibleModel):
 
 
 class OllamaModel(_LocalModel):
-    """Ollama. Its window is set on the server, with OLLAMA_CONTEXT_LENGTH."""
+    """A model that Ollama serves. Its window is set on the server, with OLLAMA_CONTEXT_LENGTH."""
 
     default_url = "http://localhost:11434/v1"
 
 
 class LMStudioModel(_LocalModel):
-    """LM Studio."""
+    """A model that LM Studio serves."""
 
     default_url = "http://localhost:1234/v1"
     overflows_silently = True
 
 
 class VLLMModel(_LocalModel):
-    """vLLM. For native calls, start it with --enable-auto-tool-choice and --tool-call-parser."""
+    """A model on vLLM. Native calls need --enable-auto-tool-choice and --tool-call-parser."""
 
     default_url = "http://localhost:8000/v1"

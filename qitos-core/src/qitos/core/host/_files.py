@@ -27,6 +27,8 @@ _held_locks: set[tuple[int, int, int]] = set()  # thread, device, inode
 
 
 class HostFileOps(FileOps):
+    """The ``file`` ops for a folder on this machine."""
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.boundary = Boundary(root)
 

@@ -6,7 +6,9 @@ from qitos.core._known_secrets import around, secret_reach
 
 
 class OutputBuffer:
-    """Holds at most about ``limit`` bytes: half from the start and half from the end.
+    """A buffer for a command's output.
+
+    Holds at most about ``limit`` bytes: half from the start and half from the end.
 
     A secret that either cut would split is left out whole, since a part could not be redacted.
     """

@@ -38,7 +38,10 @@ _DRAIN_SECONDS = 0.1
 
 
 class HostProcessOps(ProcessOps):
-    """To run commands elsewhere, override ``wrap``, and as needed ``shell`` and ``spawn``."""
+    """The ``process`` ops for this machine.
+
+    To run commands elsewhere, override ``wrap``, and as needed ``shell`` and ``spawn``.
+    """
 
     def __init__(self, root: str | os.PathLike[str], pass_env: Iterable[str] = ()) -> None:
         self.boundary = Boundary(root)

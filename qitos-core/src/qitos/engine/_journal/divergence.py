@@ -22,7 +22,7 @@ _ABOUT_SECRETS = (
 
 @dataclass(frozen=True)
 class Divergence:
-    """``kind`` is what differs.
+    """The first place at which a replay differs from its record. ``kind`` is what differs.
 
     One of ``prompt``, ``tools`` (their schemas), ``options``, ``arguments``, ``calls`` (one more,
     one fewer or another), ``state``, ``answer`` and ``stop``.

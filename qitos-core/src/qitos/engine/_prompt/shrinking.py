@@ -35,7 +35,10 @@ def without_old_images(messages: Messages, keep: int) -> Messages:
 
 
 def shorten_oversized(messages: Messages, room: int, counter: TokenCounter) -> Messages:
-    """A message that would not fit even alone gets half the room, so that others can stay."""
+    """Shorten each message that would not fit even alone.
+
+    A message that would not fit even alone gets half the room, so that others can stay.
+    """
     return [
         shrink_message(m, room // 2, counter) if counter.count_message(m.wire) > room else m
         for m in messages
@@ -52,6 +55,7 @@ def shrink_to_fit(messages: Messages, room: int, counter: TokenCounter) -> Messa
 
 
 def total_tokens(messages: Sequence[HistoryMessage], counter: TokenCounter) -> int:
+    """The tokens that some messages take up in a request."""
     return counter.count_messages(message.wire for message in messages)
 
 
@@ -129,6 +133,7 @@ def message_text(message: HistoryMessage) -> str:
 
 
 def one_line(text: str, chars: int) -> str:
+    """A text as a single short line."""
     line = " ".join(text[: 4 * chars].split())
     return line if len(line) <= chars and len(text) <= 4 * chars else f"{line[: chars - 1]}…"
 

@@ -24,7 +24,10 @@ _SUMMARY_LINE_CHARS = 300
 
 
 class ContextStrategy(enum.StrEnum):
-    """``FULL`` passes the conversation, ``SUMMARY`` a digest of it, and ``ISOLATED`` nothing."""
+    """How much of a conversation another agent is given.
+
+    ``FULL`` passes the conversation, ``SUMMARY`` a digest of it, and ``ISOLATED`` nothing.
+    """
 
     FULL = "full"
     SUMMARY = "summary"
@@ -89,10 +92,12 @@ def is_handoff_request(result: Any) -> bool:
 
 
 def describe_result(name: str, args: Any, result: Any, chars: int) -> str:
+    """One call and its result, as a line of text."""
     return f"{name}({as_short_text(args, chars)}) -> {as_short_text(result, chars)}"
 
 
 def as_short_text(value: Any, chars: int) -> str:
+    """Any value as text of about ``chars`` characters at most, without its images."""
     return shorten(as_text(split_images(to_data(value), [])), chars)
 
 

@@ -23,7 +23,7 @@ _QUOTED_CHARS = 300
 
 
 class PassThroughCritic(Critic):
-    """Always continues."""
+    """A critic that always continues."""
 
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
         return CriticResult("continue", score=1.0)

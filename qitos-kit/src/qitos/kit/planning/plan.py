@@ -41,6 +41,8 @@ def parse_numbered_plan(text: str) -> list[str]:
 
 
 class NumberedPlanBuilder:
+    """Asks a model for a numbered plan, and reads its steps."""
+
     def __init__(self, system_prompt: str = "Return a numbered plan only.") -> None:
         self.system_prompt = system_prompt
 

@@ -27,6 +27,8 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][\w-]*")
 
 
 class ReActTextProtocol(PromptProtocol):
+    """The protocol in which a reply has a Thought, and an Action or a Final Answer."""
+
     id = "react_text_v1"
     contract = """\
 To use a tool, reply with these two lines, then stop and wait for the Observation:
@@ -52,6 +54,8 @@ Final Answer: <the answer>"""
 
 
 class JsonDecisionProtocol(PromptProtocol):
+    """The protocol in which a reply is one JSON object."""
+
     id = "json_decision_v1"
     contract = """\
 Reply with one JSON object and nothing else. To use a tool:
@@ -79,6 +83,8 @@ For several calls at once, give a list of them as "actions". When you know the a
 
 
 class XmlDecisionProtocol(PromptProtocol):
+    """The protocol in which a reply is written in XML tags."""
+
     id = "xml_decision_v1"
     contract = """\
 Reply with one <response> element and nothing else. To use a tool:

@@ -25,6 +25,8 @@ commands, set task_complete to true, and give the result as the analysis."""
 
 
 class TerminusJsonProtocol(PromptProtocol):
+    """The protocol of a terminal agent that replies in JSON."""
+
     id = "terminus_json_v1"
     contract = f"""\
 Reply with one JSON object and nothing else:
@@ -47,6 +49,8 @@ Reply with one JSON object and nothing else:
 
 
 class TerminusXmlProtocol(PromptProtocol):
+    """The protocol of a terminal agent that replies in XML."""
+
     id = "terminus_xml_v1"
     contract = f"""\
 Reply with one <response> element and nothing else. Do not escape <, > or &.

@@ -17,7 +17,10 @@ from qitos.sdk import Action, Decision, PromptProtocol, ToolSpec, as_text
 
 
 class NativeToolsProtocol(PromptProtocol):
-    """Tools travel in the request's own field, so the system prompt gains nothing."""
+    """The protocol of a server's own tool calls.
+
+    Tools travel in the request's own field, so the system prompt gains nothing.
+    """
 
     id = "native_tools_v1"
     native = True
@@ -31,6 +34,8 @@ class NativeToolsProtocol(PromptProtocol):
 
 
 class MiniMaxToolCallProtocol(PromptProtocol):
+    """The protocol of MiniMax's tool call blocks."""
+
     id = "minimax_tool_call_v1"
     contract = """\
 To use tools, write one <invoke> for each call, then stop and wait for the results:

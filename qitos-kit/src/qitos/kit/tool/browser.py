@@ -74,35 +74,49 @@ class TextBrowserToolSet(KitToolSet):
 
 
 class WebSearch(SingleTool):
+    """The tool that searches the web."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().web_search)
 
 
 class VisitURL(SingleTool):
+    """The tool that opens a page in the text browser."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().visit_url)
 
 
 class PageDown(SingleTool):
+    """The tool that scrolls the open page down."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().page_down)
 
 
 class PageUp(SingleTool):
+    """The tool that scrolls the open page up."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().page_up)
 
 
 class FindInPage(SingleTool):
+    """The tool that finds a text in the open page."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().find_in_page)
 
 
 class FindNext(SingleTool):
+    """The tool that goes to the next match in the open page."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().find_next)
 
 
 class ArchiveSearch(SingleTool):
+    """The tool that opens an archived copy of a page."""
+
     def __init__(self) -> None:
         super().__init__(TextBrowserToolSet().archive_search)

@@ -133,21 +133,28 @@ class CodebaseToolSet(WorkspaceToolSet):
 
 
 class ReadFile(SingleTool):
+    """The tool that reads a file."""
+
     def __init__(self, workspace_root: str | os.PathLike[str] = ".") -> None:
         super().__init__(CodebaseToolSet(workspace_root).read_file)
 
 
 class WriteFile(SingleTool):
+    """The tool that writes a file."""
+
     def __init__(self, workspace_root: str | os.PathLike[str] = ".") -> None:
         super().__init__(CodebaseToolSet(workspace_root).write_file)
 
 
 class ListFiles(SingleTool):
+    """The tool that lists a folder."""
+
     def __init__(self, workspace_root: str | os.PathLike[str] = ".") -> None:
         super().__init__(CodebaseToolSet(workspace_root).list_files)
 
 
 def codebase_tools(workspace_root: str | os.PathLike[str] = ".") -> ToolRegistry:
+    """The tools of a ``CodebaseToolSet``."""
     return ToolRegistry().include(CodebaseToolSet(workspace_root))
 
 

@@ -30,7 +30,10 @@ _gui_tool = tool(required_ops=["gui"], permissions=ToolPermission(command=True))
 
 
 class ComputerUseToolSet(ToolSet):
-    """Coordinates are pixels of the latest screenshot, from its top left corner."""
+    """Tools for the mouse and the keyboard.
+
+    Coordinates are pixels of the latest screenshot, from its top left corner.
+    """
 
     name = "computer_use"
 

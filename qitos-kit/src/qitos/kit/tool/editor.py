@@ -116,6 +116,7 @@ class EditorToolSet(WorkspaceToolSet):
 
 
 def editor_tools(workspace_root: str | os.PathLike[str] = ".") -> ToolRegistry:
+    """The tools of an ``EditorToolSet``."""
     return ToolRegistry().include(EditorToolSet(workspace_root))
 
 

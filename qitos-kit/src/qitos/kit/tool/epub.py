@@ -95,6 +95,7 @@ class EpubToolSet(WorkspaceToolSet):
 
 
 def epub_tools(workspace_root: str = ".") -> ToolRegistry:
+    """The tools of an ``EpubToolSet``."""
     return ToolRegistry().include(EpubToolSet(workspace_root))
 
 

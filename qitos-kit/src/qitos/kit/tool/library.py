@@ -14,6 +14,8 @@ from qitos.sdk import ConfigError
 
 @dataclass
 class ToolArtifact:
+    """One entry in a tool library."""
+
     name: str
     description: str = ""
     source: str = ""
@@ -25,7 +27,10 @@ class ToolArtifact:
 
 
 class BaseToolLibrary(ABC):
-    """A subclass supplies storage. Searching and retiring are built on that."""
+    """The base class of a store for tools that an agent has written.
+
+    A subclass supplies storage. Searching and retiring are built on that.
+    """
 
     @abstractmethod
     def add_or_update(self, artifact: ToolArtifact) -> ToolArtifact:
@@ -54,6 +59,8 @@ class BaseToolLibrary(ABC):
 
 
 class InMemoryToolLibrary(BaseToolLibrary):
+    """A tool library that lasts as long as the process."""
+
     def __init__(self) -> None:
         self._artifacts: dict[str, ToolArtifact] = {}
         self._lock = threading.Lock()

@@ -22,4 +22,5 @@ class MathToolSet(ToolSet):
 
 
 def math_tools() -> ToolRegistry:
+    """Tools for arithmetic."""
     return ToolRegistry().include(MathToolSet())

@@ -88,6 +88,7 @@ class NotebookToolSet(WorkspaceToolSet):
 
 
 def notebook_tools(workspace_root: str = ".") -> ToolRegistry:
+    """The tools of a ``NotebookToolSet``."""
     return ToolRegistry().include(NotebookToolSet(workspace_root))
 
 

@@ -118,6 +118,7 @@ class ReportToolSet(WorkspaceToolSet):
 
 
 def report_tools(workspace_root: str = ".") -> ToolRegistry:
+    """The tools of a ``ReportToolSet``."""
     return ToolRegistry().include(ReportToolSet(workspace_root))
 
 

@@ -66,6 +66,8 @@ class ShellToolSet(WorkspaceToolSet):
 
 
 class RunCommand(SingleTool):
+    """The tool that runs a shell command."""
+
     def __init__(
         self,
         workspace_root: str | os.PathLike[str] = ".",

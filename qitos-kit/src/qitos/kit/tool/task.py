@@ -208,6 +208,7 @@ class TaskToolSet(WorkspaceToolSet):
 def task_tools(
     workspace_root: str | os.PathLike[str] = ".", board_relpath: str = DEFAULT_BOARD
 ) -> ToolRegistry:
+    """The tools of a ``TaskToolSet``."""
     return ToolRegistry().include(TaskToolSet(workspace_root, board_relpath))
 
 

@@ -33,7 +33,10 @@ class _Terminal(KitToolSet):
 
 
 class SendTerminalKeys(SingleTool):
-    """Needs an env with a terminal, such as ``tmux``. A longer wait is cut to ``max_wait``."""
+    """The tool that types into a terminal.
+
+    Needs an env with a terminal, such as ``tmux``. A longer wait is cut to ``max_wait``.
+    """
 
     def __init__(self, max_wait: float = 300) -> None:
         super().__init__(_Terminal(max_wait).send_terminal_keys)

@@ -13,6 +13,8 @@ from qitos.sdk import ToolError, ToolRegistry
 
 @dataclass
 class ThoughtData:
+    """One thought that a ``ThinkingToolSet`` has recorded."""
+
     thought: str
     thought_number: int
     total_thoughts: int
@@ -92,6 +94,7 @@ class ThinkingToolSet(KitToolSet):
 
 
 def thinking_tools() -> ToolRegistry:
+    """The tools of a ``ThinkingToolSet``."""
     return ToolRegistry().include(ThinkingToolSet())
 
 

@@ -89,6 +89,8 @@ def _result(response: Response, max_chars: int) -> dict[str, Any]:
 
 
 class HTTPRequest(_HTTPTool):
+    """The tool that makes an HTTP request with any method."""
+
     @tool(name="http_request", permissions=_NETWORK)
     def run(
         self,
@@ -116,6 +118,8 @@ class HTTPRequest(_HTTPTool):
 
 
 class HTTPGet(_HTTPTool):
+    """The tool that makes an HTTP GET request."""
+
     @tool(name="http_get", permissions=_NETWORK, read_only=True, concurrency_safe=True)
     def run(
         self,
@@ -137,6 +141,8 @@ class HTTPGet(_HTTPTool):
 
 
 class HTTPPost(_HTTPTool):
+    """The tool that makes an HTTP POST request."""
+
     @tool(name="http_post", permissions=_NETWORK)
     def run(
         self,
@@ -161,6 +167,8 @@ class HTTPPost(_HTTPTool):
 
 
 class HTMLExtractText(BaseTool):
+    """The tool that gives the visible text of some HTML."""
+
     @tool(name="extract_web_text", read_only=True, concurrency_safe=True)
     def run(self, html: str, max_chars: Chars = 6000, keep_links: bool = False) -> dict[str, Any]:
         """Get the title and readable text of some HTML, without scripts, styles or markup.

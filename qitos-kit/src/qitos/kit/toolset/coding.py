@@ -134,12 +134,12 @@ class AdvancedCodingToolSet(CodingToolSet, BackgroundToolSet):
 def coding_tools(
     workspace_root: str | os.PathLike[str] = ".", *args: Any, **options: Any
 ) -> ToolRegistry:
-    """Takes what ``CodingToolSet`` takes."""
+    """The tools of a ``CodingToolSet``, which takes the same arguments."""
     return ToolRegistry().include(CodingToolSet(workspace_root, *args, **options))
 
 
 def advanced_coding_tools(
     workspace_root: str | os.PathLike[str] = ".", *args: Any, **options: Any
 ) -> ToolRegistry:
-    """Takes what ``AdvancedCodingToolSet`` takes."""
+    """The tools of an ``AdvancedCodingToolSet``, which takes the same arguments."""
     return ToolRegistry().include(AdvancedCodingToolSet(workspace_root, *args, **options))
