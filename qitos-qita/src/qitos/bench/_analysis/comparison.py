@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from qitos.bench._analysis import statistics
+from qitos.bench._analysis import anytime, statistics
 from qitos.bench._analysis.differences import Comparison, Comparisons, Flip, ScoreDifference
-from qitos.bench._analysis.report import mixed_code_note
+from qitos.bench._analysis.report import mixed_code_note, range_notes
 from qitos.bench._analysis.results import Results, arm_named
 from qitos.bench._analysis.tables import count
 from qitos.bench._analysis.trials import Arm, Trial, natural_order
+from qitos.bench._analysis.verdicts import verdict
 from qitos.sdk import ConfigError
+
+_FROM_THE_OTHER_SIDE = {"better": "worse", "worse": "better", "equal": "equal"}
 
 
 def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Comparison]:
@@ -25,14 +29,11 @@ def compare(pairs: Sequence[tuple[Arm, Arm]], *, among: int = 1) -> list[Compari
     for comparison, adjusted in zip(comparisons, statistics.holm(p_values), strict=False):
         comparison.p_adjusted, comparison.corrected_for = adjusted, len(p_values)
         comparison.significant = adjusted < statistics.ALPHA
-        comparison.verdict = _verdict(comparison)
     _correct([c.score for c in comparisons if c.score], len(p_values))
     named = [score for c in comparisons for score in c.scores.values()]
     _correct(named, len(p_values) * max((len(c.scores) for c in comparisons), default=0))
     for comparison, (a, b) in zip(comparisons, pairs, strict=True):
-        if comparison.score and (a.is_graded or b.is_graded):
-            by_score = _score_verdict(comparison, comparison.score)
-            comparison.verdict = f"{by_score} By success alone: {comparison.verdict}"
+        comparison.verdict = verdict(comparison, a.is_graded or b.is_graded, a.stop_rule)
     return Comparisons(comparisons)
 
 
@@ -58,6 +59,8 @@ def config_difference(a: Any, b: Any, key: str = "") -> dict[str, dict[str, Any]
 
 
 def _compare_pair(a: Arm, b: Arm) -> Comparison:
+    stopped_early, (a, b, stop_notes) = _stop_verdict(a, b), _up_to_the_stop(a, b)
+    is_sequential = bool(a.stop_rule or b.stop_rule)
     outcomes_a, outcomes_b = a.outcomes(), b.outcomes()
     shared = sorted(outcomes_a.keys() & outcomes_b.keys(), key=natural_order)
     if not shared:
@@ -65,7 +68,11 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
     rates = {task: (Fraction(*outcomes_a[task]), Fraction(*outcomes_b[task])) for task in shared}
     differences = [rate_b - rate_a for rate_a, rate_b in rates.values()]
     trials = sum(min(outcomes_a[task][1], outcomes_b[task][1]) for task in shared)
-    p_value = statistics.paired_p_value(differences)
+    if is_sequential:
+        p_value, ci95 = _anytime_valid(differences, 1)
+    else:
+        p_value = statistics.paired_p_value(differences)
+        ci95 = statistics.difference_interval(differences, trials, p_value)
     trials_a, trials_b = a.by_task(), b.by_task()
     is_known = a.config is not None and b.config is not None
     names = filter(b.score_names.__contains__, a.score_names)
@@ -76,13 +83,13 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
         rate_a=float(sum(rate for rate, _ in rates.values()) / len(shared)),
         rate_b=float(sum(rate for _, rate in rates.values()) / len(shared)),
         difference=float(sum(differences) / len(shared)),
-        ci95=statistics.difference_interval(differences, trials, p_value),
+        ci95=ci95,
         p_value=p_value,
         p_adjusted=p_value,
         corrected_for=1,
         significant=False,
         verdict="",
-        notes=_notes(a, b, len(shared)),
+        notes=stop_notes + _notes(a, b, len(shared)),
         flipped=[
             _flip(task, rate_a, rate_b, trials_a[task], trials_b[task])
             for task, (rate_a, rate_b) in rates.items()
@@ -91,6 +98,8 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
         config_diff=config_difference(a.config, b.config) if is_known else None,
         code_diff=_code_difference(a, b),
         scores={name: found for name in names if (found := _score_difference(a, b, name))},
+        stopped_early=stopped_early,
+        anytime_valid=is_sequential,
     )
     if c.code_diff:
         c.notes.append(f"The arms' code differs, in {', '.join(c.code_diff)}.")
@@ -103,6 +112,34 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
     return c
 
 
+def _stop_verdict(a: Arm, b: Arm) -> str | None:
+    if a.stop_rule is not b.stop_rule or a.is_baseline == b.is_baseline:
+        return None
+    if a.is_baseline:
+        return b.stop.verdict if b.stop else None
+    return _FROM_THE_OTHER_SIDE[a.stop.verdict] if a.stop else None
+
+
+def _up_to_the_stop(a: Arm, b: Arm) -> tuple[Arm, Arm, list[str]]:
+    """Without the trials that were under way then, so that the concurrency changes no figure."""
+    stops = [arm.stop.tasks for arm in (a, b) if arm.stop]
+    if not (stops and a.stop_rule and a.stop_rule is b.stop_rule):
+        return a, b, []
+    tasks, total = set(a.stop_rule.order[: min(stops)]), count(len(a.stop_rule.order), "task")
+    a, b = (
+        dataclasses.replace(arm, trials=[t for t in arm.trials if t.task_id in tasks], planned=None)
+        for arm in (a, b)
+    )
+    return a, b, [f"Stopped after {len(tasks):,} of {total}. Later trials are left out."]
+
+
+def _anytime_valid(
+    differences: Sequence[Fraction], width: float
+) -> tuple[float, statistics.Interval]:
+    values, bounds = list(map(float, differences)), (-width, width)
+    return anytime.p_value(values, 0, bounds), anytime.interval(values, bounds)
+
+
 def _score_difference(a: Arm, b: Arm, name: str | None = None) -> ScoreDifference | None:
     values_a, values_b = a.values(name), b.values(name)
     pairs = [(values_a[task], values_b[task]) for task in values_a if task in values_b]
@@ -111,11 +148,16 @@ def _score_difference(a: Arm, b: Arm, name: str | None = None) -> ScoreDifferenc
     means = [(_exact_mean(of_a), _exact_mean(of_b)) for of_a, of_b in pairs]
     differences = [mean_b - mean_a for mean_a, mean_b in means]
     mean_a, mean_b = (sum(side) / len(means) for side in zip(*means, strict=True))
+    figures = float(mean_a), float(mean_b), float(mean_b - mean_a)
+    if ends := [end for arm in (a, b) if arm.stop_rule for end in arm.stop_rule.score_range]:
+        low, high = min(ends), max(ends)
+        fits = all(low <= value <= high for pair in pairs for side in pair for value in side)
+        p_value, ci95 = _anytime_valid(differences, high - low) if fits else (1.0, None)
+        return ScoreDifference(len(pairs), *figures, ci95, p_value, p_value)
     trials = sum(min(map(len, pair)) for pair in pairs)
     p_value = statistics.paired_p_value(differences)
     is_binary = all(value in (0, 1) for pair in pairs for side in pair for value in side)
     interval = statistics.difference_interval if is_binary else statistics.score_difference_interval
-    figures = float(mean_a), float(mean_b), float(mean_b - mean_a)
     return ScoreDifference(
         len(pairs), *figures, interval(differences, trials, p_value), p_value, p_value
     )
@@ -159,34 +201,7 @@ def _notes(a: Arm, b: Arm, shared: int) -> list[str]:
             notes.append(f"Not run yet: {count(missing, 'trial')} of {arm.name}.")
         if arm.mixed_code:
             notes.append(mixed_code_note(arm))
+        notes += range_notes(arm)
     if None not in (a.scorer, b.scorer) and a.scorer != b.scorer:
         notes.append("The arms were scored by different scorers, which may explain a difference.")
     return notes
-
-
-def _score_verdict(c: Comparison, s: ScoreDifference) -> str:
-    evidence = f"95% interval {s.ci95[0]:+.3g} to {s.ci95[1]:+.3g}, " if s.ci95 else ""
-    evidence += f"p = {s.p_adjusted:.2g}{' after correction' if s.p_adjusted != s.p_value else ''}"
-    if s.significant:
-        way = "higher" if s.difference > 0 else "lower"
-        gap = f"{abs(s.difference):.3g}"
-        return f"The mean score of {c.b} is {way} than that of {c.a} by {gap} ({evidence})."
-    return (
-        f"The data cannot tell the mean score of {c.b} from that of {c.a}: on "
-        f"{count(s.tasks, 'task')}, the difference of {s.difference:+.3g} is not significant "
-        f"({evidence})."
-    )
-
-
-def _verdict(c: Comparison) -> str:
-    low, high = (f"{100 * bound:+.1f}" for bound in c.ci95)
-    evidence = f"95% interval {low} to {high}, p = {c.p_adjusted:.2g}"
-    if c.corrected_for > 1:
-        evidence += f" after correcting for {c.corrected_for} comparisons"
-    if c.significant:
-        way, points = "better" if c.difference > 0 else "worse", abs(100 * c.difference)
-        return f"{c.b} is {way} than {c.a} by {points:.1f} points ({evidence})."
-    return (
-        f"The data cannot tell {c.b} from {c.a}: on {count(c.tasks, 'task')}, the difference of "
-        f"{100 * c.difference:+.1f} points is not significant ({evidence})."
-    )

@@ -42,7 +42,8 @@ class Comparison:
     ``p_adjusted`` is ``p_value`` corrected for ``corrected_for`` comparisons, and decides
     ``significant``. ``config_diff`` is None unless both configs are known, and ``code_diff``
     unless the code of both is. Those figures are of success. ``score`` has them for the first
-    scorer's numbers, and ``scores`` for those that have names.
+    scorer's numbers, and ``scores`` for those that have names. With ``stop_early`` the figures
+    are ``anytime_valid``, and ``stopped_early`` is what B was found to be: better, worse or equal.
     """
 
     a: str
@@ -64,6 +65,8 @@ class Comparison:
     score: ScoreDifference | None = None
     scores: dict[str, ScoreDifference] = field(default_factory=dict)
     group: str | None = None
+    stopped_early: str | None = None
+    anytime_valid: bool = False
 
     def _repr_html_(self) -> str:
         return as_html(comparison_tables([self]), [self.verdict, *self.notes])

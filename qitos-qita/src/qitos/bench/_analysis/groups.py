@@ -21,7 +21,7 @@ def groups_of(arm: Arm, field: str) -> dict[str, Arm]:
         for label in {as_text(one) for one in values} or [NO_VALUE]:
             groups.setdefault(label, []).append(trial)
     return {
-        label: dataclasses.replace(arm, trials=groups[label], planned=None)
+        label: dataclasses.replace(arm, trials=groups[label], planned=None, stop=None)
         for label in sorted(groups, key=natural_order)
     }
 

@@ -10,6 +10,7 @@ from qitos.bench._analysis.tables import (
     Name,
     Table,
     count,
+    margin_text,
     percent,
     percent_interval,
     score_interval,
@@ -38,6 +39,7 @@ def caveats(arm: Arm) -> list[str]:
     """What a reader of the arm's figures must know. The note on errors, if any, is the last."""
     summary, name = summarize(arm), arm.name
     notes = [f"{name}: {count(summary.missing, 'trial')} not run yet."] if summary.missing else []
+    notes += _stop_notes(arm)
     if summary.scoring_unpriced:
         unpriced = count(summary.scoring_unpriced, "trial")
         notes.append(
@@ -51,6 +53,35 @@ def caveats(arm: Arm) -> list[str]:
             f"With those as wrong answers, it is {percent(summary.success_rate_worst_case)}."
         )
     return notes
+
+
+def _stop_notes(arm: Arm) -> list[str]:
+    rule, stop, notes = arm.stop_rule, arm.stop, []
+    if rule and arm.is_baseline:
+        notes.append(
+            f"With stop_early, all intervals are anytime-valid. The baseline is {arm.name}."
+        )
+    if rule and stop and not arm.is_baseline:
+        within, total = margin_text(rule.margin, arm.is_graded), count(len(rule.order), "task")
+        found = (
+            f"equal to the baseline within {within}"
+            if stop.verdict == "equal"
+            else f"{stop.verdict} than the baseline"
+        )
+        notes.append(f"{arm.name} stopped after {stop.tasks:,} of {total}: it is {found}.")
+    return notes + range_notes(arm)
+
+
+def range_notes(arm: Arm) -> list[str]:
+    """On the scores that the anytime-valid method says nothing of."""
+    if (rule := arm.stop_rule) is None:
+        return []
+    return [
+        f"{arm.name}: {name or 'the score'} leaves stop_early's score_range, so it has no "
+        "interval and is never significant."
+        for name in (None, *arm.score_names)
+        if not all(rule.allows(score) for scores in arm.values(name).values() for score in scores)
+    ]
 
 
 def mixed_code_note(arm: Arm) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 
 from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
+from qitos.bench._analysis.stopping import StopRule, Stops
 from qitos.bench._analysis.tables import as_html
 from qitos.bench._analysis.trials import Arm, Trial, natural_order
 from qitos.sdk import ConfigError, PathLike, TraceError, did_you_mean
@@ -63,6 +64,8 @@ def read_results(path: PathLike) -> Results:
         arm.build = record.get("builds", {}).get(arm.name)
         arm.mixed_code = record.get("mixed_code", {}).get(arm.name, [])
     benchmarks = _add_trials(file, arms) if file.exists() or not record else []
+    if record.get("stop_early"):
+        _find_stops(arms, record)
     name = record.get("name") or (file.parent.name if file.name == RESULTS else file.stem)
     return Results(path, name, record.get("benchmark_name") or ", ".join(benchmarks) or None, arms)
 
@@ -110,6 +113,11 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     for key, kind in required.items():
         if not isinstance(record.get(key), kind):
             raise TraceError(f'{path}: damaged: "{key}" is missing or of the wrong type.')
+    try:
+        if record.get("stop_early"):
+            StopRule.from_record(record["stop_early"])
+    except (ValueError, TypeError, KeyError) as error:
+        raise TraceError(f'{path}: "stop_early" cannot be read: {error}.') from error
     return record
 
 
@@ -134,6 +142,19 @@ def read_rows(file: Path) -> Iterator[tuple[int, Row]]:
             if not isinstance(row, dict):
                 raise TraceError(f"{file}:{number}: expected one JSON object on each line.")
             yield number, row
+
+
+def _find_stops(arms: dict[str, Arm], record: dict[str, Any]) -> None:
+    rule = StopRule.from_record(record["stop_early"])
+    stops = Stops(rule, list(record["arms"]), record["epochs"])
+    for arm in arms.values():
+        for trial in arm.trials:
+            stops.add(arm.name, trial.task_id, trial.epoch, trial.value())
+    for place, name in enumerate(record["arms"]):
+        arm = arms[name]
+        arm.stop_rule, arm.is_baseline = rule, place == 0
+        if rule.active and (stop := stops.of(name)):
+            arm.stop, arm.planned = stop, stop.tasks * record["epochs"]
 
 
 def _add_trials(file: Path, arms: dict[str, Arm]) -> list[str]:

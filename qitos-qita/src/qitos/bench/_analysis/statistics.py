@@ -94,7 +94,20 @@ def difference_interval(differences: Sequence[Fraction], trials: int, p_value: f
         return -1.0, 1.0
     mean = float(sum(differences) / len(differences))
     reach = max(_t_reach([float(d) for d in differences]), _unseen_share(trials))
-    return _agreeing((max(mean - reach, -1.0), min(mean + reach, 1.0)), p_value)
+    low, high = mean - reach, mean + reach
+    if trials == len(differences):
+        adjusted = _bonett_price(
+            sum(d > 0 for d in differences), sum(d < 0 for d in differences), trials
+        )
+        low, high = min(low, adjusted[0]), max(high, adjusted[1])
+    return _agreeing((max(low, -1.0), min(high, 1.0)), p_value)
+
+
+def _bonett_price(gained: int, lost: int, tasks: int) -> Interval:
+    """Wald's interval with a flip added each way. With few flips, t alone covers too little."""
+    centre, flipped = (gained - lost) / (tasks + 2), (gained + lost + 2) / (tasks + 2)
+    reach = _Z * math.sqrt((flipped - centre**2) / (tasks + 2))
+    return centre - reach, centre + reach
 
 
 def score_difference_interval(

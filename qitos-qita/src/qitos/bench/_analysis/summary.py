@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from qitos.bench._analysis import statistics
+from qitos.bench._analysis import anytime, statistics
 from qitos.bench._analysis.trials import Arm
 
 
@@ -34,6 +34,9 @@ class ArmSummary:
     Tokens and costs are what the arm would take alone. ``spent_tokens`` and ``spent_cost`` leave
     out the replies that another arm paid for. ``calls`` and ``spent_calls`` are the same for model
     calls, which only trials that share replies count.
+
+    ``stopped_early`` is the verdict that ended the arm, and ``anytime_valid`` says that the
+    intervals allow for such a stop.
     """
 
     tasks: int
@@ -62,6 +65,8 @@ class ArmSummary:
     spent_calls: float | None = None
     spent_tokens: float | None = None
     spent_cost: float | None = None
+    stopped_early: str | None = None
+    anytime_valid: bool = False
 
 
 def summarize(arm: Arm) -> ArmSummary:
@@ -79,7 +84,7 @@ def summarize(arm: Arm) -> ArmSummary:
         errors=len(arm.trials) - len(scored),
         missing=max((arm.planned or 0) - len(arm.trials), 0),
         success_rate=_mean(passed / trials for passed, trials in outcomes),
-        ci95=statistics.rate_interval(outcomes) if outcomes else None,
+        ci95=_rate_interval(arm, outcomes) if outcomes else None,
         success_rate_worst_case=_mean(
             fmean(bool(trial.success) for trial in trials) for trials in arm.by_task().values()
         ),
@@ -104,13 +109,27 @@ def summarize(arm: Arm) -> ArmSummary:
         spent_cost=max(math.fsum([*costs, *(-s.shared_cost for s in sharing)]), 0.0)
         if costs
         else None,
+        stopped_early=arm.stop.verdict if arm.stop else None,
+        anytime_valid=arm.stop_rule is not None,
     )
+
+
+def _rate_interval(arm: Arm, outcomes: list[statistics.Outcome]) -> statistics.Interval:
+    if arm.stop_rule:
+        return anytime.interval((passed / trials for passed, trials in outcomes), (0, 1))
+    return statistics.rate_interval(outcomes)
 
 
 def _mean_score(arm: Arm, name: str | None = None) -> MeanScore | None:
     if not (tasks := list(arm.values(name).values())):
         return None
-    return MeanScore(len(tasks), fmean(map(fmean, tasks)), statistics.mean_interval(tasks))
+    means, rule = list(map(fmean, tasks)), arm.stop_rule
+    if rule is None:
+        return MeanScore(len(tasks), fmean(means), statistics.mean_interval(tasks))
+    fits = all(rule.allows(score) for scores in tasks for score in scores)
+    return MeanScore(
+        len(tasks), fmean(means), anytime.interval(means, rule.score_range) if fits else None
+    )
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

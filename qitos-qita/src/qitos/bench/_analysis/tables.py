@@ -34,5 +34,9 @@ def score_interval(bounds: Interval | None, sign: str = "") -> str:
     return "n/a" if bounds is None else " to ".join(f"{bound:{sign}.3f}" for bound in bounds)
 
 
+def margin_text(margin: float, is_graded: bool) -> str:
+    return f"{margin:g}" if is_graded else f"{100 * margin:g} points"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -16,6 +16,9 @@ class Sharing(NamedTuple):
     shared_cost: float
 
 
+from qitos.bench._analysis.stopping import EarlyStop, StopRule
+
+
 @dataclass(slots=True)
 class Trial:
     """``success`` is None for a trial that was not scored, and then ``error`` says why.
@@ -63,7 +66,8 @@ class Arm:
     """One config's trials. All after ``trials`` is known only from an ``experiment.json``.
 
     ``build`` has a digest of each part of its code, and ``mixed_code`` names the parts that
-    changed between its trials.
+    changed between its trials. Under a ``stop_rule``, its intervals are anytime-valid, and
+    ``stop`` says where and why it stopped early, if it did.
     """
 
     name: str
@@ -73,10 +77,15 @@ class Arm:
     scorer: Any = None
     build: dict[str, str] | None = None
     mixed_code: list[str] = field(default_factory=list)
+    stop_rule: StopRule | None = field(default=None, repr=False)
+    stop: EarlyStop | None = None
+    is_baseline: bool = False
 
     @property
     def is_graded(self) -> bool:
         """Whether its scores say more than success and failure."""
+        if self.stop_rule and self.stop_rule.score_range != (0, 1):
+            return True
         return any(trial.value() != trial.success for trial in self.trials)
 
     @property

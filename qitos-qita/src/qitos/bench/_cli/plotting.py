@@ -140,7 +140,8 @@ class _Panels:
         self._baseline = _label(comparisons[0].a) if comparisons else ""
         self._differences = [d for c in comparisons if (d := measure.of_comparison(c, c.b))]
         self._costs = _costs([arm for arm, _ in scored])
-        self._interval = "95% interval"
+        is_sequential = any(arm.stop_rule for arm in results.arms.values())
+        self._interval = "anytime-valid 95% interval" if is_sequential else "95% interval"
 
     def chosen(self, kinds: Sequence[str]) -> list[str]:
         if not self._arms:
