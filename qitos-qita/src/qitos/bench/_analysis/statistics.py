@@ -92,22 +92,8 @@ def difference_interval(differences: Sequence[Fraction], trials: int, p_value: f
     """
     if len(differences) < 2:
         return -1.0, 1.0
-    mean = float(sum(differences) / len(differences))
-    reach = max(_t_reach([float(d) for d in differences]), _unseen_share(trials))
-    low, high = mean - reach, mean + reach
-    if trials == len(differences):
-        adjusted = _bonett_price(
-            sum(d > 0 for d in differences), sum(d < 0 for d in differences), trials
-        )
-        low, high = min(low, adjusted[0]), max(high, adjusted[1])
+    low, high = _paired_bounds([float(d) for d in differences], _unseen_share(trials))
     return _agreeing((max(low, -1.0), min(high, 1.0)), p_value)
-
-
-def _bonett_price(gained: int, lost: int, tasks: int) -> Interval:
-    """Wald's interval with a flip added each way. With few flips, t alone covers too little."""
-    centre, flipped = (gained - lost) / (tasks + 2), (gained + lost + 2) / (tasks + 2)
-    reach = _Z * math.sqrt((flipped - centre**2) / (tasks + 2))
-    return centre - reach, centre + reach
 
 
 def score_difference_interval(
@@ -117,8 +103,23 @@ def score_difference_interval(
     if len(differences) < 2:
         return None
     values = [float(d) for d in differences]
-    reach = max(_t_reach(values), (max(map(abs, values)) or 1) * _unseen_share(trials))
-    return _agreeing((fmean(values) - reach, fmean(values) + reach), p_value)
+    unseen = (max(map(abs, values)) or 1) * _unseen_share(trials)
+    return _agreeing(_paired_bounds(values, unseen), p_value)
+
+
+def _paired_bounds(values: Sequence[float], least_reach: float) -> Interval:
+    """Where most tasks tie, or all flips have one size, the plain t interval covers too little.
+
+    A typical flip is then added each way, after Bonett and Price (2012). The interval reaches as
+    far as that implies, both from the mean and from the mean with those flips.
+    """
+    mean, reach = fmean(values), max(_t_reach(values), least_reach)
+    squares = [value**2 for value in values if value]
+    if (len(squares) >= len(values) / 2 and len(set(squares)) > 1) or not squares:
+        return mean - reach, mean + reach
+    padded = [*values, *(sign * math.sqrt(fmean(squares)) for sign in (1, -1))]
+    centres, reach = (mean, fmean(padded)), max(reach, _t_reach(padded))
+    return min(centres) - reach, max(centres) + reach
 
 
 def _agreeing(bounds: Interval, p_value: float) -> Interval:

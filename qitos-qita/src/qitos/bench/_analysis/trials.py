@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from qitos.bench._analysis.stopping import EarlyStop, StopRule
+
 
 class Sharing(NamedTuple):
     """A trial's model calls, and what those that another arm had made came to."""
@@ -14,9 +16,6 @@ class Sharing(NamedTuple):
     shared_calls: float
     shared_tokens: float
     shared_cost: float
-
-
-from qitos.bench._analysis.stopping import EarlyStop, StopRule
 
 
 @dataclass(slots=True)

@@ -26,15 +26,15 @@ def _findings(f: Forecast, c: ArmForecast) -> list[str]:
         return f"{100 * difference:.1f} points" if f.is_rate else f"{difference:.3g}"
 
     target = f"{f.target_power:.0%} power"
-    lines = [
-        f"The smallest difference that could be seen with {target} is {size(c.detectable_difference)}."
-        if c.detectable_difference
-        else f"With so few tasks, no difference could be seen with {target}."
-    ]
+    lines = [f"With so few tasks, no difference could be seen with {target}."]
+    if c.detectable_difference:
+        smallest = size(c.detectable_difference)
+        lines = [f"The smallest difference that could be seen with {target} is {smallest}."]
     if f.difference:
         needed = count(c.tasks_needed, "task") if c.tasks_needed else "more tasks than can be run"
         lines.append(
-            f"A difference of {size(f.difference)} has {c.power:.0%} power, and needs {needed} for {target}."
+            f"A difference of {size(f.difference)} has {c.power:.0%} power, "
+            f"and needs {needed} for {target}."
         )
     if c.expected_tasks and c.expected_tasks < f.tasks - 0.5:
         lines.append(

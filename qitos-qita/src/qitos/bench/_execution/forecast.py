@@ -143,14 +143,16 @@ def _pairs(experiment: Experiment, name: str, known: dict[str, Arm], f: Forecast
         like = base or next(iter(known.values()))
         lack = "has not compared them" if len(pairs) < 2 else "shared replies, and this would not"
         f.notes.append(
-            f"{name} and {f.arms[0]} are taken as unrelated arms like {like.name}: the pilot {lack}."
+            f"{name} and {f.arms[0]} are taken as unrelated arms like {like.name}: "
+            f"the pilot {lack}."
         )
         return _unrelated([scores[:1] for scores in like.values().values()])
     if has_shared < experiment.settings.share_replies:
         f.notes.append("The pilot shared no replies, so what sharing gains is not counted.")
     if (flipped := sum(fmean(x) != fmean(y) for x, y in pairs)) < _FEW_FLIPS:
         f.notes.append(
-            f"The figures for {name} are rough: it differed on only {count(flipped, 'task')} of the pilot."
+            f"The figures for {name} are rough: "
+            f"it differed on only {count(flipped, 'task')} of the pilot."
         )
     return pairs
 
