@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qitos.bench._analysis.results import Results as Results
     from qitos.bench._analysis.results import is_experiment as is_experiment
     from qitos.bench._analysis.results import read_results as read_results
+    from qitos.bench._analysis.stopping import EarlyStop as EarlyStop
     from qitos.bench._analysis.summary import ArmSummary as ArmSummary
     from qitos.bench._analysis.summary import MeanScore as MeanScore
     from qitos.bench._analysis.summary import summarize as summarize

@@ -13,15 +13,19 @@ import click
 
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
-from qitos.bench._cli import latex, plotting, rendering
-from qitos.bench._cli.options import task_options
+from qitos.bench._cli import latex, planning, plotting, rendering
+from qitos.bench._cli.options import (
+    concurrency_option,
+    epochs_option,
+    group_option,
+    json_option,
+    latex_option,
+    share_option,
+    stop_option,
+    task_options,
+)
 from qitos.bench._cli.selection import compare_sources, comparisons_within, find_trial, read_grouped
 from qitos.sdk import TraceError, printable, to_data
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_latex_option = click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
-_group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
-_concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
 
 
 def _spec(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -39,25 +43,25 @@ def bench() -> None:
     """Run experiments, and report and compare their results."""
 
 
+bench.add_command(planning.plan)
+
+
 @bench.command()
 @click.argument("experiment")
 @click.option("--output", "-o", required=True, metavar="DIR", help="Where results and traces go.")
 @task_options
-@click.option("--epochs", type=int, help="How often each arm tries each task.")
-@_concurrency_option
+@epochs_option
+@concurrency_option
 @click.option("--executor", metavar="SPEC", callback=_spec, help="threads, processes or ray.")
 @click.option("--retries", type=int, help="How often to retry after an infrastructure failure.")
 @click.option("--requests-per-minute", type=float, help="A limit that all trials share.")
 @click.option("--max-total-cost", type=float, help="Start no trial that would pass this total.")
-@click.option(
-    "--share-replies/--no-share-replies",
-    default=None,
-    help="Give arms the same reply to the same request.",
-)
+@share_option
+@stop_option
 @click.option(
     "--allow-code-changes", is_flag=True, help="Go on although an arm's Python code was edited."
 )
-@_json_option
+@json_option
 def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     """Run the trials of EXPERIMENT that DIR lacks, and print the report.
 
@@ -79,6 +83,8 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     _print_report(output, "json" if as_json else "markdown")
     if tally.stopped and tally.done < tally.total:
         _notice(f"Stopped with {count(tally.total - tally.done, 'trial')} to go: {tally.stopped}.")
+    if tally.skipped:
+        _notice(f"Stopping early saved {count(tally.skipped, 'trial')}.")
     if tally.errors:
         _notice(f"{count(tally.errors, 'trial')} ended in error. Run the same command to retry.")
     sys.exit(1 if tally.errors or tally.done < tally.total else 0)
@@ -86,10 +92,10 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 
 @bench.command()
 @click.argument("results")
-@_json_option
+@json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@_latex_option
-@_group_option
+@latex_option
+@group_option
 def report(results: str, as_json: bool, as_csv: bool, as_latex: bool, group_by: str | None) -> None:
     """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown."""
     _print_report(results, _form(json=as_json, csv=as_csv, latex=as_latex), group_by)
@@ -97,9 +103,9 @@ def report(results: str, as_json: bool, as_csv: bool, as_latex: bool, group_by: 
 
 @bench.command()
 @click.argument("sources", nargs=-1, required=True, metavar="A [B]...")
-@_json_option
-@_latex_option
-@_group_option
+@json_option
+@latex_option
+@group_option
 def compare(sources: tuple[str, ...], as_json: bool, as_latex: bool, group_by: str | None) -> None:
     """Compare B with A, paired by task. Each is a results file or folder, or PATH:ARM.
 
@@ -140,8 +146,8 @@ def plot(results: str, output: str, kinds: tuple[str, ...], score: str | None) -
 @click.argument("folder", metavar="DIR")
 @click.option("--scorer", metavar="SPEC", callback=_spec, help="In place of the file's scorer.")
 @click.option("--experiment", metavar="FILE", help="The experiment file, if it has moved.")
-@_concurrency_option
-@_json_option
+@concurrency_option
+@json_option
 def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) -> None:
     """Score the finished runs in DIR again, without running the agent."""
     from qitos.bench._execution.rescoring import PREVIOUS_RESULTS, score_experiment
@@ -173,8 +179,8 @@ def score(folder: str, experiment: str | None, as_json: bool, **changes: Any) ->
 @bench.command()
 @click.argument("experiment")
 @task_options
-@_concurrency_option
-@_json_option
+@concurrency_option
+@json_option
 def check(experiment: str, as_json: bool, **settings: Any) -> None:
     """List the tasks of EXPERIMENT that cannot be passed, or cannot be failed.
 
@@ -208,7 +214,7 @@ def check(experiment: str, as_json: bool, **settings: Any) -> None:
 
 @bench.command()
 @click.argument("results", metavar="DIR")
-@_json_option
+@json_option
 def rerun(results: str, as_json: bool) -> None:
     """Re-execute every trial in DIR offline. Exits with 1 unless all match their records."""
     from qitos.bench._execution.rescoring import rerun_trials

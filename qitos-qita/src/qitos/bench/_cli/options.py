@@ -1,4 +1,4 @@
-"""The flags that choose tasks, which several commands take."""
+"""The flags that several commands take."""
 
 from __future__ import annotations
 
@@ -8,6 +8,20 @@ from typing import Any, TypeVar
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+latex_option = click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
+group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
+concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
+epochs_option = click.option("--epochs", type=int, help="How often each arm tries each task.")
+share_option = click.option(
+    "--share-replies/--no-share-replies",
+    default=None,
+    help="Give arms the same reply to the same request.",
+)
+stop_option = click.option(
+    "--stop-early/--no-stop-early", default=None, help="Stop each arm once its verdict is clear."
+)
 
 
 def _ids(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:

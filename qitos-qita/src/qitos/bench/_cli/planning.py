@@ -1,14 +1,41 @@
-"""``qitos bench plan``'s forecast, in words."""
+"""``qitos bench plan``, and its forecast in words."""
 
 from __future__ import annotations
 
+import json
 from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
 
 from qitos.bench._analysis.tables import count
-from qitos.bench._execution.forecast import ArmForecast, Forecast
+from qitos.bench._cli import options
+from qitos.sdk import printable, to_data
+
+if TYPE_CHECKING:
+    from qitos.bench._execution.forecast import ArmForecast, Forecast
 
 
-def forecast_text(f: Forecast) -> str:
+@click.command()
+@click.argument("experiment")
+@click.option("--pilot", "--from", metavar="DIR", help="Results of a pilot, or of an earlier run.")
+@click.option("--difference", type=float, help="The difference to look for: 0.05 is 5 points.")
+@click.option("--power", type=float, default=0.8, help="The chance of seeing it. Default: 0.8.")
+@options.task_options
+@options.epochs_option
+@options.concurrency_option
+@options.share_option
+@options.stop_option
+@options.json_option
+def plan(experiment: str, as_json: bool, **settings: Any) -> None:
+    """Say what EXPERIMENT would take and could show, without calling a model."""
+    from qitos.bench._execution.forecast import forecast_experiment
+
+    forecast = forecast_experiment(experiment, **settings)
+    click.echo(json.dumps(to_data(forecast), indent=2) if as_json else printable(_text(forecast)))
+
+
+def _text(f: Forecast) -> str:
     sizes = count(len(f.arms), "arm"), count(f.tasks, "task"), count(f.epochs, "epoch")
     lines = [f"{count(f.trials, 'trial')}: {' x '.join(sizes)}."]
     if expenses := _expenses(f.cost, f.seconds, f.tokens):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,6 +65,10 @@ def forecast_experiment(
     path: PathLike, pilot: PathLike | None, difference: float | None, power: float, **settings: Any
 ) -> Forecast:
     """It builds no model, so it needs no key and no server."""
+    if not 0 < power < 1:
+        raise ConfigError(f"The power is a chance between 0 and 1, such as 0.8, not {power:g}.")
+    if difference is not None and not 1e-9 < (difference := abs(difference)) < math.inf:
+        raise ConfigError(f"The difference must be a number such as 0.05, not {difference:g}.")
     experiment = load_experiment(path, **settings)
     plan = Plan(experiment, Path())
     sizes = len(plan.samples), experiment.settings.epochs, len(plan)

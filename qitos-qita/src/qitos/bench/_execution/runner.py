@@ -15,10 +15,11 @@ from qitos.bench._analysis.results import RESULTS
 from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Executor, Job, Worker, WorkerLost
 from qitos.bench._execution.plan import Plan
+from qitos.bench._execution.schedule import Schedule, StoppingSchedule
 from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._execution.turns import Turns, sharing_arms
 from qitos.bench._experiment import folder as folders
-from qitos.bench._experiment.file import Settings, load_experiment
+from qitos.bench._experiment.file import load_experiment
 from qitos.sdk import PathLike, signals_caught
 
 MAX_ERRORS_IN_A_ROW = 20
@@ -34,7 +35,8 @@ class Tally:
     """How far an experiment is. ``done`` includes ``errors``, and ``earlier`` runs' trials.
 
     ``cost`` is the whole folder's, scoring included, and is too low if ``unpriced`` trials made
-    a call that has no price. ``stopped`` says why trials were left undone.
+    a call that has no price. ``stopped`` says why trials were left undone. ``skipped`` trials
+    are those that ``stop_early`` has made needless, and ``total`` does not count them.
     """
 
     total: int
@@ -46,6 +48,10 @@ class Tally:
     cost: float | None = None
     stopped: str | None = None
     unpriced: int = 0
+    skipped: int = 0
+
+    def skip(self, trials: int) -> None:
+        self.total, self.skipped = self.total + self.skipped - trials, trials
 
     def count(self, row: Row) -> None:
         self.done += 1
@@ -80,26 +86,27 @@ def run_experiment(
     record = folders.describe(experiment, folder, plan.samples, *plan.check())
     with folders.locked(folder):
         folders.extend_record(folder, record, experiment.samples, allow_code_changes)
-        tally = Tally(len(plan))
-        jobs = Turns(_missing_jobs(plan, tally), sharing_arms(plan))
+        schedule = StoppingSchedule(plan) if options.stop_early else Schedule(plan)
+        tally = _take_stock(plan, schedule)
         report = on_progress or (lambda tally: None)
         report(tally)
         if tally.done < tally.total:
             with closing(executor), (folder / RESULTS).open("ab") as results:
                 executor.start()
-                _Crew(executor, options, jobs, tally, results, report).work()
+                _Crew(executor, plan, schedule, tally, results, report).work()
         if tally.done:
             experiment.benchmark.write_submission(folder)
     return tally
 
 
-def _missing_jobs(plan: Plan, tally: Tally) -> Iterator[Job]:
+def _take_stock(plan: Plan, schedule: Schedule) -> Tally:
     """Count what is there, and drop the rows of errors that are about to be tried again."""
-    task_ids = {sample.task.id for sample in plan.samples}
+    tally, task_ids = Tally(len(plan)), {sample.task.id for sample in plan.samples}
     experiment, done, errors = plan.experiment, set(), set()
 
     def kept() -> Iterator[Row]:
         for row in folders.stored_rows(plan.folder):
+            schedule.see(row)
             key = arm, task_id, epoch = folders.key_of(row)
             is_planned = arm in experiment.arms and task_id in task_ids
             if is_planned and epoch < experiment.settings.epochs and key not in done:
@@ -113,12 +120,9 @@ def _missing_jobs(plan: Plan, tally: Tally) -> Iterator[Job]:
 
     folders.replace_rows(plan.folder, kept())
     tally.earlier = tally.done
-    return (
-        plan.job(arm, sample, epoch)
-        for is_retry in (False, True)  # errors last, so that they cannot hold up the rest
-        for arm, sample, epoch in plan.trials()
-        if (key := (arm, sample.task.id, epoch)) not in done and (key in errors) == is_retry
-    )
+    schedule.fill(done, errors)
+    tally.skip(schedule.skipped)
+    return tally
 
 
 class _Crew:
@@ -127,13 +131,14 @@ class _Crew:
     def __init__(
         self,
         executor: Executor,
-        settings: Settings,
-        jobs: Turns,
+        plan: Plan,
+        schedule: Schedule,
         tally: Tally,
         results: IO[bytes],
         report: Callable[[Tally], None],
     ) -> None:
-        self._executor, self._settings, self._jobs = executor, settings, jobs
+        self._executor, self._settings = executor, plan.experiment.settings
+        self._schedule, self._jobs = schedule, Turns(schedule, sharing_arms(plan))
         self._tally, self._results, self._report = tally, results, report
         self._changed = threading.Condition()
         self._cancelled = threading.Event()
@@ -192,7 +197,8 @@ class _Crew:
                 if self._can_afford_another():
                     job = self._jobs.take()
                     self._running += job is not None
-                    if job or not self._jobs.waiting:
+                    may_come = self._jobs.waiting or (self._settings.stop_early and self._running)
+                    if job or not may_come:
                         return job
                 if self._running:
                     self._changed.wait()
@@ -256,6 +262,8 @@ class _Crew:
             self._results.flush()
             self._tally.count(row)
             self._tally.spend(row)
+            self._schedule.see(row)
+            self._tally.skip(self._schedule.skipped)
             self._errors_in_a_row = self._errors_in_a_row + 1 if is_error(row) else 0
             if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
                 self._tally.stopped = f"{self._errors_in_a_row} trials in a row ended in error"

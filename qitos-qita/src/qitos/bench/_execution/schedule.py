@@ -1,13 +1,13 @@
-"""Which trial comes next under ``stop_early``, and which are no longer needed."""
+"""Which trial comes next, and under ``stop_early`` which are no longer needed."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator
 
+from qitos.bench._analysis.results import read_record
 from qitos.bench._analysis.rows import Row, trial_of
 from qitos.bench._analysis.stopping import StopRule, Stops
 from qitos.bench._contracts import Job
@@ -22,10 +22,39 @@ Key = tuple[str, str, int]
 
 
 class Schedule(Iterator[Job]):
+    """Every missing trial. Those that ended in error come last, so as not to hold up the rest."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._jobs: Iterator[Job] = iter(())
+
+    def fill(self, done: Collection[Key], errors: Collection[Key]) -> None:
+        self._jobs = (
+            self._plan.job(arm, sample, epoch)
+            for is_retry in (False, True)
+            for arm, sample, epoch in self._plan.trials()
+            if (key := (arm, sample.task.id, epoch)) not in done and (key in errors) == is_retry
+        )
+
+    def see(self, row: Row) -> None:
+        """Take in a row of this run or of an earlier one."""
+
+    @property
+    def skipped(self) -> int:
+        """The trials that early stops have made needless."""
+        return 0
+
+    def __next__(self) -> Job:
+        return next(self._jobs)
+
+
+class StoppingSchedule(Schedule):
     """Jobs, task by task. When it has none, it may have more after a trial has ended."""
 
-    def __init__(self, plan: Plan, record: Mapping[str, Any]) -> None:
-        self._plan, self._arms = plan, list(plan.experiment.arms)
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._arms = list(plan.experiment.arms)
+        record = read_record(plan.folder) or {}
         self._rule = StopRule.from_record(record["stop_early"])
         self._stops = Stops(self._rule, list(record["arms"]), record["epochs"])
         self._samples = {sample.task.id: sample for sample in plan.samples}
@@ -43,7 +72,6 @@ class Schedule(Iterator[Job]):
                 (self._retries if key in errors else self._fresh)[arm].append((place, epoch))
 
     def see(self, row: Row) -> None:
-        """Take in a row of this run or of an earlier one."""
         self._under_way.pop(key_of(row), None)
         arm, trial = trial_of(row, self._plan.folder)
         if (score := trial.value()) is not None and not self._rule.allows(score):
@@ -57,7 +85,6 @@ class Schedule(Iterator[Job]):
 
     @property
     def skipped(self) -> int:
-        """The trials that stops have made needless."""
         return sum(
             len(queue) - bisect.bisect_left(queue, (self._tasks_needed(arm), 0))
             for queues in (self._fresh, self._retries)

@@ -13,6 +13,7 @@ import pydantic
 
 from qitos.bench._contracts import Benchmark, Executor, Files, Sample, Scorer, Script
 from qitos.bench._experiment.arms import build_arms
+from qitos.bench._experiment.stop_early import StopEarly, from_switch
 from qitos.sdk import (
     CONFIG_KEYS,
     Config,
@@ -50,6 +51,7 @@ class Settings(pydantic.BaseModel, allow_inf_nan=False, coerce_numbers_to_str=Tr
     sample_seed: int = 0
     limit: int | None = pydantic.Field(None, ge=1)
     share_replies: bool = False
+    stop_early: Annotated[StopEarly | None, pydantic.BeforeValidator(from_switch)] = None
     concurrency: int = pydantic.Field(4, ge=1, le=1024)
     retries: int = pydantic.Field(2, ge=0, le=100)
     executor: Any = "threads"
@@ -96,11 +98,15 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
         data.pop("scorers", None)
     if changes.get("failed_in") is not None:  # only the file's own is looked up beside it
         changes["failed_in"] = str(Path(changes["failed_in"]).absolute())
+    if changes.get("stop_early") is True and isinstance(data.get("stop_early"), dict):
+        del changes["stop_early"]  # it is on, with the file's options
     data = {k: v for given in (data, changes) for k, v in given.items() if v is not None}
     with _naming(path):
         _check_keys(data)
         settings = _settings(data, path)
         arms = build_arms(_base_config(data, path), data.get("arms"), data.get("grid"))
+        if settings.stop_early and len(arms) < 2:
+            raise ConfigError("stop_early compares arms with the first, and there is only one.")
     benchmark = build_component("benchmark", _benchmark_spec(data["benchmark"]), path)
     with _naming(path):
         scorers = _named_scorers(data, benchmark)
@@ -160,9 +166,10 @@ def _settings(data: Mapping[str, Any], path: Path) -> Settings:
         return Settings(executor=executor, **expand_variables(given, str(path), strict=True))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
-        raise ConfigError(
-            f"{problem['loc'][0]}: {problem['msg']}, got {problem['input']!r}."
-        ) from None
+        key, reason = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
+        if key == "stop_early":
+            key = ".".join(map(str, problem["loc"]))
+        raise ConfigError(f"{key}: {reason}, got {problem['input']!r}.") from None
 
 
 def _base_config(data: Mapping[str, Any], path: Path) -> Config:

@@ -17,6 +17,7 @@ from qitos.bench._analysis.trials import natural_order
 from qitos.bench._contracts import Sample
 from qitos.bench._experiment.digests import describe_samples, digest, recorded_samples, tasks_digest
 from qitos.bench._experiment.file import Experiment, task_file_samples
+from qitos.bench._experiment.stop_early import describe_rule, extended_rule
 from qitos.sdk import (
     Config,
     ConfigError,
@@ -64,7 +65,8 @@ def describe(
 ) -> Record:
     """What ``experiment.json`` holds. Tasks and answers are there only as digests."""
     samples, arms = experiment.samples, experiment.arms
-    ids = [sample.task.id for sample in samples]
+    ids, chosen = ([sample.task.id for sample in some] for some in (samples, planned))
+    stop_early = experiment.settings.stop_early
     return {
         "format_version": FORMAT_VERSION,
         "name": experiment.name,
@@ -80,7 +82,8 @@ def describe(
         "builds": dict(builds),
         "variables_digests": {name: _variables_digest(config) for name, config in arms.items()},
         "task_ids": ids,
-        **_planned(ids, {sample.task.id for sample in planned}),
+        **_planned(ids, set(chosen)),
+        **({"stop_early": describe_rule(stop_early, chosen)} if stop_early else {}),
     }
 
 
@@ -114,6 +117,7 @@ def extend_record(
         mixed = old.get("mixed_code", {})
         mixed |= {arm: sorted({*mixed.get(arm, ()), *parts}) for arm, parts in edited.items()}
         new |= {"mixed_code": mixed} if mixed else {}
+        new |= {"stop_early": rule} if (rule := extended_rule(old, new)) else {}
         new["epochs"] = max(old["epochs"], new["epochs"])
         new |= _planned(
             new["task_ids"], _planned_ids({"task_ids": kept["task_ids"]} | old) | _planned_ids(new)

@@ -14,7 +14,7 @@ from qitos.sdk import ConfigError
 _DEFAULT_MARGIN = 0.05  # of the range of scores
 
 
-class StopEarly(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
+class StopEarly(pydantic.BaseModel, allow_inf_nan=False):
     """Arms within ``margin`` of the baseline are equal to it. ``seed`` orders the tasks."""
 
     margin: float | None = pydantic.Field(None, ge=0)
@@ -35,7 +35,11 @@ class StopEarly(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
 
 def from_switch(value: Any) -> Any:
     """``true`` stands for the defaults."""
-    if isinstance(value, Mapping) or value is None:
+    if isinstance(value, Mapping):
+        for key in value.keys() - StopEarly.model_fields.keys():
+            raise ValueError(f'"{key}" is none of {", ".join(StopEarly.model_fields)}')
+        return value
+    if value is None:
         return value
     try:
         return {} if pydantic.TypeAdapter(bool).validate_python(value) else None
