@@ -130,7 +130,11 @@ def _up_to_the_stop(a: Arm, b: Arm) -> tuple[Arm, Arm, list[str]]:
         dataclasses.replace(arm, trials=[t for t in arm.trials if t.task_id in tasks], planned=None)
         for arm in (a, b)
     )
-    return a, b, [f"Stopped after {len(tasks):,} of {total}. Later trials are left out."]
+    note = (
+        f"Stopped after {len(tasks):,} of {total}, and later trials are left out. "
+        "A stop tends to come on a lucky streak, so go by the interval for the difference's size."
+    )
+    return a, b, [note]
 
 
 def _anytime_valid(

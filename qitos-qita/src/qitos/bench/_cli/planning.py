@@ -39,12 +39,12 @@ def _text(f: Forecast) -> str:
     sizes = count(len(f.arms), "arm"), count(f.tasks, "task"), count(f.epochs, "epoch")
     lines = [f"{count(f.trials, 'trial')}: {' x '.join(sizes)}."]
     if expenses := _expenses(f.cost, f.seconds, f.tokens):
-        lines.append(f"Running them all takes {expenses}.")
+        lines.append(f"To run them all: {expenses}.")
     for comparison in f.comparisons:
         lines += ["", f"{comparison.arm} against {f.arms[0]}:"]
         lines += [f"  {line}" for line in _findings(f, comparison)]
     if f.tasks_needed and (expenses := _expenses(f.needed_cost, f.needed_seconds)):
-        lines += ["", f"Running {count(f.tasks_needed, 'task')} takes {expenses}."]
+        lines += ["", f"To run {count(f.tasks_needed, 'task')}: {expenses}."]
     return "\n".join([*lines, *([""] if f.notes else []), *f.notes])
 
 
@@ -65,13 +65,13 @@ def _findings(f: Forecast, c: ArmForecast) -> list[str]:
         )
     if c.expected_tasks and c.expected_tasks < f.tasks - 0.5:
         lines.append(
-            f"With it, stop_early runs about {count(round(c.expected_tasks), 'task')} on average."
+            f"stop_early would then end after {count(round(c.expected_tasks), 'task')} on average."
         )
     return lines
 
 
 def _expenses(cost: float | None, seconds: float | None, tokens: float | None = None) -> str:
-    parts = [] if cost is None else [f"a cost of {cost:.4f}"]
+    parts = [] if cost is None else [f"cost {cost:.4f}"]
     parts += [] if tokens is None else [count(round(tokens), "token")]
-    parts += [] if seconds is None else [f"a time of {timedelta(seconds=round(seconds))}"]
+    parts += [] if seconds is None else [f"time {timedelta(seconds=round(seconds))}"]
     return ", ".join(parts)

@@ -58,11 +58,11 @@ class _Measure:
                 None if s.mean_score is None else self._scaled(arm.name, s.mean_score, s.score_ci95)
             )
         named = s.scores.get(self.name)
-        return named and self._scaled(arm.name, named.mean, named.ci95)
+        return self._scaled(arm.name, named.mean, named.ci95) if named else None
 
     def of_comparison(self, c: Comparison, label: str) -> _Estimate | None:
         s = c.score if self.name is None else c.scores.get(self.name)
-        return s and self._scaled(label, s.difference, s.ci95, s.significant)
+        return self._scaled(label, s.difference, s.ci95, s.significant) if s else None
 
     def _scaled(
         self, label: str, value: float, ci95: Interval | None, is_filled: bool = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -136,12 +137,12 @@ def _pairs(experiment: Experiment, name: str, known: dict[str, Arm], f: Forecast
     """The two arms' scores in the pilot, or else those of two unrelated arms."""
     if not known:
         f.notes.append(
-            "With no --pilot, this is the hardest case: arms that succeed half of the time, on "
-            "unrelated tasks. A pilot also gives the cost and the time."
+            "With no --pilot, this is the hardest case: unrelated arms that succeed half of "
+            "the time. A pilot also gives the cost and the time."
         )
         return _unrelated([[0.0], [1.0]])
     base, arm = known.get(f.arms[0]), known.get(name)
-    a, b = (side.values() if side else {} for side in (base, arm))
+    a, b = (_by_epoch(side) if side else {} for side in (base, arm))
     pairs: list[Pair] = [(a[task], b[task]) for task in a if task in b]
     has_shared = any(trial.sharing for side in (base, arm) if side for trial in side.trials)
     if len(pairs) < 2 or has_shared > experiment.settings.share_replies:
@@ -160,6 +161,11 @@ def _pairs(experiment: Experiment, name: str, known: dict[str, Arm], f: Forecast
             f"it differed on only {count(flipped, 'task')} of the pilot."
         )
     return pairs
+
+
+def _by_epoch(arm: Arm) -> dict[str, list[float]]:
+    """Rows come in any order, and shared replies tie together the trials of one epoch."""
+    return dataclasses.replace(arm, trials=sorted(arm.trials, key=lambda t: t.epoch)).values()
 
 
 def _unrelated(tasks: Sequence[Sequence[float]]) -> list[Pair]:
