@@ -9,9 +9,9 @@ Every experiment draws new tasks, each with its own chance of success from Beta(
 
 The first table has 1,000 experiments a row, of up to 1,000 tasks with the default margin, so its
 rates have a standard error of up to 0.7 points. The second compares the power that `plan` predicts
-from a pilot of 2,000 tasks with 1,500 experiments (standard error: 1.3 points). In a pilot "of
-equal arms", `plan` has not seen the difference that it is asked about. The last column is the
-median error, in points, when the pilot has only 100 tasks.
+with 1,500 experiments (standard error: 1.3 points). The pilot has 20,000 tasks, so that its own
+noise is small. In a pilot "of equal arms", `plan` has not seen the difference that it is asked
+about. The last column is the median error, in points, when the pilot has only 100 tasks.
 
     python benchmarks/early_stopping.py
 """
@@ -46,6 +46,9 @@ def shared(mends, spoils, epochs=1):
         return first, [won ^ (rng.random() < (spoils if won else mends)) for won in first]
 
     return draw
+
+
+CRITIC = shared(0.14, 0.02)
 
 
 def marks(difference):
@@ -111,7 +114,7 @@ def power_row(rng, pilot, draw, difference, tasks, comparisons=1, stops=False):
 
     real = fmean(is_shown(rng, draw, tasks, comparisons, stops) for _ in range(POWER_REPEATS))
     error = median(abs(predicted(100) - real) for _ in range(25))
-    return [str(tasks), f"{predicted(2000):.1%}", f"{real:.1%}", f"{100 * error:.1f}"]
+    return [str(tasks), f"{predicted(20_000):.1%}", f"{real:.1%}", f"{100 * error:.1f}"]
 
 
 def table(header, rows):
@@ -121,17 +124,19 @@ def table(header, rows):
     print()
 
 
-def main():
-    rng, critic, idle = random.Random(0), shared(0.14, 0.02), shared(0.08, 0.08)
+def stopping_table(rng):
     kinds = [
         ("Independent", independent(0), 0),
         ("Independent", independent(0.15), 0.15),
-        ("Shared replies", idle, 0),
-        ("Shared replies", critic, 0.06),
+        ("Shared replies", shared(0.08, 0.08), 0),
+        ("Shared replies", CRITIC, 0.06),
     ]
     header = ["Arms", "True difference", "Called different", "Called equal", "Difference covered"]
     header += ["Rate covered", "Trials used", "Mean difference found"]
     table(header, ([name, *stopping_row(rng, *kind)] for name, *kind in kinds))
+
+
+def power_table(rng):
     designs = {
         "Independent, 10 points, pilot of equal arms": (independent(0), independent(0.1), 0.1, 200),
         "Independent, 30 points, 3 comparisons": (*[independent(0.3)] * 2, 0.3, 40, 3),
@@ -142,10 +147,10 @@ def main():
             60,
         ),
         "Marks out of 10, 1 mark, pilot of equal arms": (marks(0), marks(1), 1, 25),
-        "Shared replies, 6 points": (critic, critic, 0.06, 160),
-        "Shared replies, 6 points, pilot of equal arms": (shared(0.02, 0.02), critic, 0.06, 100),
+        "Shared replies, 6 points": (CRITIC, CRITIC, 0.06, 160),
+        "Shared replies, 6 points, pilot of equal arms": (shared(0.02, 0.02), CRITIC, 0.06, 100),
         "Independent, 15 points, `stop_early`": (*[independent(0.15)] * 2, 0.15, 200, 1, True),
-        "Shared replies, 6 points, `stop_early`": (critic, critic, 0.06, 200, 1, True),
+        "Shared replies, 6 points, `stop_early`": (CRITIC, CRITIC, 0.06, 200, 1, True),
     }
     header = [
         "Experiment",
@@ -158,4 +163,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    stopping_table(random.Random(0))
+    power_table(random.Random(0))

@@ -47,7 +47,7 @@ def test_without_a_pilot_nothing_is_called_or_written(bench, plan, experiment, s
 
 def test_a_pilot_gives_the_cost_of_the_whole_run(plan, experiment):
     prices = {"input_price": 1000, "output_price": 2000}
-    path = experiment(6, arms=ARMS, model=prices)
+    path = experiment(6, arms=ARMS, model=prices, share_replies=True)
     run_experiment(path, "pilot", limit=2)
     found = plan(path, "--pilot", "pilot", "--difference", 0.2)
     assert found["cost"] == pytest.approx(run_experiment(path, "pilot").cost)
@@ -55,6 +55,9 @@ def test_a_pilot_gives_the_cost_of_the_whole_run(plan, experiment):
     assert found["notes"] == [
         "The figures for b are rough: it differed on only 0 tasks of the pilot."
     ]
+    assert plan(path, "--pilot", "pilot", "--no-share-replies")["cost"] == pytest.approx(
+        2 * found["cost"]
+    )
 
 
 def test_the_time_follows_the_concurrency_and_the_rate_limit(plan, experiment):

@@ -85,7 +85,7 @@ def test_each_arm_stops_when_its_verdict_is_clear(bench, stopping, server):
 
 
 def test_the_seed_orders_the_tasks_and_each_takes_all_its_epochs(stopping, server):
-    run_experiment(stopping("right", "wrong"), "out", epochs=2)
+    run_experiment(stopping("right", "wrong"), "out", epochs=2, share_replies=True)
     numbers = [f"t{asked(request)[1]}" for request in server.requests]
     assert numbers == [task for task in order()[:8] for _ in range(4)]
     assert stops()["wrong"] == EarlyStop("worse", 8)
