@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from qitos.core.tool_registry import ToolRegistry as ToolRegistry
     from qitos.core.tool_registry import ToolSet as ToolSet
     from qitos.engine._async import AsyncEngine as AsyncEngine
+    from qitos.engine._user import SimulatedUser as SimulatedUser
     from qitos.engine.engine import Engine as Engine
     from qitos.engine.states import EngineResult as EngineResult
 else:

@@ -21,6 +21,7 @@ from qitos.engine._approval import Approver, Permissions
 from qitos.engine._keywords import ENGINE_ARGUMENTS
 from qitos.engine._prompt.dialect import choose_dialect
 from qitos.engine._run.run import Run, active_run
+from qitos.engine._user import SimulatedUser
 from qitos.engine.critic import Critic
 from qitos.engine.engine import Engine
 from qitos.engine.hooks import EngineHook
@@ -295,7 +296,8 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
             render: Show the run in the terminal.
             theme: The colours of that display.
             engine_kwargs: Further arguments for ``Engine``.
-            **kwargs: Go to ``init_state``. One that it does not use is reported.
+            **kwargs: Go to ``init_state``. One that it does not use is reported. The exception is
+                ``user=SimulatedUser(...)``, which answers the agent until it ends the talk.
         """
         options = {name: value for name, value in locals().items() if name in _ENGINE_OPTIONS}
         settings, state_kwargs = split_run_arguments(options | kwargs)
@@ -327,6 +329,8 @@ def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], d
     for name in ENGINE_ARGUMENTS:
         if (value := rest.pop(name, None)) is not None:
             engine_kwargs[name] = value
+    if isinstance(rest.get("user"), SimulatedUser):  # many an init_state has a `user` of its own
+        engine_kwargs["user"] = rest.pop("user")
     for name in ("hooks", "render_hooks"):
         engine_kwargs[name] = [*(engine_kwargs.get(name) or ()), *(rest.pop(name, None) or ())]
     render, theme = rest.pop("render", None), rest.pop("theme", None) or "research"

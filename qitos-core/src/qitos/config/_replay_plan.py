@@ -67,6 +67,7 @@ class Plan:
                 state.pop(name, None)
         self.engine: Engine = agent.build_engine(**engine_kwargs)
         self._check_env()
+        self._check_user()
 
     @property
     def has_recorded_env(self) -> bool:
@@ -189,6 +190,12 @@ class Plan:
             del limits["max_steps"]
         RuntimeBudget(**limits)
         return limits
+
+    def _check_user(self) -> None:
+        manifest = self._trace.manifest
+        was_object = "user" in manifest and "user" not in (manifest["config"] or ())
+        if was_object and self.engine.user is None:
+            raise ConfigError("The run had a simulated user. Pass it again, as user=.")
 
     def _check_env(self) -> None:
         """A run that was in a sandbox must never go on on the host by default."""

@@ -32,13 +32,17 @@ class EnvObservation:
 
 @dataclass
 class EnvStepResult:
-    """The outcome of an action. ``done`` ends the run, and ``reward`` adds to its reward."""
+    """The outcome of an action. ``done`` ends the run, and ``reward`` adds to its reward.
+
+    The model reads all of it, or only ``text`` if that is given and there is no ``error``.
+    """
 
     observation: EnvObservation = field(default_factory=EnvObservation)
     done: bool = False
     reward: float | None = None
     info: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
+    text: str | None = None
 
 
 class Env:

@@ -33,6 +33,7 @@ _PLACES = {
     **dict.fromkeys(("temperature", "seed"), "It is an option of the model."),
     **dict.fromkeys(("max_cost", "max_runtime_seconds"), "Set it in budget=TaskBudget(...)."),
     "max_tokens": "Limit the run with budget=TaskBudget(max_tokens=...), or a reply on the model.",
+    "user": "To simulate one, give agent.run or Engine a qitos.SimulatedUser.",
     "logdir": 'Did you mean "trace_logdir"?',
 }
 _LOOKUPS = ("get", "pop", "setdefault")

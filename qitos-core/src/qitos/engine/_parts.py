@@ -20,6 +20,7 @@ from qitos.core.task import Task, TaskBudget
 from qitos.core.tool import ToolSpec
 from qitos.core.tool_registry import ToolRegistry
 from qitos.engine._approval import Approver, Permissions
+from qitos.engine._user import SimulatedUser
 from qitos.engine._validation import StateValidationGate
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
 from qitos.engine.states import CriticTrace, HandoffTrace, RuntimeBudget, StepRecord
@@ -55,6 +56,7 @@ class Settings:
     experiment_spec: ExperimentSpec | None
     config: Mapping[str, Any] | None
     config_dir: str | None
+    user: SimulatedUser | None
 
     @classmethod
     def of(cls, engine: Any) -> Settings:
@@ -132,15 +134,23 @@ class Position:
     records: list[StepRecord] = field(default_factory=list)
     critic_traces: list[CriticTrace] = field(default_factory=list)
     handoff_traces: list[HandoffTrace] = field(default_factory=list)
+    talk: list[dict[str, Any]] | None = None  # with a simulated user, the turns so far
+
+    @property
+    def is_users_turn(self) -> bool:
+        return self.phase in ("opening", "user")
 
     @property
     def observation(self) -> dict[str, Any]:
-        return {
+        seen = {
             "step_id": self.step_id,
             "task": self.objective,
             "action_results": self.results,
             "env": self.observed,
         }
+        if self.talk is not None:
+            seen["user"] = self.talk[-1]["user"] if self.talk else self.objective
+        return seen
 
 
 class RunContext(ABC):

@@ -26,6 +26,7 @@ from qitos.engine._loop.lifecycle import execute
 from qitos.engine._prompt.dialect import choose_dialect
 from qitos.engine._run.run import Run, active_run
 from qitos.engine._subagents.children import run_as_child
+from qitos.engine._user import SimulatedUser
 from qitos.engine._validation import StateValidationGate
 from qitos.engine.recovery import RecoveryHandler, RecoveryPolicy
 from qitos.engine.search import BranchSelector, FirstCandidateSelector
@@ -78,6 +79,7 @@ class Engine:
         experiment_spec: ExperimentSpec | None = None,
         config: Mapping[str, Any] | None = None,
         config_dir: str | None = None,
+        user: SimulatedUser | None = None,
     ) -> None:
         self.agent = create("agent", agent)
         self.budget = budget
@@ -104,6 +106,9 @@ class Engine:
         self.approve, self.snapshots, self.token_counter = approve, snapshots, token_counter
         self.run_spec, self.experiment_spec = run_spec, experiment_spec
         self.config, self.config_dir = config, config_dir
+        if not isinstance(user, SimulatedUser | None):
+            raise ConfigError(f"An engine's user is a SimulatedUser, not a {type(user).__name__}.")
+        self.user = user
         self._active: set[Mode] = set()
 
     def run(

@@ -82,6 +82,8 @@ class EngineResult(Generic[StateT]):
         cost: None unless every model call had a price.
         error: Why the run failed.
         reward: The sum of the env's rewards, or None if it gave none.
+        user_usage: What a simulated user spent. It is no part of ``usage``.
+        user_cost: Its cost, or None unless each of its calls had a price.
     """
 
     state: StateT
@@ -100,6 +102,8 @@ class EngineResult(Generic[StateT]):
     error: str | None = None
     reward: float | None = None
     _snapshot: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    user_usage: dict[str, Any] = field(default_factory=dict)
+    user_cost: float | None = None
 
     @property
     def final_result(self) -> Any:

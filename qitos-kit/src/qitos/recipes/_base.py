@@ -143,6 +143,8 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
         return Prompt({**sections_of(self.prepare(state)), "Objections": "\n".join(objections)})
 
     def _begin(self, run: RunContext, state: S) -> None:
+        if "user" in run.observation:
+            raise ConfigError(f'The agent "{self.name}" cannot talk with a simulated user.')
         earlier = [message for message in conversation_of(run) if message.step_id < 0]
         if earlier:  # a later turn inherits the state, but is a new problem
             fresh = self.init_state(state.task, **run.state_kwargs)

@@ -115,6 +115,9 @@ class ClaudeStyleHook(EngineHook):
         elif kind == "compaction" and data.get("stage") != "window":  # which slides at every step
             tokens = f"{data.get('tokens_before')} -> {data.get('tokens_after')} tokens"
             yield f"  History compacted ({data.get('stage')}): {tokens}", "note"
+        elif kind == "user_turn":
+            yield from self._excerpt(f"Agent: {data['agent']}", "call", "  ")
+            yield from self._excerpt(f"User: {data['user']}", "accent", "  ")
         elif kind == "recover":
             yield f"  Trying again after {data['error']}", "note"
         elif kind == "handoff":

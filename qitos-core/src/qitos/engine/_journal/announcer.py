@@ -85,9 +85,11 @@ class Announcer:
 
     @property
     def wants_stream(self) -> bool:
-        return "on_model_delta" in self._listeners
+        return "on_model_delta" in self._listeners and not self._position.is_users_turn
 
     def stream(self, text: str, channel: str) -> None:
+        if self._position.is_users_turn:  # hooks take all that streams for the agent's words
+            return
         waiting = _unstreamed()
         shown, waiting[channel] = redact_stream(waiting.get(channel, "") + text)
         if shown:

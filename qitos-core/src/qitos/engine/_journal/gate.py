@@ -246,7 +246,7 @@ class Gate:
 
     def _count(self, kind: str, name: str, result: Event) -> None:
         if "usage" in result:
-            self._meter.add(result["usage"])
+            self._meter.add(result["usage"], self._position.is_users_turn)
         if kind == "model" and "value" in result:
             self._meter.count_answer(name)
 

@@ -43,12 +43,18 @@ def sum_usage(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return total
 
 
+def cost_of(usage: Mapping[str, Any]) -> float | None:
+    """None unless every call had a price."""
+    return float(usage["cost"]) if usage.get("calls", 0) == usage.get("priced") else None
+
+
 class Meter:
-    """A child's usage counts against its parent's budget too."""
+    """A child's usage counts against its parent's budget too. A simulated user's is kept apart."""
 
     def __init__(self, budget: RuntimeBudget, parent: Meter | None = None) -> None:
         self.budget = budget
         self.usage: dict[str, Any] = {}
+        self.user_usage: dict[str, Any] = {}
         self.answered: dict[str, int] = parent.answered if parent else {}
         self.elapsed = 0.0  # as of the last step, which is all that a replay can know
         self.parent_exhausted: str | None = None
@@ -63,14 +69,16 @@ class Meter:
 
     @property
     def cost(self) -> float | None:
-        is_known = self.usage.get("calls", 0) == self.usage.get("priced")
-        return float(self.usage["cost"]) if is_known else None
+        return cost_of(self.usage)
 
-    def add(self, usage: Mapping[str, Any]) -> None:
+    def add(self, usage: Mapping[str, Any], is_users: bool = False) -> None:
         with self._lock:
-            self.usage = sum_usage((self.usage, usage))
+            if is_users:
+                self.user_usage = sum_usage((self.user_usage, usage))
+            else:
+                self.usage = sum_usage((self.usage, usage))
         if self._parent:
-            self._parent.add(usage)
+            self._parent.add(usage, is_users)
 
     def count_answer(self, model_name: str) -> None:
         with self._lock:
@@ -100,10 +108,11 @@ class Meter:
         """Take a reading at the end of a live step."""
         self.elapsed = round(self.now(), 4)
         self.parent_exhausted = self._inherited_limit()
-        shared = {"parent_exhausted": self.parent_exhausted} if self.parent_exhausted else {}
+        rare = {"parent_exhausted": self.parent_exhausted, "user_usage": self.user_usage}
+        rare = {name: value for name, value in rare.items() if value}
         with self._lock:
             answered = dict(self.answered)
-        return {"elapsed": self.elapsed, "usage": self.usage, "answered": answered, **shared}
+        return {"elapsed": self.elapsed, "usage": self.usage, "answered": answered, **rare}
 
     def recall(self, reading: Mapping[str, Any]) -> None:
         """Take the reading of a replayed step. Its usage has come from the replayed calls."""
@@ -111,6 +120,7 @@ class Meter:
 
     def restore(self, reading: Mapping[str, Any]) -> None:
         self.elapsed, self.usage = reading["elapsed"], dict(reading["usage"])
+        self.user_usage = dict(reading.get("user_usage", {}))
         if self._clock_origin is not None:
             self._clock_origin -= self.elapsed
         self.answered.update(reading["answered"])

@@ -17,6 +17,7 @@ from qitos.core.state import StateSchema, StopReason
 from qitos.core.task import TaskResult
 from qitos.engine._journal.divergence import Diverged
 from qitos.engine._journal.journal import JournalFailed
+from qitos.engine._journal.meter import cost_of
 from qitos.engine._journal.replay import EndOfRecord
 from qitos.engine._journal.signals import Interrupted, signals_caught, uninterrupted
 from qitos.engine._loop.loop import run_steps
@@ -193,5 +194,7 @@ def _result(run: Run, stop: Stop) -> EngineResult[Any]:
         cost=meter.cost,
         error=stop.error,
         reward=episode.reward,
+        user_usage=meter.user_usage,
+        user_cost=cost_of(meter.user_usage),
         _snapshot=run.snapshots.latest or run.mode.recorded_snapshot(run.step_id),
     )

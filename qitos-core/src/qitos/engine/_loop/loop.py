@@ -1,4 +1,4 @@
-"""The loop: prepare, decide, act, reduce, critics, check stop."""
+"""The loop: prepare, decide, act, reduce, critics, the user, check stop."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from qitos.core.errors import Cancelled, ConfigError, describe_error
 from qitos.engine._journal.budget import apply_limits
 from qitos.engine._loop.critics import review
 from qitos.engine._loop.stopping import Stop, reason_to_stop
+from qitos.engine._loop.talk import awaits_opening, awaits_reply, hear_reply, open_talk
 from qitos.engine._run.run import Run
 from qitos.engine._state_changes import describe_changes
 from qitos.engine._subagents.handoff import hand_off, wants_handoff
@@ -29,6 +30,8 @@ def run_steps(run: Run) -> Stop:
     stop = _check_stop(run) if at.step_id else None
     while stop is None:
         record = _begin_step(run)
+        if awaits_opening(run):
+            _phase(run, "opening", open_talk)
         _phase(run, "decide", _decide, may_retry=True)
         if record.actions:
             _phase(run, "act", _act)
@@ -37,6 +40,8 @@ def run_steps(run: Run) -> Stop:
         _phase(run, "reduce", _reduce)
         if run.critics:
             _phase(run, "critic", review, may_retry=True)
+        if awaits_reply(run):
+            _phase(run, "user", hear_reply)
         _end_step(run, record)
         _take_resumes(run)
         stop = _check_stop(run)

@@ -65,6 +65,8 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "components": _components(run),
         "summary": None,
     }
+    if user := settings.user:
+        manifest["user"] = {**vars(user), "model": user.model.profile}
     return with_tools(to_data(manifest), run)
 
 
@@ -109,6 +111,8 @@ def closing_manifest(
         **({} if result.reward is None else {"reward": result.reward}),
         **_count(result.events),
     }
+    if (talk := run.position.talk) is not None:
+        summary["user"] = {"turns": len(talk), "usage": result.user_usage, "cost": result.user_cost}
     status = _STATUS.get(StopReason(str(outcome.stop_reason)), "stopped")
     return with_tools(manifest, run) | {
         "status": "completed" if outcome.success else status,

@@ -44,6 +44,8 @@ class Conversation:
         self._profile = setup.profile or ModelProfile("none")
         asked = (setup.settings.protocol, setup.settings.parser, setup.agent)
         self._chosen = choose_dialect(*asked, setup.profile) if setup.profile else None
+        user = setup.settings.user
+        self._task_is_instruction = bool(user and user.greeting)  # the first turn is the user's
         self.carried = position.carried
         self.start_over()
 
@@ -102,7 +104,7 @@ class Conversation:
             task = self._setup.task
             details = {"Inputs": task.inputs, "Constraints": task.constraints}
             details |= {"Success criteria": task.success_criteria}  # type: ignore[dict-item]
-            parts.append(at.state.task or task.objective)
+            parts += [] if self._task_is_instruction else [at.state.task or task.objective]
             parts += [f"{label}: {as_text(to_data(v))}" for label, v in details.items() if v]
         if carried.env_is_news and at.observed:
             parts.append(f"Environment:\n{_observation_text(at.observed)}")
@@ -163,6 +165,8 @@ class Conversation:
     def _system_message(self) -> list[Message]:
         at, carried = self._position, self.carried
         base = carried.replacement_prompt or self._agent.build_system_prompt(at.state)
+        if self._task_is_instruction:
+            base = "\n\n".join(filter(None, [base, at.objective]))
         key = (base, carried.instruction, self.dialect)
         if key != self._system[0]:
             parts = (self._agent.compose_system_prompt(base), carried.instruction)

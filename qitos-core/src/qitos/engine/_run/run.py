@@ -58,6 +58,7 @@ class Run(RunContext):
         self.setup: RunSetup = setup
         objective, self.counter = setup.task.objective, setup.counter
         at = self.position = Position(objective, StateSchema(task=objective))  # until init_state
+        at.talk = [] if setup.settings.user else None
         self.meter: Meter = Meter(RuntimeBudget(), parent.meter if parent else None)
         self.announcer = Announcer(setup.settings.hooks, engine, at, mode)
         shared = (setup, at, mode, self.announcer)

@@ -132,6 +132,7 @@ class Snapshots:
         at.step_id, at.results = snapshot["step"], clone(snapshot.get("results", []))
         at.has_answered, at.critic_action = progress.get("answered", False), progress.get("verdict")
         at.observed = clone(progress.get("observed", {}))
+        at.talk = None if at.talk is None else clone(progress.get("talk", []))
         self._meter.restore(snapshot["meter"])
         self._memory.rewind(progress.get("memory"))
         environment.saved_env, environment.files = snapshot.get("env"), snapshot.get("files")
@@ -201,7 +202,9 @@ class Snapshots:
             plain, typed = part.changes(now)
             parts |= {key: plain} if plain else {}
             typed_parts |= {key: typed} if typed else {}
-        has_episode = episode.last or episode.reward is not None
+        rare: dict[str, Any] = {"talk": at.talk} if at.talk else {}
+        if episode.last or episode.reward is not None:
+            rare["episode"] = {"reward": episode.reward, "last": episode.last}
         return {
             "state": self.state,
             "changed": self._changed,
@@ -216,4 +219,4 @@ class Snapshots:
             "verdict": at.critic_action,
             "types": self._types,
             "typed_parts": typed_parts,
-        } | ({"episode": {"reward": episode.reward, "last": episode.last}} if has_episode else {})
+        } | rare

@@ -83,13 +83,15 @@ def declared_actions(env: Env | None, state: Callable[[], Any]) -> Iterator[EnvA
         yield from (EnvAction(env, declared, state) for declared in env.declare_actions())
 
 
-def take_step(env: Env, step: Callable[[], EnvStepResult]) -> dict[str, Any]:
+def take_step(env: Env, step: Callable[[], EnvStepResult]) -> dict[str, Any] | str:
     """Live only: take a step, see that it counts once, and give the result that the model reads."""
     scope = current_scope()
     counted = scope.leaf.env_steps if scope and scope.leaf else []
     before = len(counted)
     outcome = _checked(env, step())
     counted[before:] = [(env, outcome)]
+    if outcome.text is not None and not outcome.error:
+        return outcome.text
     facts = {"observation": outcome.observation.data, "done": outcome.done}
     facts |= {"reward": outcome.reward, "info": outcome.info}
     return error_result(outcome.error, **facts) if outcome.error else facts

@@ -98,9 +98,11 @@ def _summary_tables(
     """The figures, less the columns that would say nothing, and then the named scores."""
     is_judged = any(s.scoring_cost is not None or s.scoring_unpriced for _, s in rows)
     is_shared = any(s.calls is not None for _, s in rows)
+    has_user = any(s.user_tokens is not None for _, s in rows)
     named = [([*map(Name, names)], summary) for names, summary in rows]
     cells = [
-        (names, _figures(summary, is_graded, is_judged, is_shared)) for names, summary in named
+        (names, _figures(summary, is_graded, is_judged, is_shared, has_user))
+        for names, summary in named
     ]
     header = [*labels, *(title for title, _ in cells[0][1])]
     tables = [Table(header, [[*names, *(cell for _, cell in row)] for names, row in cells])]
@@ -114,9 +116,14 @@ def _summary_tables(
 
 
 def _figures(
-    s: ArmSummary, is_graded: bool, is_judged: bool, is_shared: bool
+    s: ArmSummary, is_graded: bool, is_judged: bool, is_shared: bool, has_user: bool
 ) -> list[tuple[str, str]]:
-    cost_title = "Cost alone" if is_shared else "Agent's cost" if is_judged else "Total cost"
+    is_part = is_judged or has_user
+    cost_title = "Cost alone" if is_shared else "Agent's cost" if is_part else "Total cost"
+    user = [
+        ("User's tokens", "n/a" if s.user_tokens is None else f"{s.user_tokens:,.0f}"),
+        ("User's cost", _cost(s.user_cost, s.user_unpriced)),
+    ]
     score = [
         ("Mean score", "n/a" if s.mean_score is None else f"{s.mean_score:.3f}"),
         ("95% interval", score_interval(s.score_ci95)),
@@ -128,6 +135,7 @@ def _figures(
         ("Mean steps", "n/a" if s.mean_steps is None else f"{s.mean_steps:.1f}"),
         ("Mean tokens", "n/a" if s.mean_tokens is None else f"{s.mean_tokens:,.0f}"),
         (cost_title, _cost(s.total_cost, s.unpriced)),
+        *(user if has_user else ()),
         *([("Scoring cost", _cost(s.scoring_cost, s.scoring_unpriced))] if is_judged else ()),
         ("Stop reasons", Name(stops_text(s.stop_reasons))),
     ]

@@ -21,7 +21,11 @@ OUTCOME_KEYS = (
 )
 """The keys of a row's metadata that each scoring writes anew."""
 
-_OWN_KEYS = {*OUTCOME_KEYS, "arm", "epoch", "task", "run_error", "known_cost", "sharing"}
+_OWN_KEYS = {
+    *OUTCOME_KEYS,
+    *("arm", "epoch", "task", "run_error", "known_cost", "sharing"),
+    *("user_tokens", "user_cost", "user_shared_cost", "user_unpriced"),
+}
 _VERDICTS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
@@ -58,6 +62,9 @@ def trial_of(row: Row, folder: Path) -> tuple[str, Trial]:
         known_cost=_number(metadata, "known_cost"),
         scoring_cost=_number(metadata, "scoring_cost"),
         is_scoring_unpriced=bool(metadata.get("scoring_unpriced")),
+        user_tokens=_number(metadata, "user_tokens"),
+        user_cost=_number(metadata, "user_cost"),
+        is_user_unpriced=bool(metadata.get("user_unpriced")),
         sharing=_sharing(metadata.get("sharing")),
         explanation=_note(metadata.get("explanation")),
         explanations=_named_notes(metadata.get("explanations")),

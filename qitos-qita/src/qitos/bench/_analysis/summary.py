@@ -29,7 +29,8 @@ class ArmSummary:
     ``success_rate_worst_case`` counts the errors as wrong answers. Means are over scored trials,
     and totals over all. ``total_cost`` sums the known costs, and ``unpriced`` counts the others.
     ``scoring_cost`` and ``scoring_unpriced`` are the same for the scorers. ``mean_score`` is of the
-    first scorer, and ``scores`` has those that have names.
+    first scorer, and ``scores`` has those that have names. The ``user_`` totals are the simulated
+    user's, and are part of no other figure.
 
     Tokens and costs are what the arm would take alone. ``spent_tokens`` and ``spent_cost`` leave
     out the replies that another arm paid for. ``calls`` and ``spent_calls`` are the same for model
@@ -61,6 +62,9 @@ class ArmSummary:
     scores: dict[str, MeanScore] = field(default_factory=dict)
     scoring_cost: float | None = None
     scoring_unpriced: int = 0
+    user_tokens: float | None = None
+    user_cost: float | None = None
+    user_unpriced: int = 0
     calls: float | None = None
     spent_calls: float | None = None
     spent_tokens: float | None = None
@@ -76,6 +80,8 @@ def summarize(arm: Arm) -> ArmSummary:
     costs = _known(cost for trial in arm.trials for cost in (trial.cost, trial.known_cost))
     scoring_costs = _known(trial.scoring_cost for trial in arm.trials)
     sharing = [trial.sharing for trial in arm.trials if trial.sharing]
+    user_tokens = _known(trial.user_tokens for trial in arm.trials)
+    user_costs = _known(trial.user_cost for trial in arm.trials)
     main = _mean_score(arm)
     stops = Counter(trial.stop_reason or "unknown" for trial in scored)
     return ArmSummary(
@@ -103,6 +109,9 @@ def summarize(arm: Arm) -> ArmSummary:
         scores={name: mean for name in arm.score_names if (mean := _mean_score(arm, name))},
         scoring_cost=math.fsum(scoring_costs) if scoring_costs else None,
         scoring_unpriced=sum(trial.is_scoring_unpriced for trial in arm.trials),
+        user_tokens=sum(user_tokens) if user_tokens else None,
+        user_cost=math.fsum(user_costs) if user_costs else None,
+        user_unpriced=sum(trial.is_user_unpriced for trial in arm.trials),
         calls=sum(s.calls for s in sharing) if sharing else None,
         spent_calls=sum(s.calls - s.shared_calls for s in sharing) if sharing else None,
         spent_tokens=sum(tokens) - sum(s.shared_tokens for s in sharing) if tokens else None,

@@ -46,6 +46,9 @@ class Trial:
     known_cost: float | None = None
     scoring_cost: float | None = None
     is_scoring_unpriced: bool = False
+    user_tokens: float | None = None
+    user_cost: float | None = None
+    is_user_unpriced: bool = False
     explanation: str | None = None
     explanations: dict[str, str] | None = None
     run_error: str | None = None

@@ -107,12 +107,23 @@ class Job:
             metadata |= {"run_error": result.error} if result.error else {}
             if result.cost is None and result.usage.get("cost"):  # only some calls had a price
                 metadata["known_cost"] = result.usage["cost"]
+            metadata |= _spent_by_user(result.user_usage)
             if self.replies is not None:
                 metadata["sharing"] = {key: result.usage.get(key, 0) for key in _SHARING}
         if about_task := {**self.sample.task.metadata, **self.sample.metadata}:
             metadata["task"] = about_task
         row.metadata = metadata
         return row.to_dict()
+
+
+def _spent_by_user(usage: Mapping[str, Any]) -> Row:
+    spent = {
+        "user_tokens": usage.get("total_tokens"),
+        "user_cost": usage.get("cost"),
+        "user_shared_cost": usage.get("shared_cost"),
+        "user_unpriced": usage.get("calls") != usage.get("priced") or None,
+    }
+    return {key: value for key, value in spent.items() if value is not None}
 
 
 def hiding(packages: Sequence[str], spec: Any) -> Any:

@@ -216,6 +216,6 @@ def _add_expenses(experiment: Experiment, known: dict[str, Arm], f: Forecast) ->
 
 
 def _cost(trial: Trial, shared: Sharing) -> float | None:
-    if trial.cost is None or trial.is_scoring_unpriced:
+    if trial.cost is None or trial.is_scoring_unpriced or trial.is_user_unpriced:
         return None
-    return trial.cost - shared.shared_cost + (trial.scoring_cost or 0)
+    return trial.cost - shared.shared_cost + (trial.scoring_cost or 0) + (trial.user_cost or 0)

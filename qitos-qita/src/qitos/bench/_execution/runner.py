@@ -34,9 +34,9 @@ log = logging.getLogger("qitos")
 class Tally:
     """How far an experiment is. ``done`` includes ``errors``, and ``earlier`` runs' trials.
 
-    ``cost`` is the whole folder's, scoring included, and is too low if ``unpriced`` trials made
-    a call that has no price. ``stopped`` says why trials were left undone. ``skipped`` trials
-    are those that ``stop_early`` has made needless, and ``total`` does not count them.
+    ``cost`` is the whole folder's, scoring and simulated users included, and is too low if
+    ``unpriced`` trials made a call that has no price. ``stopped`` says why trials were left undone.
+    ``skipped`` trials are those that ``stop_early`` has made needless, and ``total`` omits them.
     """
 
     total: int
@@ -59,13 +59,14 @@ class Tally:
         self.errors += is_error(row)
 
     def spend(self, row: Row) -> None:
+        noted = row["metadata"].get
         is_unpriced = row.get("cost") is None and row.get("token_usage")
-        self.unpriced += bool(is_unpriced or row["metadata"].get("scoring_unpriced"))
-        for cost in (row.get("cost"), *map(row["metadata"].get, ("known_cost", "scoring_cost"))):
+        self.unpriced += bool(is_unpriced or noted("scoring_unpriced") or noted("user_unpriced"))
+        for cost in (row.get("cost"), *map(noted, ("known_cost", "scoring_cost", "user_cost"))):
             if cost is not None:
                 self.cost = (self.cost or 0.0) + cost
         if self.cost is not None and (sharing := row["metadata"].get("sharing")):
-            self.cost -= sharing["shared_cost"]
+            self.cost -= sharing["shared_cost"] + noted("user_shared_cost", 0)
 
 
 def run_experiment(
