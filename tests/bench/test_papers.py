@@ -9,6 +9,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from qitos.bench import compare_to_baseline, read_results
+from qitos.kit import ReActAgent
+from qitos.testing import ScriptedModel
 from qitos.tracing import Trace
 
 ODD = r"[a]_$x$ & 50% \input{b} <i>#~^--"
@@ -102,9 +104,12 @@ def test_results_and_comparisons_in_a_notebook():
     assert cells(comparisons)[1][:6] == ["plain", ODD, "4", "75.0%", "25.0%", "-50.0"]
 
 
-def test_a_run_in_a_notebook(bench, experiment):
-    bench("run", experiment(1), "-o", "out")
-    (trial,) = read_results("out").arms["default"].trials
-    _, outcome, _, call, answer = cells(Trace(trial.run_dir))
-    assert outcome[1:5] == ["final", "2", "2", "100"]
-    assert (call[2], answer[2]) == ('add {"a": 1, "b": 1}', "final: 2")
+def test_a_run_in_a_notebook():
+    replies = ["Thought: <b>Add</b>\nAction: add(a=1, b=1)", f"Final Answer: {ODD}"]
+    agent = ReActAgent(llm=ScriptedModel(replies), toolset=["math"])
+    result = agent.run("Double 1.", trace_logdir="runs", return_state=True)
+    _, outcome, _, call, answer = shown = cells(result)
+    assert outcome[1:4] == ["final", ODD, "2"]
+    assert call == ["0", "<b>Add</b>", 'add {"a": 1, "b": 1}', "2"]
+    assert answer[2] == f"final: {ODD}"
+    assert cells(Trace(result.run_dir)) == shown

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from qitos.core.action import Action
+from qitos.core.data import to_data
 from qitos.core.decision import Decision
 from qitos.core.errors import ConfigError
 from qitos.core.task import TaskResult
+from qitos.tracing._notebook import run_html
 
 StateT = TypeVar("StateT")
 
@@ -112,6 +114,15 @@ class EngineResult(Generic[StateT]):
     @property
     def stop_reason(self) -> str | None:
         return self.task_result.stop_reason
+
+    def _repr_html_(self) -> str:
+        names = ("stop_reason", "final_result", "error", "total_tokens", "cost", "runtime_seconds")
+        summary = {name: getattr(self, name) for name in names} | {"steps": self.step_count}
+        steps = [
+            {"step_id": r.step_id, "decision": r.decision, "action_results": r.action_results}
+            for r in self.records
+        ]
+        return run_html(self.run_id, to_data(summary), [to_data(step) for step in steps])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from qitos.bench._analysis.statistics import ALPHA
 
 _MAX_TASKS = 10_000_000
 _MAX_STEPS = 400
-_MAX_SHARE_FOR_COUNTING = 0.6
+_MAX_SHARE_FOR_COUNTING = 0.25
 
 Pair = tuple[Sequence[float], Sequence[float]]
 """A task's scores in two arms, epoch by epoch."""
@@ -87,8 +87,10 @@ class Design:
         flips, level = self.noise.flips(difference), ALPHA / self.comparisons
         if self.width:
             return _sequential(flips, tasks, level, self.width)[0]
-        if flips.share > _MAX_SHARE_FOR_COUNTING or flips.share * tasks > _MAX_STEPS:
-            return _by_the_normal_curve(flips, tasks, level)
+        is_exact = self.noise.is_rate and self.noise.epochs == 1
+        is_smooth = not is_exact and flips.share > _MAX_SHARE_FOR_COUNTING
+        if is_smooth or flips.share * tasks > _MAX_STEPS:
+            return _as_the_t_test(flips, tasks, level)
         return math.fsum(
             chance * likely
             for flipped, chance in _binomial(tasks, flips.share)
@@ -124,14 +126,15 @@ class Design:
         return high
 
 
-def _by_the_normal_curve(flips: Flips, tasks: int, level: float) -> float:
-    """The sign-flip test rejects when the sum passes z times the root of the sum of squares."""
-    if 0.5**tasks >= level:  # not even a gain on every task would do
+def _as_the_t_test(flips: Flips, tasks: int, level: float) -> float:
+    """With many possible sums, the sign-flip test has about the t test's power."""
+    if tasks < 2 or 0.5**tasks >= level:  # not even a gain on every task would do
         return 0.0
     normal, effect = NormalDist(), math.sqrt(flips.share) * (2 * flips.gain - 1)
     z = normal.inv_cdf(1 - level / 2)
-    spread = math.sqrt(max(1 - effect**2, 1e-12))
-    return normal.cdf((effect * math.sqrt(tasks) - z) / spread)
+    t = z + (z**3 + z) / (4 * (tasks - 1))
+    shift = effect * math.sqrt(tasks / max(1 - effect**2, 1e-12))
+    return normal.cdf((shift - t) / math.sqrt(1 + t**2 / (2 * (tasks - 1))))
 
 
 @functools.lru_cache(maxsize=2048)
