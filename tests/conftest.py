@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
 }
 os.environ.update(NO_TELEMETRY)
+SLOW_FIXTURES = ("llama_url", "make_venv")
 MAKERS = ("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_")
 for name in list(os.environ):
     if name.startswith(MAKERS) or name in ("QITOS_MODEL", "QITOS_API_KEY"):
@@ -55,15 +57,22 @@ def llama_url():
     return os.environ["QITOS_TEST_LLAMA_URL"]
 
 
+def _group_of(item):
+    """Tests that share a worker: those of llama.cpp's one slot, of our wheels, or of one file."""
+    shared = (fixture for fixture in SLOW_FIXTURES if fixture in item.fixturenames)
+    return next(shared, f"{item.path.parent.name}.{item.path.stem}")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share a worker. llama.cpp has one slot, so its tests go first, on one."""
-    items.sort(key=lambda item: "llama_url" not in item.fixturenames)
+    """The long groups go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: [name not in item.fixturenames for name in SLOW_FIXTURES])
     for item in items:
-        file = f"{item.path.parent.name}.{item.path.stem}"
-        item.add_marker(
-            pytest.mark.xdist_group("llama" if "llama_url" in item.fixturenames else file)
-        )
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every library and test that is loaded
 
 
 @pytest.hookimpl(wrapper=True)
