@@ -28,6 +28,7 @@ try:
 
     executor = {"use": "ray", "address": cluster.address}
     facts["first_retries"] = run_experiment("e.json", "cluster", executor=executor, limit=4).retries
+    run_experiment("twins.json", "twins", executor=executor)
     tally = run_experiment("e.json", "cluster", executor=executor, on_progress=kill_the_node_midway)
     Path("facts.json").write_text(json.dumps(facts | vars(tally)))
 finally:

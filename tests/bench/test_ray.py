@@ -21,7 +21,8 @@ from support.programs import require_program
 
 HERE = Path(__file__).parent
 ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-MODEL = """
+MODEL = r"""
+import re
 from pathlib import Path
 from qitos.core.errors import ModelError
 
@@ -35,6 +36,13 @@ def double(messages):
         raise ModelError("down")
     call = f"Action: add(a={number}, b={number})"
     return f"Final Answer: {number}" if "Observation" in last else call
+
+def wander(messages):
+    last = messages[-1]["content"]
+    if last == "Double 1":
+        return "Action: run_command(command='pwd')"
+    folder = re.search(r"/[\w/.-]+", last)
+    return f"Action: run_command(command='touch {folder[0]}/mark')" if folder else "Final Answer: 2"
 """
 
 
@@ -72,6 +80,9 @@ def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_rows_of_threads(
         pytest.skip("needs ray, and the right to make a network namespace")
     shutil.copy(HERE / "crashing_tools.py", "ray_tools.py")
     Path("ray_model.py").write_text(MODEL)
+    twins = {"arms": {"a": {}, "b": {}}, "share_replies": True, "limit": 1, "concurrency": 1}
+    config = {"model": "ray_model:wander", "toolsets": ["coding"]}
+    Path(experiment(config=config, **twins)).rename("twins.json")
     config = {"model": "ray_model:double", "toolsets": ["ray_tools:tools"]}
     run_experiment(experiment(tasks=16, concurrency=2, config=config), "threads")
     Path("calls").unlink()
@@ -92,4 +103,6 @@ def test_a_cluster_that_loses_a_worker_and_a_node_gives_the_rows_of_threads(
         Path("cluster", rows("cluster")[0]["trace_run_dir"], "manifest.json").read_text()
     )
     assert not manifest["workspace"].startswith(os.getcwd())
+    assert [row["metadata"]["sharing"]["shared_calls"] for row in rows("twins")] == [0, 3]
+    assert len([*Path("twins/workspaces").glob("*/mark")]) == 2
     assert bench("rerun", "cluster").stdout == "16 of 16 trials matched.\n"
