@@ -147,7 +147,7 @@ def _close(
     result = _result(run, stop)
     if mode.writes_end(stop.reason, error):
         try:
-            recording.write_end(result)
+            recording.write_end(result, stop.traceback)
         except JournalFailed as failure:
             result = _result(run, stop_for(run, failure))
         recording.close(result)

@@ -103,8 +103,9 @@ class Recording:
             if {path.name for path in Path(run.journal.run_dir).iterdir()} <= {"events.jsonl"}:
                 shutil.rmtree(run.journal.run_dir)
 
-    def write_end(self, result: EngineResult[Any]) -> None:
+    def write_end(self, result: EngineResult[Any], traceback: str | None = None) -> None:
         end = {key: getattr(result, key) for key in ("stop_reason", "final_result", "error")}
+        end |= {"traceback": traceback} if traceback else {}
         self._run.journal.write("run_end", {**to_data(end), "step": None}, flush=True)
 
     def close(self, result: EngineResult[Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from dataclasses import dataclass
 
 from qitos.core.data import shorten, to_data
@@ -27,6 +28,7 @@ _REASONS: dict[type[BaseException], StopReason] = {
 class Stop:
     reason: StopReason
     error: str | None = None
+    traceback: str | None = None
 
 
 def reason_to_stop(run: Run) -> Stop | None:
@@ -71,6 +73,8 @@ def stop_for(run: Run, error: BaseException) -> Stop:
     for kind, reason in _REASONS.items():
         if isinstance(error, kind):
             return Stop(reason, to_data(str(error)))
-    is_out_of_time = run.mode.is_out_of_time(run.seconds_left())
-    reason = StopReason.BUDGET_TIME if is_out_of_time else StopReason.UNRECOVERABLE_ERROR
-    return Stop(reason, shorten(to_data(describe_error(error)), 4000))
+    described = shorten(to_data(describe_error(error)), 4000)
+    if run.mode.is_out_of_time(run.seconds_left()):
+        return Stop(StopReason.BUDGET_TIME, described)
+    frames = shorten(to_data("".join(traceback.format_exception(error))), 16_000)
+    return Stop(StopReason.UNRECOVERABLE_ERROR, described, frames)
