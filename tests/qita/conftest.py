@@ -1,11 +1,15 @@
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 from qita import scenes
 from qita.serving import serving
 
 import qitos
 from qitos.kit import ReActAgent
+from support.programs import require_program
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +41,24 @@ def logdir(tmp_path_factory):
 def site(logdir):
     with serving(logdir) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require_program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Any console error, and any request to another host, fails the test."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    page, problems = context.new_page(), []
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    ours = ("http://127.0.0.1:", "file:", "data:")
+    page.on("request", lambda request: request.url.startswith(ours) or problems.append(request.url))
+    yield page
+    context.close()
+    assert problems == []

@@ -55,15 +55,16 @@ def sums(logdir, name, *operands, task="Add the numbers.", answer="done", **kwar
     return Path(Config(config).run(task, trace=TraceWriter(logdir, name)).run_dir)
 
 
-def advised(logdir, name, advice, at=0):
+def advised(logdir, name, advice, at=0, workspace=None):
     """An agent built in Python, whose user turn at one step ends with ``advice``."""
 
     class Advised(ReActAgent):
         def prepare(self, state):
             return f"{super().prepare(state)}\n{advice if state.current_step == at else ''}"
 
-    agent = Advised(llm=scripted("Action: add(a=1, b=1)", "Final Answer: 2"), toolset=["math"])
-    return run(logdir, name, agent, "What is 1 + 1?")
+    pwd = function_tool(name="pwd")(lambda: str(workspace))
+    agent = Advised(llm=scripted("Action: pwd()", "Final Answer: Here."), toolset=[pwd])
+    return run(logdir, name, agent, "Where are you?", workspace=workspace)
 
 
 class ChecksWereRun(Critic):
@@ -127,26 +128,26 @@ def compacted(logdir, name="compacted"):
     return run(logdir, name, agent, "Summarise the sales report.", max_steps=20)
 
 
-def png(shade):
+def png(shade, width=64, height=40):
     def chunk(kind, data):
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
         )
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 40, 8, 0, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress((b"\0" + bytes([shade]) * 64) * 40))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
+    pixels = chunk(b"IDAT", zlib.compress((b"\0" + bytes([shade]) * width) * height))
     return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
 
 
-def screenshots(logdir, name="screens", picture=png):
+def screenshots(logdir, name="screens", picture=png, clicks=(90, 200)):
     @function_tool
     def click(x: int, y: int) -> dict:
         """Click, and look at the screen."""
         return {"status": "success", "screen": image_part(picture(x))}
 
-    replies = [f"Thought: The button is there.\nAction: click(x={x}, y=20)" for x in (90, 200)]
+    replies = [f"Thought: The button is there.\nAction: click(x={x}, y=20)" for x in clicks]
     agent = ReActAgent(llm=scripted(*replies, "Final Answer: Saved."), toolset=[click])
-    return run(logdir, name, agent, "Save the document.")
+    return run(logdir, name, agent, "Save the document.", max_steps=20)
 
 
 class Manager(AgentModule):

@@ -1,4 +1,4 @@
-"""Every page in Chromium. Any console error, and any request to another host, fails the test."""
+"""Every page in Chromium."""
 
 import json
 import re
@@ -8,56 +8,14 @@ import sys
 import threading
 
 import pytest
-from click.testing import CliRunner
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from qita import scenes
+from qita.browsing import clipboard, exported, step
 from qita.serving import serving
 
 from qitos import function_tool
 from qitos.kit import ReActAgent
-from qitos.qita.cli import main
 from qitos.tracing import Trace
-from support.programs import require_program
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require_program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    page, problems = context.new_page(), []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    ours = ("http://127.0.0.1:", "file:", "data:")
-    page.on("request", lambda request: request.url.startswith(ours) or problems.append(request.url))
-    yield page
-    context.close()
-    assert problems == []
-
-
-def step(page, number):
-    return page.locator(f".step[data-step='{number}']")
-
-
-def clipboard(page):
-    expect(page.locator("#toast")).to_have_text("Copied.")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def exported(run_dir, tmp_path):
-    file = tmp_path / "run.html"
-    result = CliRunner().invoke(main, ["export", "--run", str(run_dir), "--html", str(file)])
-    assert result.exit_code == 0, result.output
-    return file.as_uri()
 
 
 def test_the_board_searches_filters_sorts_and_compares(page, site):

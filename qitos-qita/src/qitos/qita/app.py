@@ -17,12 +17,16 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from qitos.qita._experiments import trial
+from qitos.qita._experiments.page import experiment_view
+from qitos.qita._search_pages import hits_view, search_view
+from qitos.qita._why import examined_run
 from qitos.qita.diff import diff_runs
-from qitos.qita.experiment import experiment_view
 from qitos.qita.index import SORT_KEYS, Index
 from qitos.qita.pages import SERVED_POLICY, STATIC, served_page, to_json
-from qitos.qita.reading import IMAGE_ASSET, Json, is_inside
-from qitos.qita.views import PAGE_STEPS, NotFound, RunViews
+from qitos.qita.reading import IMAGE_ASSET, Json, NotFound, is_inside
+from qitos.qita.run import RunDir
+from qitos.qita.views import PAGE_STEPS, RunViews
 from qitos.sdk import ConfigError, QitosRuntimeError, RunFolder
 
 _HEADERS = {
@@ -46,7 +50,13 @@ def create_app(index: Index, home: str | None = None) -> Starlette:
         site.route("/replay", site.run, "replay"),
         site.route("/diff", site.diff, "diff"),
         site.route("/experiment", site.experiment, "experiment"),
+        site.route("/search", site.search, "search"),
         site.route("/api/runs", site.board),
+        site.route("/api/experiment", site.experiment),
+        site.route("/api/search", site.search),
+        site.route("/api/hits", site.hits),
+        site.route("/api/expected", site.expected),
+        site.route("/api/failures", site.failures),
         site.route("/api/run", site.header),
         site.route("/api/steps", site.steps),
         site.route("/api/inspection", site.inspection),
@@ -97,41 +107,63 @@ class _Site:
             raise ConfigError(f"sort must be one of {', '.join(SORT_KEYS)}.")
         self._index.refresh_if_quick()
         search, outcome, model = (query.get(name, "") for name in ("search", "outcome", "model"))
-        page = self._index.page(search, outcome, model, sort, _integer(query, "page", 1))
+        number, verdict = _integer(query, "page", 1), query.get("verdict", "")
+        page = self._index.page(search, outcome, model, sort, number, verdict)
         return page | {"logdir": os.path.basename(self._index.root)}
 
     def run(self, query: QueryParams) -> Json:
         self._index.refresh_if_quick()
         header = self.header(query)
         relatives = {
-            "parent_id": self._index.parent_of(header),
+            "parent_id": examined_run(self._open(query), self._index.root)
+            or self._index.parent_of(header),
             "descendants": self._index.descendants_of(header),
         }
         return header | relatives
 
     def header(self, query: QueryParams) -> Json:
-        return self._views.header(self._views.open(query.get("id", ".")))
+        return self._header(self._open(query))
+
+    def _header(self, run: RunDir) -> Json:
+        about_trial = trial.trial_view(self._index.experiments, run, self._index.root)
+        return self._views.header(run) | about_trial
+
+    def _open(self, query: QueryParams) -> RunDir:
+        return self._views.open(query.get("id", "."))
 
     def steps(self, query: QueryParams) -> list[Json]:
         first = _integer(query, "first", 0)
         end = min(_integer(query, "end", first + PAGE_STEPS), first + 10 * PAGE_STEPS)
-        return self._views.steps(self._views.open(query.get("id", ".")), first, end)
+        return self._views.steps(self._open(query), first, end)
 
     def inspection(self, query: QueryParams) -> Json:
-        run = self._views.open(query.get("id", "."))
-        return self._views.inspection(run, _integer(query, "step", 0))
+        return self._views.inspection(self._open(query), _integer(query, "step", 0))
 
     def chart(self, query: QueryParams) -> list[Json]:
-        return self._views.chart(self._views.open(query.get("id", ".")))
+        return self._views.chart(self._open(query))
 
     def diff(self, query: QueryParams) -> Json:
         a, b = (self._views.open(query.get(side, ".")) for side in "ab")
-        return diff_runs(a.path, b.path) | {"a": self._views.header(a), "b": self._views.header(b)}
+        return diff_runs(a.path, b.path) | {"a": self._header(a), "b": self._header(b)}
 
     def experiment(self, query: QueryParams) -> Json:
-        name, baseline = query.get("id", "."), query.get("baseline", "")
+        snapshot = self._index.experiments.read(self._views.folder(query.get("id", ".")))
+        return experiment_view(self._views, snapshot, query, _integer(query, "page", 1))
+
+    def expected(self, query: QueryParams) -> Json:
+        return trial.expected_view(self._index.experiments, self._open(query))
+
+    def failures(self, query: QueryParams) -> Json:
+        experiments, among = self._index.experiments, QueryParams(query.get("among", ""))
+        return trial.neighbouring_failures(experiments, self._open(query), self._index.root, among)
+
+    def search(self, query: QueryParams) -> Json:
+        folder = self._views.folder(query.get("in") or ".")
         page = _integer(query, "page", 1)
-        return experiment_view(self._views, name, baseline, "flipped" in query, page)
+        return search_view(self._index, folder, query.get("q", ""), page)
+
+    def hits(self, query: QueryParams) -> Json:
+        return hits_view(self._open(query), query.get("q", ""))
 
     def image(self, request: Request) -> Response:
         name = request.query_params.get("name", "")

@@ -72,6 +72,28 @@ def diff(a: str, b: str, as_json: bool) -> None:
 
 
 @main.command()
+@click.argument("phrase")
+@click.argument("more_paths", nargs=-1, metavar="[FOLDER]...")
+@click.option(
+    "--logdir", "--run", "paths", multiple=True, help="A run, or a folder of runs. Default: ./runs."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("-l", "--runs-only", is_flag=True, help="Print only the folder of each run.")
+def search(
+    phrase: str, more_paths: tuple[str, ...], paths: tuple[str, ...], as_json: bool, runs_only: bool
+) -> None:
+    """Find PHRASE in transcripts: tasks, thoughts, tools' arguments and results, and answers.
+
+    Exits with 1 if there is no match.
+    """
+    from qitos.qita._search_output import print_hits
+
+    if not print_hits(phrase, paths + more_paths or ("runs",), as_json, runs_only):
+        click.echo("Nothing matches.", err=True)
+        raise SystemExit(1)
+
+
+@main.command()
 @click.option(
     "--run", "--logdir", "paths", multiple=True, help="A run, or a folder of runs. May be repeated."
 )

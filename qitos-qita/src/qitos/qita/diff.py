@@ -28,6 +28,7 @@ _BEHAVIOUR: dict[str, Callable[[Step], Any]] = {
     "action": lambda s: [s.mode, [(call.name, call.args) for call in s.calls]],
     "answer": lambda s: s.answer,
     "result": lambda s: [(call.error or call.result, call.finished) for call in s.calls],
+    "user": lambda s: [turn["user"] for turn in s.turns],
     "critic": lambda s: [c.get("action") for c in s.critics if c.get("action") != "continue"],
 }
 _ABSENT = object()

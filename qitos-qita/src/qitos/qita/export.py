@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterator
 
+from qitos.qita._experiments.store import Experiments
+from qitos.qita._experiments.trial import trial_view
+from qitos.qita._forks import fork_view
 from qitos.qita.pages import offline_page
 from qitos.qita.reading import Json
 from qitos.qita.run import RunDir
@@ -32,10 +34,9 @@ def _family(views: RunViews, run: RunDir) -> Iterator[RunDir]:
 
 
 def _whole_run(views: RunViews, run: RunDir) -> Json:
-    header = views.header(run)
-    if header["fork_command"]:  # the file travels, and the author's folders mean nothing elsewhere
-        folder = os.path.relpath(run.path, os.path.dirname(views.root))
-        header["fork_command"] = f"qitos fork {shlex.quote(folder)}"
+    header = views.header(run) | trial_view(Experiments(views.root), run, views.root)
+    # The file travels, and the author's folders mean nothing elsewhere.
+    header |= fork_view(run, relative_to=os.path.dirname(views.root))
     return {
         "header": header,
         "steps": views.steps(run, 0, None),

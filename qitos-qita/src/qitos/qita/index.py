@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench import is_experiment
+from qitos.qita._experiments.store import Experiments
 from qitos.qita.reading import Json, is_inside
 from qitos.qita.run import RunDir, walk
-from qitos.qita.summary import OUTCOMES, summarise
+from qitos.qita.summary import OUTCOMES, TEXTS, brief, summarise
 from qitos.sdk import RunFolder, TraceError, write_atomically
 
 PAGE_SIZE = 50
@@ -26,9 +27,8 @@ _CACHE_VERSION = 1
 _WORTH_CACHING = 500  # runs
 _QUICK_SCAN = 200  # runs: so few are looked at again for every request
 _CHECK_SECONDS = 0.2  # of reading whole journals, after a scan
-_KEPT_CHARS, _SHOWN_CHARS = 2_000, 200
-_TEXTS = ("task", "final_result", "error")
-_SEARCHED = ("id", "agent", "model", "stop_reason", *_TEXTS)
+_KEPT_CHARS = 2_000
+_SEARCHED = ("id", "agent", "model", "stop_reason", *TEXTS)
 
 log = logging.getLogger("qitos")
 
@@ -39,7 +39,7 @@ class Index:
     def __init__(self, root: str) -> None:
         self.root = root
         self.rows: dict[str, Json] = {}
-        self.experiments: list[str] = []
+        self.experiments = Experiments(root)
         self.progress: tuple[int, int] | None = (0, 0)  # done and total, until the first scan ends
         self._signatures: dict[str, Any] = {}
         self._checked: set[str] = set()
@@ -73,8 +73,17 @@ class Index:
     def id_of(self, folder: str) -> str:
         return folder[len(self.root) :].lstrip("/") or "."
 
+    def _folder_of(self, run_id: str) -> str:
+        return self.root if run_id == "." else f"{self.root.rstrip('/')}/{run_id}"
+
     def page(
-        self, search: str = "", outcome: str = "", model: str = "", sort: str = "", page: int = 1
+        self,
+        search: str = "",
+        outcome: str = "",
+        model: str = "",
+        sort: str = "",
+        page: int = 1,
+        verdict: str = "",
     ) -> Json:
         """``sort`` is one of ``SORT_KEYS``, after a ``-`` for descending order."""
         everything = rows = list(self.rows.values())
@@ -83,21 +92,36 @@ class Index:
         if model:
             rows = [row for row in rows if row["model"] == model]
         counts = Counter(row["outcome"] for row in rows)
+        judge = self.experiments.verdicts()
+        verdicts = {row["id"]: judge(self._folder_of(row["id"]), row) for row in rows}
         if outcome:
             rows = [row for row in rows if row["outcome"] == outcome]
+        if verdict:
+            rows = [row for row in rows if verdicts[row["id"]] == verdict]
+        if sort.endswith("outcome"):  # by what the column shows
+            rows = [row | {"shown": verdicts[row["id"]] or row["outcome"]} for row in rows]
+            sort = sort.replace("outcome", "shown")
         pages = max(-(-len(rows) // PAGE_SIZE), 1)
         page = min(max(page, 1), pages)
         shown = _sorted(rows, sort or "-started_at")[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+        listed = self.experiments.folders[:PAGE_SIZE]
         models = Counter(row["model"] for row in everything if row["model"])
         return {
-            "runs": [brief(row) | {"parent_id": self.parent_of(row)} for row in shown],
+            "runs": [
+                brief(row) | {"parent_id": self.parent_of(row), "verdict": verdicts[row["id"]]}
+                for row in shown
+            ],
             "total": len(rows),
             "indexed": len(everything),
             "page": page,
             "pages": pages,
             "outcomes": {name: counts[name] for name in OUTCOMES if counts[name]},
             "models": sorted(name for name, _ in models.most_common(PAGE_SIZE)),
-            "experiments": self.experiments[:PAGE_SIZE],
+            "verdicts": Counter(filter(None, verdicts.values())),
+            "experiments": [self.id_of(folder) for folder in listed],
+            "experiment_progress": {
+                self.id_of(s.folder): s.progress for s in self.experiments.readable(listed)
+            },
             "progress": self.progress,
         }
 
@@ -120,7 +144,9 @@ class Index:
         folders = walk(self.root)
         runs = {self.id_of(folder): folder for folder, is_run in folders if is_run}
         others = (f for f, is_run in folders if not is_run and os.access(f, os.X_OK))
-        self.experiments = [self.id_of(folder) for folder in others if is_experiment(folder)]
+        self.experiments.folders = [folder for folder in others if is_experiment(folder)]
+        if self.progress is not None:
+            self.experiments.prepare()
         for run_id in self.rows.keys() - runs.keys():
             del self.rows[run_id], self._signatures[run_id]
         for done, (run_id, folder) in enumerate(runs.items()):
@@ -142,7 +168,7 @@ class Index:
             self._signatures.pop(run_id, None)
             return self.rows.pop(run_id, None) is not None
         row, _ = summarise(folder)
-        for key in _TEXTS:
+        for key in TEXTS:
             row[key] = row[key] and row[key][:_KEPT_CHARS]
         row["id"] = run_id
         self.rows[run_id], self._signatures[run_id] = row, signature
@@ -163,7 +189,7 @@ class Index:
                 self.rows[row["id"]] = row | {"outcome": "damaged", "problem": problem}
 
     def _damage(self, run_id: str) -> str | None:
-        folder = os.path.normpath(os.path.join(self.root, run_id))
+        folder = self._folder_of(run_id)
         if not all(
             is_inside(f"{folder}/{part}", self.root)
             for part in (RunFolder.MANIFEST, RunFolder.EVENTS, RunFolder.ASSETS)
@@ -208,11 +234,6 @@ class Index:
             write_atomically(self._cache_file(), json.dumps(saved).encode())
         except OSError as error:
             log.warning("qita could not save its index, and will build it again: %s", error)
-
-
-def brief(row: Json) -> Json:
-    """The row with its texts cut to what a list can show."""
-    return row | {key: row[key] and row[key][:_SHOWN_CHARS] for key in _TEXTS}
 
 
 def _matches(row: Json, words: list[str]) -> bool:

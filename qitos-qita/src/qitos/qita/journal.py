@@ -16,7 +16,7 @@ from qitos.sdk import Event, RunFolder, TraceError
 DAMAGE = "damage"
 """The type of the event that stands for a line that cannot be read."""
 
-_HEAD = re.compile(rb'\{"seq": ?(\d{1,18}), ?"type": ?"([^"]*)", ?"step": ?(?:(\d{1,18})|null),')
+HEAD = re.compile(rb'\{"seq": ?(\d{1,18}), ?"type": ?"([^"]*)", ?"step": ?(?:(\d{1,18})|null),')
 _TAIL_BYTES = 1024
 
 
@@ -35,7 +35,7 @@ class EventReader:
             for line in stream:
                 if not line.endswith(b"\n"):  # being written, or torn by a crash
                     return
-                head = _HEAD.match(line)
+                head = HEAD.match(line)
                 if head is None:
                     yield _damage(expected or 0, "the line is not an event")
                     expected = (expected or 0) + 1
@@ -47,15 +47,20 @@ class EventReader:
                     return
                 expected = seq + 1
                 if types is None or head[2].decode(errors="replace") in types:
-                    yield self._parse(line, seq)
+                    yield self.parse(line, seq)
 
     def has_ended(self) -> bool:
         last = next(self._heads_from_the_end(), None)
         return last is not None and last[2] == b"run_end"
 
+    def end(self) -> Event | None:
+        """The last event, if it ended the run."""
+        last = next(self._heads_from_the_end(), None)
+        return self.parse(last.string, int(last[1])) if last and last[2] == b"run_end" else None
+
     def last_step_end(self) -> Event | None:
         ends = (head for head in self._heads_from_the_end() if head[2] == b"step_end")
-        events = (self._parse(head.string, int(head[1])) for head in ends)
+        events = (self.parse(head.string, int(head[1])) for head in ends)
         return next((event for event in events if event["type"] != DAMAGE), None)
 
     def step_count(self) -> int:
@@ -70,12 +75,12 @@ class EventReader:
                 # What follows the last newline is incomplete, and so may the first line be.
                 lines = os.pread(stream.fileno(), end - start, start).split(b"\n")[:-1]
                 for line in reversed(lines[1:] if start else lines):
-                    if head := _HEAD.match(line):
+                    if head := HEAD.match(line):
                         yield head
                 end = start + len(lines[0]) + 1 if start and lines else start
                 size *= 4
 
-    def _parse(self, line: bytes, seq: int) -> Event:
+    def parse(self, line: bytes, seq: int) -> Event:
         try:
             event = parse_object(line)
             if RunFolder.ASSETS in event:
@@ -120,6 +125,6 @@ def _next_step(stream: BinaryIO, offset: int) -> tuple[int, int | None]:
     if offset:
         stream.readline()
     while line := stream.readline():
-        if (head := _HEAD.match(line)) and head[3]:
+        if (head := HEAD.match(line)) and head[3]:
             return stream.tell() - len(line), int(head[3])
     return stream.tell(), None

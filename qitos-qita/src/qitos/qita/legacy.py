@@ -50,6 +50,12 @@ class LegacySource:
     def start(self) -> Json:
         return {}
 
+    def adjustments(self, end: int | None = None) -> list[tuple[int, Json]]:
+        return []
+
+    def traceback(self) -> str | None:
+        return None
+
     def workspaces(self) -> list[str]:
         return []
 

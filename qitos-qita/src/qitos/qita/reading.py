@@ -19,7 +19,13 @@ MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 IMAGE_ASSET = re.compile(r"[0-9a-f]{64}\.(png|jpeg|gif|webp)")
 
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B])")
+
 _decode = json.JSONDecoder(parse_constant=str).decode
+
+
+class NotFound(TraceError):
+    """The log directory has nothing of that name."""
 
 
 def parse_object(text: bytes) -> Json:
@@ -47,3 +53,14 @@ def damage_named(where: PathLike) -> Iterator[None]:
 def is_inside(path: PathLike, root: str) -> bool:
     """Whether ``path``, with its links followed, is ``root`` or below it."""
     return os.path.commonpath([os.path.realpath(path), root]) == root
+
+
+def id_below(folder: str, root: str) -> str | None:
+    """The path from ``root`` to ``folder``, or None if that is not ``root`` or below it."""
+    inside = f"{folder}/".startswith(f"{root.rstrip('/')}/")
+    return (folder[len(root) :].lstrip("/") or ".") if inside else None
+
+
+def without_escapes(text: str) -> str:
+    """The text without a terminal's codes for colours, the cursor and titles."""
+    return _ESCAPE.sub("", text) if "\x1b" in text else text

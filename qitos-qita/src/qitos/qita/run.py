@@ -27,13 +27,13 @@ def walk(folder: str, depth: int = 0) -> list[tuple[str, bool]]:
     """Each folder from this one down, and whether it is a run. Links are not followed."""
     if os.path.isfile(f"{folder}/{RunFolder.EVENTS}"):
         return [(folder, True)]
-    names = _subfolders(folder) if depth < _MAX_DEPTH else []
+    names = subfolders(folder) if depth < _MAX_DEPTH else []
     below = [found for name in names for found in walk(f"{folder}/{name}", depth + 1)]
     # A lone manifest is what is left of a run, unless there are runs below: other tools write them.
     return [(folder, is_run(folder) and not any(has_run for _, has_run in below)), *below]
 
 
-def _subfolders(folder: str) -> list[str]:
+def subfolders(folder: str) -> list[str]:
     try:
         names = [entry.name for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]
     except (PermissionError, FileNotFoundError, NotADirectoryError):
@@ -44,10 +44,13 @@ def _subfolders(folder: str) -> list[str]:
 def find_runs(paths: Iterable[PathLike]) -> Iterator[RunDir]:
     """Each path is a run, or a folder with runs below it."""
     for path in paths:
-        found = [folder for folder, has_run in walk(_folder(path)) if has_run]
-        if not found:
-            raise TraceError(f"There is no run in {path}.")
-        yield from map(RunDir, found)
+        yield from map(RunDir, run_folders(path))
+
+
+def run_folders(path: PathLike) -> list[str]:
+    if not (found := [folder for folder, has_run in walk(_folder(path)) if has_run]):
+        raise TraceError(f"There is no run in {path}.")
+    return found
 
 
 def _folder(path: PathLike) -> str:

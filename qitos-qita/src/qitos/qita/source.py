@@ -47,6 +47,12 @@ class Source(Protocol):
     def start(self) -> Json:
         """The ``first_step`` that the run took itself, and how it was started."""
 
+    def adjustments(self, end: int | None = None) -> list[tuple[int, Json]]:
+        """Each change to its requests that a server asked for, after the step of the first."""
+
+    def traceback(self) -> str | None:
+        """That of the exception which ended the run."""
+
     def workspaces(self) -> list[str]:
         """Each folder that it has worked in, or that the run which it forked did."""
 
@@ -109,6 +115,12 @@ class JournalSource:
 
     def start(self) -> Json:
         return next(self._read(0, ("run_start",)), {})
+
+    def adjustments(self, end: int | None = None) -> list[tuple[int, Json]]:
+        return [(e["step"] or 0, e["data"]) for e in self._read(end, ("model_adjusted",))]
+
+    def traceback(self) -> str | None:
+        return (self._journal.end() or {}).get("traceback")
 
     def workspaces(self) -> list[str]:
         settings = self.start().get("settings", {})

@@ -74,6 +74,9 @@ class Step:
     repairs: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
+    turns: list[Json] = field(default_factory=list)
+    """Exchanges with a simulated user: what the ``agent`` said, and the ``user`` replied."""
+    user_calls: list[ModelCall] = field(default_factory=list)
     critics: list[Json] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     children: list[Json] = field(default_factory=list)

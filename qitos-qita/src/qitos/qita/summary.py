@@ -21,6 +21,14 @@ _EMPTY: Json = dict.fromkeys(
         *("parent", "relation", "problem"),
     )
 )
+TEXTS = ("task", "final_result", "error")
+
+_SHOWN_CHARS = 200
+
+
+def brief(row: Json) -> Json:
+    """The row with its texts cut to what a list can show."""
+    return row | {key: row[key] and row[key][:_SHOWN_CHARS] for key in TEXTS}
 
 
 def is_legacy(manifest: Json) -> bool:

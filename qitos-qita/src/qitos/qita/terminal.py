@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qitos.qita.reading import Json
+from qitos.qita.reading import Json, without_escapes
 from qitos.sdk import as_text, printable, shorten
 
 _CELL_CHARS, _DIFF_LINES = 600, 12
@@ -52,7 +52,16 @@ def _table(title: str) -> Table:
 def _cell(value: Any) -> Text:
     if isinstance(value, float):
         value = float(f"{value:.6g}")
-    return Text("-" if value is None else printable(shorten(as_text(value), _CELL_CHARS)))
+    text = "-" if value is None else as_text(_uncoloured(value))
+    return Text(printable(shorten(text, _CELL_CHARS)))
+
+
+def _uncoloured(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _uncoloured(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_uncoloured(item) for item in value]
+    return without_escapes(value) if isinstance(value, str) else value
 
 
 def _differences(title: str, found: list[Json]) -> Iterator[RenderableType]:
@@ -86,11 +95,13 @@ def _parting(divergence: Json | None) -> RenderableType:
 def _step_cells(step: Json | None) -> Json:
     if step is None:
         return {"run": "had ended"}
+    step = _uncoloured(step)
     cells = {
         "thought": step["thought"],
         "call": "\n".join(f"{call['name']} {as_text(call['args'])}" for call in step["calls"]),
         "result": "\n".join(call["error"] or as_text(call["result"]) for call in step["calls"]),
         "answer": step["answer"],
+        "user": "\n".join(turn["user"] for turn in step["turns"]),
         "parser": step["parser_error"],
         "critic": "\n".join(f"{c.get('action')} {c.get('reason', '')}" for c in step["critics"]),
     }

@@ -11,7 +11,10 @@ from qitos.qita.reading import MISSHAPEN, Json
 from qitos.qita.step import ModelCall, Step, images_in
 from qitos.sdk import Change, Event, RunFolder, as_text, changes_under, is_error, shorten
 
-_ACTION = re.compile(r"\d+/act\.(\d+)/tool\.0")
+ACTION = re.compile(r"\d+/act\.(\d+)/tool\.0")
+USER_PHASES = ("opening", "user")
+"""Where the model calls of a simulated user are."""
+
 _BRIEF_CHARS = 300
 _QUIET = ("run_start", "run_end", "options", "compaction_start")
 _WARNINGS = ("warning", "recover", "model_retry", "protocol_fallback", "compaction_warning")
@@ -72,6 +75,9 @@ class _StepBuilder:
             step.decide(event["data"])
         elif kind == "critic":
             step.critics.append(dict(event["data"]))
+        elif kind == "user_turn":
+            said = event["data"]
+            step.turns.append({**said, "user": as_text(said["user"])})
         elif kind == "message":
             self._add_images(None if step.mode else event["message"])
         elif kind == "snapshot":
@@ -97,8 +103,10 @@ class _StepBuilder:
             spans = [[int(first), int(end)] for first, end in intent["request"]["messages"]]
             phase, options = path.split("/")[1], intent["request"]["options"]
             self._model_calls[path] = ModelCall(phase, intent["name"], spans, options)
-            self.step.model_calls = list(self._model_calls.values())
-        elif action := _ACTION.fullmatch(path):
+            calls = self._model_calls.values()
+            self.step.model_calls = [call for call in calls if call.phase not in USER_PHASES]
+            self.step.user_calls = [call for call in calls if call.phase in USER_PHASES]
+        elif action := ACTION.fullmatch(path):
             self.step.calls[int(action[1])].started = True
         elif intent["kind"] == "agent":
             folder = RunFolder.child_folder(path)
@@ -110,6 +118,9 @@ class _StepBuilder:
         error = as_text(result["error"].get("message")) if "error" in result else None
         intent = self._intents.get(path, {})
         self._add_images(value)
+        if result.get("edited"):
+            what = "reply" if intent.get("kind") == "model" else "result"
+            step.note("Edited", f"This {what} was given by hand when the run was forked.", "warn")
         if model_call := self._model_calls.get(path):
             model_call.reply, model_call.error = value, error
             model_call.usage, model_call.seconds = result.get("usage", {}), result.get("seconds")
@@ -117,7 +128,7 @@ class _StepBuilder:
                 step.context_tokens = model_call.usage.get("prompt_tokens")
         elif path in self._children:
             self._children[path] |= value or {}
-        elif action := _ACTION.fullmatch(path):
+        elif action := ACTION.fullmatch(path):
             call = step.calls[int(action[1])]
             call.finished, call.result, call.seconds = True, value, result.get("seconds")
             call.error = error or (as_text(result["value"]["error"]) if is_error(value) else None)
@@ -143,6 +154,8 @@ def _describe(kind: str, data: Json) -> tuple[str, str, str, Any]:
     label = kind.replace("_", " ").capitalize()
     if kind == "compaction_warning" and data.get("reason") == "threshold":
         return "Context", f"{data['tokens']:,} of {data['budget']:,} tokens", "warn", None
+    if kind == "shared_reply":
+        return label, f"paid for by the arm {data['arm']}", "calm", None
     if kind == "handoff":
         text = f"from {data['from_agent']} to {data['to_agent']}"
         return label, f"{text}, with {data['context_strategy']} context", "info", None

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from qitos.qita.index import brief
-from qitos.qita.reading import Json, damage_named, is_inside
+from qitos.qita._forks import fork_view
+from qitos.qita._requests import Requests
+from qitos.qita._why import why_view
+from qitos.qita.reading import Json, NotFound, damage_named, is_inside
 from qitos.qita.run import RunDir, is_run
 from qitos.qita.source import Point
-from qitos.qita.step import Step
-from qitos.sdk import RunFolder, TraceError
+from qitos.qita.step import ModelCall, Step
+from qitos.qita.summary import brief
+from qitos.sdk import RunFolder
 
 PAGE_STEPS = 30
 
@@ -59,7 +61,11 @@ class RunViews:
                 "budget": manifest.get("budget"),
                 "config": manifest.get("config"),
                 "is_legacy": run.is_legacy,
-                "fork_command": None if run.is_legacy else f"qitos fork {shlex.quote(run.path)}",
+                **fork_view(run),
+                "why": why_view(run, self.root),
+                "traceback": run.source.traceback(),
+                "user": None if run.row["problem"] else _user(manifest),
+                "size": os.path.getsize(f"{run.path}/{RunFolder.EVENTS}"),
                 "tree": self._tree(run),
             }
 
@@ -68,13 +74,19 @@ class RunViews:
             return [self._step(run, step) for step in run.source.steps(first, end)]
 
     def inspection(self, run: RunDir, step_id: int | None = None) -> Json:
-        """The messages, options and state changes of one step, or of all."""
+        """The messages, options, models' settings and state changes of one step, or of all."""
         with damage_named(run.path):
             end = None if step_id is None else step_id + 1
             pool, changes = run.source.pool(end), run.source.changes(end)
+            requests = Requests(run.source.start(), run.source.adjustments(end))
+            steps = list(run.source.steps(step_id or 0, end))
+            sent = {
+                s.step: [requests.around(s, c, pool.options.get(c.options, {})) for c in _calls(s)]
+                for s in steps
+            }
             if step_id is None:
-                return {**vars(pool), "changes": changes}
-            calls = [call for step in run.source.steps(step_id, end) for call in step.model_calls]
+                return {**vars(pool), "sent": sent, "changes": changes}
+            calls = [call for step in steps for call in _calls(step)]
             spans = [span for call in calls for span in call.messages]
             return {
                 "messages": {
@@ -83,6 +95,7 @@ class RunViews:
                     if any(first <= n < last for first, last in spans)
                 },
                 "options": {call.options: pool.options.get(call.options) for call in calls},
+                "sent": sent,
                 "changes": {step_id: changes.get(step_id, [])},
             }
 
@@ -139,8 +152,17 @@ class RunViews:
         return nodes if len(nodes) > 1 else []
 
 
-class NotFound(TraceError):
-    pass
+def _calls(step: Step) -> list[ModelCall]:
+    return [*step.model_calls, *step.user_calls]
+
+
+def _user(manifest: Json) -> Json | None:
+    """The simulated user, with what it has said and cost if the run has ended."""
+    if not (user := manifest.get("user")):
+        return None
+    totals = (manifest.get("summary") or {}).get("user") or {}
+    about = {"model": (user.get("model") or {}).get("name"), "persona": user.get("persona")}
+    return about | {key: totals.get(key) for key in ("turns", "cost")}
 
 
 def _name_given(parent: RunDir, child: RunDir) -> str:

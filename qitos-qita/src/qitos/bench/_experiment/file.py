@@ -107,7 +107,7 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
         arms = build_arms(_base_config(data, path), data.get("arms"), data.get("grid"))
         if settings.stop_early and len(arms) < 2:
             raise ConfigError("stop_early compares arms with the first, and there is only one.")
-    benchmark = build_component("benchmark", _benchmark_spec(data["benchmark"]), path)
+    benchmark = build_component("benchmark", benchmark_spec(data["benchmark"]), path)
     with _naming(path):
         scorers = _named_scorers(data, benchmark)
     built = [build_component("scorer", spec, path) for spec in scorers.values()]
@@ -119,7 +119,7 @@ def load_experiment(path: PathLike, **changes: Any) -> Experiment:
 def task_file_samples(path: Path, column: str) -> list[Sample] | None:
     """The experiment's samples with ``column`` as metadata. None unless they are a task file's."""
     data = read_document(path)
-    spec = _benchmark_spec(data.get("benchmark") if isinstance(data, dict) else None)
+    spec = benchmark_spec(data.get("benchmark") if isinstance(data, dict) else None)
     if not (isinstance(spec, dict) and spec["use"] == "file"):
         return None
     return list(build_component("benchmark", spec | {"metadata": [column]}, path).samples())
@@ -180,7 +180,7 @@ def _base_config(data: Mapping[str, Any], path: Path) -> Config:
     return Config(config, f"{path}: config", path.parent)
 
 
-def _benchmark_spec(spec: Any) -> Any:
+def benchmark_spec(spec: Any) -> Any:
     if isinstance(spec, str) and spec.lower().endswith(_TASK_FILE_SUFFIXES):
         return {"use": "file", "path": spec}
     return {"use": "file", **spec} if isinstance(spec, dict) else spec

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,7 @@ from qitos.sdk import (
 
 Record = dict[str, Any]
 
+_LOCK_TRIES = 50
 _ADDRESSES = ("base_url", "endpoint")
 
 
@@ -45,10 +47,14 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise ConfigError(f"{folder} cannot be the output folder: {error.strerror}.") from error
     try:
-        try:
-            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TraceError(f"{folder} is in use by another qitos bench command.") from None
+        for _ in range(_LOCK_TRIES):
+            try:
+                fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:  # a viewer takes it for a moment, to see whether it is held
+                time.sleep(0.01)
+        else:
+            raise TraceError(f"{folder} is in use by another qitos bench command.")
         yield
     except OSError as error:
         raise TraceError(f"{folder}: {error}. Finished trials are kept.") from error

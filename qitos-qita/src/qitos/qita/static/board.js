@@ -1,8 +1,10 @@
-// The list of runs. Its filters live in the address, so a view can be linked to.
+// The list of runs.
 
-import { address, api, poll, runAddress } from "./data.js";
-import { fill, h, onKeys, pager, setPlace } from "./dom.js";
-import { compact, count, duration, isPresent, moment, money, outcomeBadge, plural, whyItEnded } from "./format.js";
+import { address, currentQuery, runAddress, setQuery } from "./data.js";
+import { fill, h, onKeys, pager, setPlace, stepThrough } from "./dom.js";
+import { VERDICTS, compact, count, duration, isPresent, moment, money, plural, runBadge, stateBadge, whyItEnded } from "./format.js";
+import { refill } from "./redraw.js";
+import { addressedView, chip, choice, sortHeading } from "./view.js";
 
 const NUMBER_COLUMNS = [
   ["steps", "Steps", count],
@@ -12,44 +14,25 @@ const NUMBER_COLUMNS = [
   ["started_at", "Started", moment],
 ];
 
-export function boardPage(view, data) {
-  const query = Object.fromEntries(new URLSearchParams(location.search));
+export function boardPage(view, first) {
   const [experiments, filters, results, tray] = [h("div"), h(".filters"), h("div"), h(".tray")];
-  const search = h("input", { type: "search", placeholder: "Search tasks, answers, errors and run ids", "aria-label": "Search", value: query.search, oninput: () => change({ search: search.value }) });
-  let [picked, latest] = [[], 0];
-
-  async function update() {
-    const ticket = ++latest;
-    const fresh = await api("runs", query);
-    if (ticket === latest && JSON.stringify(fresh) !== JSON.stringify(data)) show((data = fresh));
-  }
-
-  async function change(changes) {
-    Object.assign(query, { page: null }, changes);
-    history.replaceState(null, "", address("/", query));
-    await update();
-    show();
-  }
+  const search = h("input", { type: "search", placeholder: "Filter by task, answer, error or run id", "aria-label": "Search", autocomplete: "off", oninput: () => change({ search: search.value }, { isTyping: true }) });
+  const deeper = h("a.button", "Search transcripts");
+  const { change, draw } = addressedView("runs", first, show);
+  const picked = () => [currentQuery().a, currentQuery().b].filter(Boolean);
 
   function pick(id, isPicked) {
-    picked = isPicked ? [...picked, id].slice(-2) : picked.filter((other) => other !== id);
-    for (const box of results.querySelectorAll("input")) box.checked = picked.includes(box.value);
-    fill(tray, picked.length === 1 && h("span", "Pick one more run to compare."),
-      picked.length === 2 && [h("span", "2 runs picked"), h("a.button.primary", { href: address("/diff", { a: picked[0], b: picked[1] }) }, "Compare")]);
+    const [a, b] = isPicked ? [...picked(), id].slice(-2) : picked().filter((other) => other !== id);
+    setQuery({ a, b });
+    draw();
   }
 
-  function heading(key, label, isNumber) {
-    const sort = query.sort || "-started_at";
-    const order = sort === key ? "ascending" : sort === `-${key}` ? "descending" : null;
-    const descends = order ? order === "ascending" : isNumber;
-    return h(`th.${isNumber ? "right" : ""}`, { "aria-sort": order }, h("button", { onclick: () => change({ sort: descends ? `-${key}` : key }) }, label));
-  }
-
-  function table() {
+  function table(data, query) {
     const columns = NUMBER_COLUMNS.filter(([key]) => data.runs.some((run) => isPresent(run[key])));
-    const row = (run) => h("tr",
-      h("td", h("input", { type: "checkbox", value: run.id, checked: picked.includes(run.id), "aria-label": `Pick ${run.run_id}`, onchange: (event) => pick(run.id, event.target.checked) })),
-      h("td", outcomeBadge(run.outcome), run.outcome === "stopped" && h(".sub", run.stop_reason)),
+    const heading = (key, label, isNumber) => sortHeading(key, label, isNumber, query.sort || "-started_at", change);
+    const row = (run) => h("tr", { "data-key": run.id },
+      h("td", h("input", { type: "checkbox", autocomplete: "off", checked: picked().includes(run.id), "aria-label": `Pick ${run.run_id}`, onchange: (event) => pick(run.id, event.target.checked) })),
+      h("td", runBadge(run), (run.outcome === "stopped" || (run.verdict && run.outcome !== "completed")) && h(".sub", run.stop_reason)),
       taskCell(run),
       h("td", h(".clipped", run.model), h(".sub.clipped", run.agent)),
       columns.map(([key, , format]) => h("td.right", format(run[key]))));
@@ -58,28 +41,39 @@ export function boardPage(view, data) {
       h("tbody", data.runs.map(row)));
   }
 
-  function show() {
-    const chip = (outcome, label, n) => h("button.chip", { "aria-pressed": String((query.outcome ?? "") === outcome), onclick: () => change({ outcome }) },
-      outcome && h(`span.dot.${outcome}`), label, h("span.muted", count(n)));
-    const option = (model) => h("option", { value: model, selected: model === query.model }, model || "All models");
-    fill(filters,
-      chip("", "All", Object.values(data.outcomes).reduce((a, b) => a + b, 0)),
-      Object.entries(data.outcomes).map(([outcome, n]) => chip(outcome, outcome, n)),
-      data.models.length > 1 && h("select", { "aria-label": "Model", onchange: (event) => change({ model: event.target.value }) }, ["", ...data.models].map(option)));
-    fill(experiments, data.experiments.length > 0 && h(".experiments", h("h2", "Experiments"),
-      data.experiments.map((id) => h("a.button", { href: address("/experiment", { id }) }, id === "." ? data.logdir : id))));
-    fill(results,
+  function show(data, query) {
+    const only = (label, n, changes, dot) => chip(label, count(n), (query.outcome ?? "") === (changes.outcome ?? "") && (query.verdict ?? "") === (changes.verdict ?? ""),
+      () => change({ outcome: null, verdict: null, ...changes }), dot);
+    const verdicts = Object.entries(VERDICTS).filter(([verdict]) => data.verdicts[verdict]);
+    const [a, b] = picked();
+    if (document.activeElement !== search) search.value = query.search ?? "";
+    deeper.href = address("/search", { q: query.search });
+    refill(filters,
+      only("All", Object.values(data.outcomes).reduce((sum, n) => sum + n, 0), {}),
+      verdicts.map(([verdict, { word, tone }]) => only(word, data.verdicts[verdict], { verdict }, tone)),
+      Object.entries(data.outcomes).map(([outcome, n]) => only(outcome, n, { outcome }, outcome === "completed" && verdicts.length > 0 ? "calm" : outcome)),
+      data.models.length > 1 && choice("Model", [["", "All models"], ...data.models.map((model) => [model, model])], query.model, (model) => change({ model })));
+    refill(experiments, data.experiments.length > 0 && h(".experiments", h("h2", "Experiments"), data.experiments.map((id) => experimentLink(id, data))));
+    refill(results,
       data.progress && h("p.indexing", h("progress", { value: data.progress[0], max: data.progress[1] || 1 }), `Indexing: ${count(data.progress[0])} of ${plural(data.progress[1], "run")}`),
-      data.runs.length > 0 && table(),
-      data.runs.length === 0 && !data.progress && h("p.empty", data.indexed ? "No run matches." : `There are no runs in ${data.logdir} yet. They will appear here as they start.`),
+      data.runs.length > 0 && table(data, query),
+      data.runs.length === 0 && !data.progress && h("p.empty", data.indexed
+        ? ["No run matches. ", query.search && h("a", { href: deeper.href }, "Look inside the transcripts.")]
+        : `There are no runs in ${data.logdir} yet. They will appear here as they start.`),
       pager(data, (page) => change({ page })));
+    refill(tray, a && !b && h("span", "Pick one more run to compare."), b && [h("span", "2 runs picked"), h("a.button.primary", { href: address("/diff", { a, b }) }, "Compare")]);
   }
 
-  setPlace(data.logdir, h("span", data.logdir));
-  fill(view, h(".wide", experiments, h(".toolbar", search, filters), results, tray));
-  show();
-  onKeys({ "/": () => search.focus() });
-  poll(update);
+  setPlace(first.logdir, h("span", first.logdir));
+  fill(view, h(".wide", experiments, h(".toolbar", search, deeper), h(".toolbar", filters), results, tray));
+  draw();
+  onKeys({ "/": () => search.focus(), j: () => stepThrough(".task > a", 1), k: () => stepThrough(".task > a", -1) });
+}
+
+function experimentLink(id, { logdir, experiment_progress: progress }) {
+  const { state, done, total } = Object.hasOwn(progress, id) ? progress[id] : { state: "damaged" };
+  return h(".listed", { "data-key": id }, h("a.button", { href: address("/experiment", { id }) }, id === "." ? logdir : id),
+    state && state !== "finished" && [stateBadge(state), total > 0 && h("span.muted", `${count(done)} of ${count(total)}`)]);
 }
 
 function taskCell(run) {

@@ -2,18 +2,20 @@
 
 import { runAddress, runSource } from "./data.js";
 import { fill, h, section, setPlace } from "./dom.js";
-import { asText, count, duration, isPresent, money, outcomeBadge, plural } from "./format.js";
+import { asText, count, isPresent, plural, runBadge } from "./format.js";
 import { stepBody, stepFacts } from "./step.js";
 import { diffBlock, inlineText, textBlock } from "./values.js";
 
 const PAIRS = 15;
-const NUMBER_FORMATS = { seconds: duration, cost: money };
+const sixDigits = (n) => Number(n.toPrecision(6)); // as `qita diff` prints them
+const NUMBER_FORMATS = { seconds: (n) => `${sixDigits(n)} s`, cost: (n) => `$${sixDigits(n)}` };
 const SUMMARY_LABELS = { final_result: "result", seconds: "time" };
 const ALWAYS_SHOWN = ["stop_reason", "final_result", "steps", "events", "tokens", "seconds", "cost"];
 const PARTINGS = {
   action: "they act differently",
   answer: "they answer differently",
   result: "the same call gives another result",
+  user: "the simulated user replies differently",
   critic: "the critics disagree",
   thought: "only the wording differs",
   length: "one run has ended",
@@ -23,7 +25,7 @@ const pairRow = (label, a, b, kind = "") => h(`.pair.${kind}`, h(".label", label
 
 export async function diffPage(view, diff) {
   const runHead = (side) => h(".contender", h("span.letter", side.toUpperCase()),
-    h("a.clipped", { href: runAddress(diff[side].id) }, diff[side].run_id), outcomeBadge(diff[side].outcome));
+    h("a.clipped", { href: runAddress(diff[side].id) }, diff[side].run_id), runBadge(diff[side]));
   const { only_a: onlyA, only_b: onlyB, changed, reordered } = diff.tools;
   const transcripts = h(".aligned");
   const setup = [
@@ -38,7 +40,7 @@ export async function diffPage(view, diff) {
   fill(view, h(".wide.diff",
     h("h1", parting ? [`The runs part at step ${parting.step_id}: ${PARTINGS[parting.kind]}. `, h("a.button", { href: "#parting" }, "Go there")] : "The two runs took the same steps."),
     pairRow("", runHead("a"), runHead("b"), "heads"),
-    section("Outcome", Object.entries(diff.summary).map(summaryRow)),
+    section("Outcome", (diff.a.trial?.score || diff.b.trial?.score) && pairRow("score", diff.a.trial?.score ?? "–", diff.b.trial?.score ?? "–"), Object.entries(diff.summary).map(summaryRow)),
     section("Setup", setup.length > 0 ? setup : h("p.muted", "Their config, prompt and tools are the same.")),
     Math.max(diff.a.step_count, diff.b.step_count) > 0 && section("Transcripts", transcripts)));
   await alignTranscripts(transcripts, diff);
@@ -83,7 +85,7 @@ async function alignTranscripts(box, diff) {
       const [a, b] = sides.map(({ run, source }, side) => {
         const step = loaded[side].find((found) => found.step === n);
         if (!step) return n === run.step_count && h("p.muted", `Ended: ${run.stop_reason ?? run.outcome}`);
-        return [stepBody(step, source), h("a.meta", { href: runAddress(run.id, n), title: "Open this step" }, stepFacts(step))];
+        return [stepBody(step, source, run), h("a.meta", { href: runAddress(run.id, n), title: "Open this step" }, stepFacts(step))];
       });
       const row = pairRow([`Step ${n}`, n === parting && h("b", "They part here")], a, b, n < parting ? "shared" : n === parting ? "parting" : "");
       if (n === parting) row.id = "parting";

@@ -14,22 +14,37 @@ const STOPS = {
   cancelled_immediate: "It was cancelled.",
 };
 
+export const VERDICTS = {
+  right: { word: "Right", tone: "right-answer", sign: "✓" },
+  wrong: { word: "Wrong", tone: "wrong-answer", sign: "×" },
+  error: { word: "Not scored", tone: "not-scored", sign: "!" },
+  pending: { word: "No verdict yet", tone: "calm" },
+};
+
+/** Rounds as Python does, and so as the command line does: an exact half goes to the even digit. */
+export function fixed(n, digits) {
+  const [, kept, rest] = new RegExp(`^(.*\\.\\d{${digits}})(\\d+)$`).exec(n.toFixed(digits + 60)) ?? [];
+  return /^50*$/.test(rest) && kept.at(-1) % 2 === 0 ? kept : n.toFixed(digits);
+}
+
 const ifKnown = (format) => (value) => (typeof value === "number" ? format(value) : "");
 
 export const count = ifKnown((n) => n.toLocaleString("en-US"));
 export const compact = ifKnown((n) => n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 }).replace("K", "k"));
-export const money = ifKnown((n) => `$${n > 0 && n < 0.1 ? Number(n.toPrecision(2)).toLocaleString("en-US", { maximumFractionDigits: 8 }) : n.toFixed(2)}`);
-export const percent = ifKnown((n) => `${(100 * n).toFixed(1)}%`);
+export const money = ifKnown((n) => `$${n > 0 && n < 0.00005 ? Number(n.toPrecision(2)).toLocaleString("en-US", { maximumFractionDigits: 12 }) : fixed(n, 4)}`);
+export const percent = ifKnown((n) => `${fixed(100 * n, 1)}%`);
 export const duration = ifKnown((s) => {
   if (s < 0.001) return "<1 ms";
   if (s < 1) return `${Math.round(s * 1000)} ms`;
-  if (s < 60) return `${s.toFixed(1)} s`;
+  if (s < 60) return `${fixed(s, 1)} s`;
   const minutes = Math.floor(s / 60);
   return minutes < 60 ? `${minutes} min ${Math.floor(s % 60)} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 });
 
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "");
+/** JSON would spell a terminal's escape character out, and its colour code would show as text. */
+export const asText = (value, indent = 2) =>
+  typeof value === "string" ? value : (JSON.stringify(value, null, indent) ?? "").replace(/\\(?:\\|u001b)/g, (found) => (found.length > 2 ? "\x1b" : found));
 export const firstLine = (text) => asText(text ?? "").trim().split("\n")[0];
 export const isPresent = (value) => value !== null && value !== undefined;
 
@@ -41,6 +56,10 @@ export function moment(iso) {
 }
 
 export const outcomeBadge = (outcome) => h(`span.outcome.${outcome}`, outcome);
+export const verdictBadge = (verdict) => h(`span.outcome.worded.${VERDICTS[verdict].tone}`, VERDICTS[verdict].word);
+export const stateBadge = (state) => h(`span.outcome.${state}`, { role: "status" }, state);
+/** For a trial, what counts is whether it was right. */
+export const runBadge = (run) => (run.verdict ? verdictBadge(run.verdict) : outcomeBadge(run.outcome));
 
 /** Why a run has no answer, or "" if it has one or is still going. */
 export function whyItEnded(run) {

@@ -7,8 +7,9 @@ import { fill, h, onKeys, toast } from "./dom.js";
 import { experimentPage } from "./experiment.js";
 import { replayPage } from "./replay.js";
 import { runPage } from "./run.js";
+import { searchPage } from "./search.js";
 
-const VIEWS = { board: boardPage, run: runPage, replay: replayPage, diff: diffPage, experiment: experimentPage, error: errorPage };
+const VIEWS = { board: boardPage, run: runPage, replay: replayPage, diff: diffPage, experiment: experimentPage, search: searchPage, error: errorPage };
 
 function errorPage(view, { error }) {
   fill(view, h(".wide", h("p.empty", error), h("p.empty", h("a", { href: "/" }, "Back to the start"))));

@@ -2,8 +2,10 @@
 
 import { address, isExported, runAddress } from "./data.js";
 import { h, section, svg } from "./dom.js";
-import { asText, compact, count, duration, firstLine, isPresent, moment, money, outcomeBadge, plural, whyItEnded } from "./format.js";
+import { asText, compact, count, duration, firstLine, isPresent, moment, money, plural, runBadge, whyItEnded } from "./format.js";
+import { verdictView } from "./trial.js";
 import { prose, textBlock } from "./values.js";
+import { whyView } from "./why.js";
 
 const TITLE_CHARS = 180;
 const SHORT_RUN = 6;
@@ -20,18 +22,22 @@ export function runHeading(run, ...actions) {
   ];
   const reason = whyItEnded(run);
   const last = run.step_count - 1;
-  const isAnswerInSight = run.ends_with_answer && run.step_count <= SHORT_RUN;
+  const isAnswerInSight = run.user || (run.ends_with_answer && run.step_count <= SHORT_RUN);
+  const verdict = verdictView(run);
   const [title, ...rest] = (run.task || run.run_id).trim().split("\n");
   const isLong = title.length > TITLE_CHARS;
   const more = (isLong ? [title, ...rest] : rest).join("\n").trim();
   return h("header.heading",
     h("h1", isLong ? `${title.slice(0, TITLE_CHARS)}…` : title),
     more && h(".brief", prose(more, 3)),
-    h(".facts", outcomeBadge(run.outcome), facts.filter(Boolean).map((fact) => h("span", fact)), lineage(run), h(".actions", actions)),
+    h(".facts", runBadge(run), facts.filter(Boolean).map((fact) => h("span", fact)), lineage(run), h(".actions", actions)),
     reason && h(`.reason.${run.outcome}`,
       run.stop_reason && h("code", run.stop_reason), prose(reason, 4),
       last > 0 && h("a", { href: `#step-${last}` }, "Last step")),
-    run.final_result && !isAnswerInSight && h(".reason.answer", h("span.label", "Result"), prose(run.final_result, 3)));
+    run.traceback && h("details.traceback", { open: true }, h("summary", "Traceback"), textBlock(asText(run.traceback), { lines: 14, fromEnd: true })),
+    verdict,
+    whyView(run),
+    run.final_result && !verdict && !isAnswerInSight && h(".reason.answer", h("span.label", "Result"), prose(run.final_result, 3)));
 }
 
 function lineage(run) {
@@ -77,7 +83,7 @@ export function markCharts(step) {
 }
 
 export function runDetails(run) {
-  const member = (node, name, note) => h(`a.member.${node.id === run.id ? "current" : ""}`, { href: runAddress(node.id), title: node.task },
+  const member = (node, name, note) => h(`a.member.${node.id === run.id ? "current" : ""}`, { "data-key": node.id, href: runAddress(node.id), title: node.task },
     Array.from({ length: node.depth ?? 0 }, () => h("i")), h(`span.dot.${node.outcome}`, { title: node.outcome }), h("b", name), h("span.muted", note));
   const limits = Object.entries(run.budget ?? {}).filter(([, limit]) => isPresent(limit));
   const setup = [
@@ -87,6 +93,9 @@ export function runDetails(run) {
     ["Limits", limits.map(([name, limit]) => `${count(limit)} ${name.replace(/^max_(runtime_)?/, "")}`).join(", ")],
     ["Tool calls", run.tool_calls > 0 && count(run.tool_calls) + (run.tool_errors ? `, ${count(run.tool_errors)} failed` : "")],
     ["Parser", [run.parser_errors && plural(run.parser_errors, "error"), run.parser_repairs && plural(run.parser_repairs, "repair")].filter(Boolean).join(", ")],
+    ["User", run.user && [run.user.model, isPresent(run.user.turns) && plural(run.user.turns, "turn"), money(run.user.cost)].filter(Boolean).join(", ")],
+    ["Judge", run.trial?.costs?.judge?.replace(/\d/, "$$$&")],
+    ["Sharing", run.trial?.shared],
     ["Format", run.is_legacy && "QitOS 0.6"],
   ].filter(([, value]) => value);
   return [
@@ -94,7 +103,9 @@ export function runDetails(run) {
     section("Continued in", (run.descendants ?? []).map((node) => member(node, node.relation, node.run_id))),
     section("Setup",
       setup.length > 0 && h("dl", setup.map(([name, value]) => [h("dt", name), h("dd", asText(value))])),
-      run.tools.length > 0 && h("details", h("summary", plural(run.tools.length, "tool")), h("p.names", run.tools.join(", "))),
-      run.config && h("details", h("summary", "Config"), textBlock(asText(run.config), { lines: 30 }))),
+      run.tools.length > 0 && h("details", { "data-key": "tools" }, h("summary", plural(run.tools.length, "tool")), h("p.names", run.tools.join(", "))),
+      run.user?.persona && h("details", { "data-key": "persona" }, h("summary", "The user's persona"), textBlock(asText(run.user.persona), { lines: 30 })),
+      run.trial?.metadata && h("details", { "data-key": "metadata" }, h("summary", "The task's metadata"), textBlock(asText(run.trial.metadata), { lines: 30 })),
+      run.config && h("details", { "data-key": "config" }, h("summary", "Config"), textBlock(asText(run.config), { lines: 30 }))),
   ];
 }

@@ -1,19 +1,23 @@
 // Playback: one step at a time, with a scrubber.
 
-import { linkedStep, panelKeys, stepCard } from "./card.js";
-import { api, poll, runAddress, runSource } from "./data.js";
+import { linkTo, linkedPanel, linkedStep, panelKeys, stepCard } from "./card.js";
+import { currentQuery, runAddress, runSource, setQuery } from "./data.js";
 import { fill, h, keyHints, onKeys, setPlace } from "./dom.js";
+import { follow } from "./follow.js";
 import { charts, markCharts, runDetails, runHeading } from "./overview.js";
+import { refill } from "./redraw.js";
+import { loadExpected } from "./trial.js";
 
 const STEP_MILLISECONDS = 1200;
 const TRAIL = 2;
 
 export async function replayPage(view, run) {
   const source = runSource(run.id);
-  const [heading, stage, chartBox, position] = [h("div"), h(".transcript.stage"), h("div"), h("span.position")];
-  const scrubber = h("input", { type: "range", min: 0, value: 0, "aria-label": "Step", oninput: () => show(scrubber.valueAsNumber) });
+  const [heading, stage, chartBox, details, position] = [h("div"), h(".transcript.stage"), h("div"), h("div"), h("span.position")];
+  const scrubber = h("input", { type: "range", autocomplete: "off", min: 0, value: 0, "aria-label": "Step", oninput: () => show(scrubber.valueAsNumber) });
   const play = h("button.primary", { onclick: toggle }, "Play");
-  const speed = h("select", { "aria-label": "Speed" }, [0.5, 1, 2, 4, 8].map((n) => h("option", { value: n, selected: n === 1 }, `${n}×`)));
+  const speed = h("select", { "aria-label": "Speed", autocomplete: "off", onchange: () => setQuery({ speed: speed.value }) },
+    [0.5, 1, 2, 4, 8].map((n) => h("option", { value: n, selected: n === Number(currentQuery().speed ?? 1) }, `${n}×`)));
   const last = () => Math.max(run.step_count - 1, 0);
   let [current, timer] = [0, null];
 
@@ -25,10 +29,33 @@ export async function replayPage(view, run) {
     markCharts(step);
     const steps = await source.steps(Math.max(step - TRAIL, 0), step + 1);
     if (step !== current) return;
-    history.replaceState(null, "", `#step-${step}`);
-    fill(stage, steps.map((shown) => stepCard(shown, run, source)));
-    stage.lastElementChild?.classList.add("current");
+    // A card that stays on the stage keeps its open panel.
+    fill(stage, steps.map((shown) => cardOf(shown.step) ?? stepCard(shown, run, source)));
+    for (const card of stage.children) card.classList.toggle("current", card === stage.lastElementChild);
+    linkTo(step, stage.lastElementChild);
     stage.lastElementChild?.scrollIntoView({ block: "nearest" });
+    await updateCards(steps);
+  }
+
+  const cardOf = (step) => stage.querySelector(`[data-step="${step}"]`);
+  const updateCards = (steps) => Promise.all(steps.map((step) => cardOf(step.step)?.update(step)));
+
+  async function catchUp() {
+    scrubber.max = last();
+    fill(position, `Step ${current} of ${last()}`);
+    showRun();
+    await (stage.hasChildNodes() ? updateCards(await source.steps(current, current + 1)) : show(current));
+    await showCharts();
+  }
+
+  async function showCharts() {
+    fill(chartBox, charts(await source.chart()));
+    markCharts(current);
+  }
+
+  function showRun() {
+    refill(heading, runHeading(run, h("a.button", { href: runAddress(run.id) }, "Transcript")));
+    refill(details, runDetails(run));
   }
 
   function pause() {
@@ -52,24 +79,20 @@ export async function replayPage(view, run) {
     schedule();
   }
 
-  const showHeading = () => fill(heading, runHeading(run, h("a.button", { href: runAddress(run.id) }, "Transcript")));
   const [next, previous] = [() => show(current + 1), () => show(current - 1)];
   setPlace(`Replay of ${run.run_id}`, h("a", { href: runAddress(run.id) }, run.run_id), h("span", "Replay"));
   fill(view, h(".run",
     h(".main", heading, h(".player", play, scrubber, position, speed), stage),
-    h("aside", chartBox, runDetails(run), keyHints(["space", "play"], ["j k", "step"], ["r", "request"]))));
-  showHeading();
+    h("aside", chartBox, details, keyHints(["space", "play"], ["j k", "step"], ["r", "request"]))));
+  showRun();
   onKeys({ " ": toggle, j: next, k: previous, ArrowRight: next, ArrowLeft: previous, ...panelKeys(() => stage.lastElementChild) });
   addEventListener("hashchange", () => show(linkedStep() ?? 0));
-  if (run.outcome === "running") {
-    poll(async () => {
-      Object.assign(run, await api("run", { id: run.id }));
-      scrubber.max = last();
-      showHeading();
-      return run.outcome === "running";
-    });
-  }
+  stage.addEventListener("panel", () => linkTo(current, stage.lastElementChild));
+  history.scrollRestoration = "manual";
+  const panel = linkedPanel();
+  await loadExpected(run).then(showRun);
   await show(linkedStep() ?? 0);
-  fill(chartBox, charts(await source.chart()));
-  markCharts(current);
+  if (panel) await stage.lastElementChild?.toggle(panel);
+  follow(run, catchUp);
+  await showCharts();
 }

@@ -1,17 +1,28 @@
 // The run page. It holds a window of steps, which grows as the reader scrolls.
 
-import { linkedStep, panelKeys, stepCard } from "./card.js";
-import { address, api, isExported, poll, runSource } from "./data.js";
+import { linkTo, linkedPanel, linkedStep, panelKeys, stepCard } from "./card.js";
+import { address, currentQuery, isExported, runSource } from "./data.js";
 import { fill, h, keyHints, onKeys, setPlace } from "./dom.js";
+import { finder } from "./find.js";
+import { follow } from "./follow.js";
 import { charts, markCharts, runDetails, runHeading } from "./overview.js";
+import { refill } from "./redraw.js";
+import { canVisitFailures, experimentCrumb, loadExpected, openFailure } from "./trial.js";
 
 const WINDOW = 30;
+const UNDER_THE_BAR = 90;
 
 export async function runPage(view, run) {
   const source = runSource(run.id);
   const [heading, list, chartBox, details] = [h("div"), h(".transcript"), h("div"), h("div")];
   const earlier = h("button.load", { hidden: true, onclick: () => inTurn(loadEarlier) }, "Show earlier steps");
   const later = h("button.load", { hidden: true, onclick: () => inTurn(loadLater) }, "Show later steps");
+  const main = h(".main", heading, earlier, list, later);
+  const find = finder(source, main, async (step) => {
+    if (step !== null) return go(() => step).then(() => card(step));
+    scrollTo(0, 0);
+    return heading;
+  });
   let [first, end, current] = [0, 0, -1];
   let pending = Promise.resolve();
 
@@ -40,14 +51,12 @@ export async function runPage(view, run) {
     showEdges();
   }
 
+  /** The last step on the page is loaded again, since it may have gone on or gained a note. */
   async function loadLater() {
-    const unfinished = list.querySelector(":scope > .step:not([data-finished]):last-child");
-    const from = unfinished ? Number(unfinished.dataset.step) : end;
-    const to = Math.min(from + WINDOW, run.step_count);
-    for (const fresh of await cards(from, to)) {
-      const old = card(fresh.dataset.step);
-      if (!old) list.append(fresh);
-      else if (old.querySelector(".body").textContent !== fresh.querySelector(".body").textContent) old.replaceWith(fresh);
+    const to = Math.min(end + WINDOW, run.step_count);
+    for (const step of await source.steps(Math.max(end - 1, 0), to)) {
+      if (card(step.step)) await card(step.step).update(step);
+      else list.append(stepCard(step, run, source));
     }
     end = to;
     showEdges();
@@ -57,8 +66,16 @@ export async function runPage(view, run) {
     card(current)?.classList.remove("current");
     current = step;
     card(step)?.classList.add("current");
-    history.replaceState(null, "", `#step-${step}`);
+    linkTo(step, card(step));
     markCharts(step);
+  }
+
+  /** The keys act on the current step, so it is never one that has been scrolled out of sight. */
+  function cardInSight() {
+    const isInSight = (own) => own && own.getBoundingClientRect().bottom > UNDER_THE_BAR && own.getBoundingClientRect().top < innerHeight;
+    const seen = isInSight(card(current)) ? card(current) : [...list.children].find(isInSight);
+    if (seen && seen !== card(current)) select(Number(seen.dataset.step));
+    return seen ?? list.firstElementChild;
   }
 
   const go = (wanted) => inTurn(async () => {
@@ -70,9 +87,14 @@ export async function runPage(view, run) {
     card(step)?.scrollIntoView({ block: step === 0 ? "nearest" : "start" });
   });
 
+  const move = (by) => () => go(() => {
+    if (scrollY > 0) cardInSight();
+    return current + by;
+  });
+
   function showRun() {
-    fill(heading, runHeading(run, !isExported && run.step_count > 1 && h("a.button", { href: address("/replay", { id: run.id }) }, "Replay")));
-    fill(details, runDetails(run));
+    refill(heading, runHeading(run, !isExported && run.step_count > 1 && h("a.button", { href: address("/replay", { id: run.id }) }, "Replay")));
+    refill(details, runDetails(run));
   }
 
   async function showCharts() {
@@ -80,40 +102,45 @@ export async function runPage(view, run) {
     markCharts(current);
   }
 
-  async function follow() {
+  async function catchUp() {
     const isAtBottom = scrollY > 0 && innerHeight + scrollY >= document.body.scrollHeight - 40;
-    const [hadAll, before] = [end >= run.step_count, JSON.stringify(run)];
-    Object.assign(run, await api("run", { id: run.id }));
-    if (hadAll) await inTurn(loadLater);
-    if (JSON.stringify(run) !== before) {
-      showRun();
-      await showCharts();
-    }
-    if (isAtBottom) scrollTo(0, document.body.scrollHeight);
-    return run.outcome === "running";
+    const isReading = list.querySelector(".panel:not(:empty), details[open]");
+    if (later.hidden) await inTurn(loadLater);
+    for (const own of list.children) own.draw(); // a verdict or a finding may have come
+    showRun();
+    if (isAtBottom && !isReading) scrollTo(0, document.body.scrollHeight);
+    await Promise.all([showCharts(), currentQuery().find && find.look()]);
   }
 
-  setPlace(run.run_id, h("span", run.run_id));
-  const hints = keyHints(["j k", "step"], ["g G", "first, last"], ["r", "request"], ["s", "state"], ["f", "fork"]);
-  fill(view, h(".run", h(".main", heading, earlier, list, later), h("aside", chartBox, details, run.step_count > 0 && hints)));
+  setPlace(run.run_id, experimentCrumb(run), h("span", run.run_id));
+  const hints = keyHints(["j k", "step"], ["g G", "first, last"], ["r", "request"], ["s", "state"], ["f", "fork"], ["/", "find"], canVisitFailures(run) && ["n p", "failure"]);
+  fill(view, h(".run", main, h("aside", find.element, chartBox, details, run.step_count > 0 && hints)));
   showRun();
-  await inTurn(() => loadAround(Math.min(linkedStep() ?? 0, Math.max(run.step_count - 1, 0))));
-  if (linkedStep() !== null) await go(linkedStep);
+  const [linked, panel] = [linkedStep(), linkedPanel()];
+  if (linked !== null) history.scrollRestoration = "manual";
+  // The heading grows with the expected answer, which must not move a step that was linked to.
+  await Promise.all([loadExpected(run).then(showRun), inTurn(() => loadAround(Math.min(linked ?? 0, Math.max(run.step_count - 1, 0))))]);
 
-  const [next, previous] = [() => go(() => current + 1), () => go(() => current - 1)];
   onKeys({
-    j: next, k: previous, ArrowRight: next, ArrowLeft: previous, g: () => go(() => 0), G: () => go(() => Infinity),
-    ...panelKeys(() => card(current) ?? list.firstElementChild),
+    j: move(1), k: move(-1), ArrowRight: move(1), ArrowLeft: move(-1), g: () => go(() => 0), G: () => go(() => Infinity),
+    n: () => openFailure(run, "next"), p: () => openFailure(run, "previous"), "/": find.focus,
+    ...panelKeys(cardInSight),
   });
   addEventListener("hashchange", () => {
     const step = linkedStep();
     if (step !== null) go(() => step);
   });
-  list.addEventListener("click", (event) => {
-    const clicked = event.target.closest(".step");
-    if (clicked) select(Number(clicked.dataset.step));
-  });
+  addEventListener("scrollend", () => (scrollY > 0 || current >= 0) && inTurn(cardInSight));
+  for (const name of ["click", "panel"]) {
+    list.addEventListener(name, (event) => {
+      const own = event.composedPath().find((node) => node.matches?.(".step"));
+      if (own) select(Number(own.dataset.step));
+    });
+  }
+  if (linked !== null) await go(() => linked);
+  if (panel) await card(current)?.toggle(panel);
+  if (currentQuery().find) await find.look().then(() => find.reveal(card(current) ?? heading));
   new IntersectionObserver((seen) => seen.at(-1).isIntersecting && inTurn(loadLater), { rootMargin: "400px" }).observe(later);
-  if (run.outcome === "running" && !isExported) poll(follow);
+  follow(run, catchUp);
   await showCharts();
 }

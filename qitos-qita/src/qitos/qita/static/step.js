@@ -2,20 +2,25 @@
 
 import { runAddress } from "./data.js";
 import { h } from "./dom.js";
-import { asText, compact, duration, firstLine, isPresent, money, outcomeBadge } from "./format.js";
+import { VERDICTS, asText, compact, duration, firstLine, fixed, isPresent, money, outcomeBadge } from "./format.js";
 import { diffBlock, fields, imageView, inlineText, isRecord, prose, textBlock, valueView } from "./values.js";
 
 const OUTPUTS = ["content", "stdout", "stderr"];
 
 const hasRemark = (critic) => critic.action !== "continue" || critic.reason;
-const verdictOf = ({ action, score }) => asText(action) + (typeof score === "number" ? `, score ${Number(score.toFixed(2))}` : "");
+const verdictOf = ({ action, score }) => asText(action) + (typeof score === "number" ? `, score ${Number(fixed(score, 2))}` : "");
 
-export function stepBody(step, source, isLive = false) {
+export function stepBody(step, source, run) {
+  const isLive = run.outcome === "running";
+  const turns = (isOpening) => step.turns.filter((turn) => Boolean(turn.opening) === isOpening).map(turnView);
   const asked = step.model_calls.findLast((call) => call.phase === "decide");
   const reasoning = asked?.reply?.extra?.reasoning_content ?? asked?.reply?.extra?.reasoning;
   const notes = (early) => step.notes.filter((note) => note.early === early).map(noteView);
   const shots = (names) => names.length > 0 && h(".shots", names.map((name) => imageView(name, source)));
   return h(".body",
+    run.why?.step === step.step && noteView({ label: "Decisive step", text: "After it, the run could no longer be saved.", tone: "bad" }),
+    turns(true),
+    run.user && step.step === 0 && !step.turns[0]?.opening && run.task && said("user", "User", run.task),
     notes(true),
     shots(step.images_before),
     reasoning && h("details.note", h("summary", h("b", "Reasoning")), prose(asText(reasoning), 40)),
@@ -25,10 +30,11 @@ export function stepBody(step, source, isLive = false) {
       noteView({ label: "Parser repair", text: step.repairs.join(", "), tone: "warn", detail: asked?.reply?.text }),
     step.calls.map((call) => callView(call, isLive)),
     step.children.length > 0 && h(".children", step.children.map(childView)),
-    step.mode === "final" && answerView(step),
+    step.mode === "final" && !step.turns.some((turn) => !turn.opening) && answerView(step, run),
     step.mode === "wait" && !step.parser_error && !step.thought && h("p.muted", "Waited."),
     shots(step.images),
     step.critics.filter(hasRemark).map(criticView),
+    turns(false),
     notes(false),
     !step.finished && h("p.muted.unfinished", isLive ? "In progress…" : "The run ended during this step."));
 }
@@ -38,17 +44,30 @@ export function stepFacts(step) {
   return [
     step.context_tokens && `${compact(step.context_tokens)} context`,
     step.model_calls.length > 1 && `${step.model_calls.length} model calls`,
+    step.model_calls.some((call) => call.usage.shared_calls) && "shared reply",
     duration(step.seconds),
     costs.length > 0 && money(costs.reduce((a, b) => a + b)),
     ...step.critics.filter((critic) => !hasRemark(critic)).map((critic) => `${critic.critic_name}: ${verdictOf(critic)}`),
   ].filter(Boolean).join(" · ");
 }
 
-export function stepTone(step) {
-  const isBad = step.parser_error || step.calls.some((call) => call.error || call.result?.returncode) || step.notes.some((n) => n.tone === "bad");
+export function stepTone(step, run) {
+  const isBad = run.why?.step === step.step || step.parser_error || step.calls.some((call) => call.error || call.result?.returncode) || step.notes.some((n) => n.tone === "bad");
   if (isBad) return "bad";
   if (step.critics.some((critic) => critic.action !== "continue")) return "warn";
-  return step.mode === "final" ? "good" : "";
+  return step.mode === "final" && step.turns.every((turn) => turn.opening) ? answerTone(step, run) : "";
+}
+
+/** Green means right, so a trial's last answer has the colour of its verdict. */
+function answerTone(step, run) {
+  if (!run.trial) return "good";
+  return run.verdict && step.step === run.step_count - 1 ? VERDICTS[run.verdict].tone : "calm";
+}
+
+const said = (who, label, text) => h(`.said-by.${who}`, h(".label", label), prose(asText(text), 24));
+
+function turnView({ agent, user, ended, opening }) {
+  return h(".turn", agent && said("agent", opening ? "Agent, a fixed greeting" : "Agent", agent), said("user", ended ? "User, ending the conversation" : "User", user));
 }
 
 function noteView({ label, text, tone, detail }) {
@@ -95,9 +114,9 @@ function resultView({ result, args, edit, error }) {
   return valueView(result, isNews, (key) => OUTPUTS.includes(key));
 }
 
-function answerView(step) {
+function answerView(step, run) {
   const isWithdrawn = step.critics.some((critic) => critic.action === "retry");
-  return h(`.answer.${isWithdrawn ? "withdrawn" : ""}`,
+  return h(`.answer.${isWithdrawn ? "withdrawn" : answerTone(step, run)}`,
     h(".label", isWithdrawn ? "Answer, withdrawn" : "Answer"),
     prose(asText(step.answer), 24));
 }

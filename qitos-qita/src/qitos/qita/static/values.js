@@ -1,17 +1,22 @@
 // Text, JSON values, diffs and images, cut short until the reader asks for all.
 
+import { uncoloured } from "./colours.js";
 import { fill, h } from "./dom.js";
 import { asText, count } from "./format.js";
 
 const INLINE_CHARS = 90;
 const CHARS_PER_LINE = 100;
 
-export const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
+export const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 
 function expandable(selector, render, shortened, whole, label) {
-  const box = h(selector, render(shortened));
-  if (label) box.append(h("button.more", { onclick: () => fill(box, render(whole)) }, label));
-  return box;
+  const expand = ({ currentTarget: button }) => {
+    const hadFocus = button.matches(":focus");
+    const box = fill(button.parentElement, render(whole));
+    if (hadFocus) Object.assign(box, { tabIndex: -1 }).focus({ preventScroll: true });
+  };
+  const more = label && Object.assign(h("button.more", { onclick: expand }, label), { whole: () => uncoloured([whole].flat().join("\n")) });
+  return h(selector, render(shortened), more);
 }
 
 /** `fromEnd` keeps the last lines, where a command's verdict usually is. */
@@ -37,7 +42,7 @@ export function diffBlock(lines, limit = 16) {
 }
 
 export function inlineText(value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value);
+  const text = asText(value, 0);
   return text.length <= INLINE_CHARS && !text.includes("\n") ? text : null;
 }
 
@@ -68,5 +73,6 @@ export function imageView(name, source) {
   const src = source.image(name);
   if (!src) return h("p.muted", `An image that is not in the trace: ${name.slice(0, 200)}`);
   const toggle = (event) => event.currentTarget.classList.toggle("large");
+  // Its box has a fixed size, or each image would move the steps below it as it loads.
   return h("button.shot", { onclick: toggle, title: "Enlarge or shrink" }, h("img", { src, alt: "Screenshot", loading: "lazy" }));
 }
