@@ -1,11 +1,14 @@
 """Against real llama.cpp. The model is tiny, so these check the wire and not its wits."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 import pytest
 from click.testing import CliRunner
 from models.wire import recorded
+from pydantic import Field
 
 from qitos import tool
 from qitos.core.errors import ContextOverflowError
@@ -105,6 +108,21 @@ def test_a_run_recovers_from_overflow(smol):
 def noisy(a: int, b: int) -> str:
     """Multiply two numbers."""
     return f"{a * b} " * 1000
+
+
+@dataclass
+class City:
+    name: Annotated[str, Field(max_length=40)]
+    continent: Literal["Europe", "Asia", "Africa", "America"]
+    is_capital: bool
+
+
+@pytest.mark.parametrize("output_type", [City, Literal["yes", "no"]])
+def test_an_answer_has_its_type(smol, output_type):
+    agent = ReActAgent(llm=smol(max_tokens=96))
+    result = agent.run("Is Paris a capital?", output_type=output_type, return_state=True)
+    assert isinstance(result.final_result, City) or result.final_result in ("yes", "no")
+    assert result.step_count == 1
 
 
 def test_doctor(llama_url):

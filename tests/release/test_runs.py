@@ -15,6 +15,8 @@ from qitos.qita import read_runs, read_steps
 from qitos.tracing import Trace
 
 GROUPS = {"untouched": untouched.SCENES, "touched": touched.SCENES}
+# Filed as untouched, until a later fix changed their prompts: LATS now shows each failed path.
+TOUCHED_SINCE = ("untouched/lats-env/", "untouched/lats-files/")
 WITH_NO_CALL = ("task_validation_failed", "env_capability_mismatch")
 RUNS = [
     f"{group}/{name}/{ending}"
@@ -37,9 +39,13 @@ def scene(run, recorded, monkeypatch):
     return scene
 
 
+def is_touched(run):
+    return run.startswith(("touched/", *TOUCHED_SINCE))
+
+
 def check_outcome(run, what, go):
     now, then = outcome(go), json.loads(Path("expected.json").read_text())[what]
-    if run.startswith("touched/"):  # a fix may mend a call, rename a tool or move a summary
+    if is_touched(run):  # a fix may mend a call, rename a tool or move a summary
         then |= {key: now[key] for key in ("calls_made", "calls_in_the_trace")}
     assert now == then
     return now
@@ -48,7 +54,7 @@ def check_outcome(run, what, go):
 def check_rerun(run, report):
     said = str(report.divergence)
     blames_qitos = "QitOS itself has changed" in said and f"0.1.0 to {qitos.__version__}" in said
-    assert report.matched or (run.startswith("touched/") and blames_qitos), said
+    assert report.matched or (is_touched(run) and blames_qitos), said
 
 
 def stored():
@@ -80,7 +86,7 @@ def test_it_resumes(run, scene):
         finished = {e["path"] for e in old if is_call(e) and "value" in e}
         assert not finished & {e.get("path") for e in after[folder][len(old) :]}
     check_rerun(run, scene.rerun())
-    if run.startswith("touched/"):  # now that two versions have written to it
+    if is_touched(run):  # now that two versions have written to it
         assert outcome(scene.resume)["calls_made"] == []
         assert journals(RUN) == after
 

@@ -34,7 +34,7 @@ class Walker(Model):
 
     def generate(self, messages, seed=0):
         text = text_of(messages)
-        path = "".join(re.findall(r"went (\w)", text))
+        path = "".join(re.findall(r"went (\w)", text_of(messages[1:])))  # failed paths come first
         if "Reflect in" in text:
             return "Try another way."
         if "You judge" in text:

@@ -65,3 +65,13 @@ def test_an_answer_that_the_judge_did_not_score_is_not_called_a_success():
     assert (result.final_result, result.state.scores) == ("5", [None])
     assert "unchecked" in result.critic_traces[0].reason
     assert any("Lovely!" in e["data"]["message"] for e in result.events if e["type"] == "warning")
+
+
+def test_a_trial_that_is_only_an_answer_is_shown_to_the_next_with_its_feedback():
+    model = Recorder("n // 2", "Wrong operator.", "n / 2")
+    agent = ReflexionAgent(model, evaluator=lambda task, answer: (answer == "n / 2", "1, not 1.5"))
+    result = run(agent)
+    assert model.said(2).endswith("Your last answer:\nn // 2\n\nIts evaluation:\n1, not 1.5")
+    assert qitos.rerun(result.run_dir, agent).matched
+    qitos.fork(result.run_dir, agent, step=1)
+    assert model.requests[3] == model.requests[2]

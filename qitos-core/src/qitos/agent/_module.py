@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from qitos.agent._toolsets import Toolsets
 from qitos.checkpoint._store import CheckpointConfig, CheckpointStore
+from qitos.core._images import Image
 from qitos.core.decision import Decision
 from qitos.core.env import Env
 from qitos.core.history import HistoryPolicy
@@ -18,7 +20,7 @@ from qitos.core.state import StateSchema
 from qitos.core.task import Task, TaskBudget
 from qitos.core.tool_registry import ToolRegistry
 from qitos.engine._approval import Approver, Permissions
-from qitos.engine._keywords import ENGINE_ARGUMENTS
+from qitos.engine._keywords import ENGINE_ARGUMENTS, own_keywords
 from qitos.engine._prompt.dialect import choose_dialect
 from qitos.engine._run.run import Run, active_run
 from qitos.engine._user import SimulatedUser
@@ -40,6 +42,7 @@ _ENGINE_OPTIONS = {*ENGINE_ARGUMENTS, "hooks", "render_hooks", "render", "theme"
 StateT = TypeVar("StateT", bound=StateSchema)
 ObservationT = TypeVar("ObservationT")
 ActionT = TypeVar("ActionT")
+OutputT = TypeVar("OutputT")
 
 
 class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
@@ -110,9 +113,11 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         return []
 
     def compose_system_prompt(self, base: str | None) -> str:
-        """``base`` with the tools and the protocol's output contract."""
+        """``base`` with the tools, the protocol's contract and the answer's schema."""
         if run := self._own_run():
-            return run.conversation.dialect.compose(base, run.environment.specs)
+            composed = run.conversation.dialect.compose(base, run.environment.specs)
+            unsaid = run.answer_format if run.answer_format not in composed else None
+            return "\n\n".join(filter(None, [composed, unsaid]))
         dialect = choose_dialect(None, None, self, self._model.profile if self._model else None)
         return dialect.compose(base, self.tool_registry.specs)
 
@@ -157,11 +162,34 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         max_steps: int | None = None,
         *,
         return_state: Literal[True],
+        output_type: type[OutputT],
+        **kwargs: Any,
+    ) -> EngineResult[StateT, OutputT | None]: ...
+    @overload
+    def run(
+        self,
+        task: str | Task,
+        max_steps: int | None = None,
+        return_state: Literal[False] = False,
+        *,
+        output_type: type[OutputT],
+        **kwargs: Any,
+    ) -> OutputT | None: ...
+    @overload
+    def run(
+        self,
+        task: str | Task,
+        max_steps: int | None = None,
+        *,
+        return_state: Literal[True],
         trace: bool | TraceWriter | None = None,
         trace_logdir: PathLike = "./runs",
         trace_prefix: str | None = None,
         continue_from: EngineResult[Any] | PathLike | None = None,
         checkpoint_config: CheckpointConfig | None = None,
+        output_type: Any = None,
+        deps: Any = None,
+        images: Sequence[Image] | None = None,
         workspace: PathLike | None = None,
         env: Env | Spec | None = None,
         parser: BaseParser[Any] | Spec | None = None,
@@ -199,6 +227,9 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         trace_prefix: str | None = None,
         continue_from: EngineResult[Any] | PathLike | None = None,
         checkpoint_config: CheckpointConfig | None = None,
+        output_type: Any = None,
+        deps: Any = None,
+        images: Sequence[Image] | None = None,
         workspace: PathLike | None = None,
         env: Env | Spec | None = None,
         parser: BaseParser[Any] | Spec | None = None,
@@ -235,6 +266,9 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         trace_prefix: str | None = None,
         continue_from: EngineResult[Any] | PathLike | None = None,
         checkpoint_config: CheckpointConfig | None = None,
+        output_type: Any = None,
+        deps: Any = None,
+        images: Sequence[Image] | None = None,
         workspace: PathLike | None = None,
         env: Env | Spec | None = None,
         parser: BaseParser[Any] | Spec | None = None,
@@ -273,6 +307,9 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
             trace_prefix: The start of that folder's name. By default it is the agent's.
             continue_from: A result or a run's folder, of which this run is the next turn.
             checkpoint_config: The thread or checkpoint to go on from.
+            output_type: The type of the answer, or a JSON Schema. A wrong one goes back for repair.
+            deps: A live object for each tool that has a parameter ``deps``. It is not recorded.
+            images: Paths, URLs or bytes of images that are shown with the task.
             workspace: The folder that tools work in.
             env: The world that the agent acts in.
             parser: Reads the model's replies.
@@ -300,7 +337,12 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
                 ``user=SimulatedUser(...)``, which answers the agent until it ends the talk.
         """
         options = {name: value for name, value in locals().items() if name in _ENGINE_OPTIONS}
-        settings, state_kwargs = split_run_arguments(options | kwargs)
+        own = own_keywords(self)
+        settings, state_kwargs = split_run_arguments(options | kwargs, own)
+        if images is not None and "images" in own:
+            state_kwargs["images"] = images
+        elif images:
+            task = _with_images(task, images)
         if isinstance(trace, TraceWriter):
             settings["trace_writer"] = trace
         elif trace is not False and not settings.get("trace_writer"):
@@ -322,13 +364,22 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         return run if run and run.agent is self else None
 
 
-def split_run_arguments(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _with_images(task: str | Task, images: Any) -> Task:
+    if not isinstance(task, Task):
+        return Task("task", task, images=images)
+    more = dataclasses.replace(task, images=images).images
+    return dataclasses.replace(task, images=[*task.images, *more])
+
+
+def split_run_arguments(
+    arguments: Mapping[str, Any], agents_own: Collection[str] = ()
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords of ``run`` as those for the engine and those for ``init_state``."""
     rest = dict(arguments)
     engine_kwargs = dict(rest.pop("engine_kwargs", None) or {})
     for name in ENGINE_ARGUMENTS:
         if (value := rest.pop(name, None)) is not None:
-            engine_kwargs[name] = value
+            (rest if name in agents_own else engine_kwargs)[name] = value
     if isinstance(rest.get("user"), SimulatedUser):  # many an init_state has a `user` of its own
         engine_kwargs["user"] = rest.pop("user")
     for name in ("hooks", "render_hooks"):

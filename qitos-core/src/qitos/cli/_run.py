@@ -9,6 +9,7 @@ import click
 from qitos.cli._output import finish, json_option, set_option, terminal_arguments
 from qitos.config import load_config
 from qitos.core.data import as_text, printable, to_data
+from qitos.core.task import Task
 
 workspace_option = click.option(
     "--workspace",
@@ -23,6 +24,13 @@ logdir_option = click.option(
 @click.command()
 @click.argument("config", type=click.Path())
 @click.argument("task")
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    metavar="FILE",
+    help="An image file or URL to show with the task. It may be repeated.",
+)
 @workspace_option
 @logdir_option
 @set_option
@@ -30,6 +38,7 @@ logdir_option = click.option(
 def run(
     config: str,
     task: str,
+    images: tuple[str, ...],
     workspace: str | None,
     logdir: str | None,
     assignments: tuple[str, ...],
@@ -43,9 +52,9 @@ def run(
     if not task.strip():
         raise click.BadParameter("it is empty.", param_hint="TASK")
     places = {"workspace": workspace, "trace_logdir": logdir}
-    finish(
-        load_config(config, assignments).run(task, **places, **terminal_arguments(as_json)), as_json
-    )
+    given = Task("task", task, images=list(images)) if images else task
+    loaded = load_config(config, assignments)
+    finish(loaded.run(given, **places, **terminal_arguments(as_json)), as_json)
 
 
 @click.command()

@@ -20,7 +20,7 @@ from qitos.core.secrets import REDACTED
 from qitos.core.task import Task
 from qitos.engine._journal.divergence import Divergence
 from qitos.engine._journal.modes import Mode
-from qitos.engine._keywords import check_keywords
+from qitos.engine._keywords import check_keywords, own_keywords
 from qitos.engine.engine import Engine
 from qitos.engine.states import EngineResult, RuntimeBudget
 from qitos.plugins import create
@@ -56,7 +56,7 @@ class Plan:
         arguments = {
             k: v for k, v in arguments.items() if k not in ("max_steps", *_ONLY_FOR_NEW_RUNS)
         }
-        engine_kwargs, state_kwargs = split_run_arguments(arguments)
+        engine_kwargs, state_kwargs = split_run_arguments(arguments, self._keywords_of(agent))
         check_keywords(agent, state_kwargs, (*LIMITS, "config", "overrides", "task"))
         self._state_kwargs = {**unpack(self._trace.start["state_kwargs"]), **state_kwargs}
         if missing := set(self._trace.start.get("unrecorded_kwargs", ())) - state_kwargs.keys():
@@ -68,6 +68,7 @@ class Plan:
         self.engine: Engine = agent.build_engine(**engine_kwargs)
         self._check_env()
         self._check_user()
+        self._check_passed_again()
 
     @property
     def has_recorded_env(self) -> bool:
@@ -196,6 +197,19 @@ class Plan:
         was_object = "user" in manifest and "user" not in (manifest["config"] or ())
         if was_object and self.engine.user is None:
             raise ConfigError("The run had a simulated user. Pass it again, as user=.")
+
+    def _keywords_of(self, agent: Any) -> set[str]:
+        """Those that went to ``init_state`` do so again."""
+        return {*own_keywords(agent), *self._trace.start.get("unrecorded_kwargs", ())}
+
+    def _check_passed_again(self) -> None:
+        """The record has only the names of these types. A rerun calls no tool, so needs no deps."""
+        settings, config = self._trace.start["settings"], self._trace.manifest["config"] or {}
+        for name in ("output_type", *([] if self._is_offline else ["deps"])):
+            if settings.get(name) and getattr(self.engine, name) is None and name not in config:
+                raise ConfigError(
+                    f"The run's {name}=, a {settings[name]}, is not in its record. Pass it again."
+                )
 
     def _check_env(self) -> None:
         """A run that was in a sandbox must never go on on the host by default."""

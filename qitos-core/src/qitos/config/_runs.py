@@ -9,6 +9,7 @@ from typing import Any
 
 from qitos.checkpoint._saver import DurabilityMode
 from qitos.config._agents import Agent
+from qitos.config._documents import read_document
 from qitos.config._keys import LIMITS
 from qitos.config._values import ConfigValues
 from qitos.core._signature.parameters import Parameters
@@ -20,6 +21,7 @@ from qitos.core.model import RecordedModel
 from qitos.core.task import TaskBudget
 from qitos.engine._approval import Permissions
 from qitos.engine._prompt.dialect import choose_dialect
+from qitos.engine._run.building import build_output_type
 from qitos.engine.states import RuntimeBudget
 
 
@@ -27,6 +29,7 @@ def run_arguments(config: ConfigValues, agent: Agent) -> dict[str, Any]:
     arguments = _components(config, agent) | _places(config) | _budget(config, agent)
     arguments["permissions"] = _permissions(config, agent)
     arguments["history_policy"] = _history_policy(config)
+    arguments["output_type"] = _output_type(config)
     arguments["snapshots"] = config.value("snapshots")
     if not config.offline:
         _settle_protocol(config, agent, arguments)
@@ -106,6 +109,16 @@ def _history_policy(config: ConfigValues) -> HistoryPolicy | None:
         return HistoryPolicy(**Parameters(HistoryPolicy).validate(options, "option"))
     except ValueError as error:
         raise ConfigError(f"{config.source}: history_policy: {error}.") from None
+
+
+def _output_type(config: ConfigValues) -> Any:
+    given = config.value("output_type")
+    with config.at("output_type"):
+        if isinstance(given, str) and given.lower().endswith((".json", ".yaml", ".yml")):
+            path = os.path.join(config.base_dir or "", os.path.expanduser(given))
+            given = read_document(path) or {}
+        build_output_type(given)
+    return given
 
 
 def _settle_protocol(config: ConfigValues, agent: Agent, arguments: dict[str, Any]) -> None:

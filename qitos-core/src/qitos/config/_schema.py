@@ -23,6 +23,8 @@ def config_schema() -> dict[str, Any]:
     properties = {}
     for name, key in CONFIG_KEYS.items():
         shape: dict[str, Any] = {"anyOf": [{"type": key.type}, _VARIABLE]}
+        if key.type == "spec":
+            shape = {"type": ["string", "object"]}
         if key.kind:
             definitions[key.kind] = _spec_schema(key.kind, key.default_use, definitions)
             shape = {"$ref": f"#/$defs/{key.kind}"}

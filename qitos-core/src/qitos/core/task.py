@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.core._images import load_image
 from qitos.core._revive import revive
 from qitos.core.data import to_data
 from qitos.core.env import EnvSpec
+from qitos.core.errors import ConfigError
+from qitos.core.message import split_images
+
+log = logging.getLogger("qitos")
 
 
 @dataclass
@@ -44,6 +51,11 @@ class TaskResource:
 
 @dataclass
 class Task:
+    """An objective, with what comes with it and the limits on the work.
+
+    Each of ``images`` is a path, a URL, bytes or an image part. They are read at once.
+    """
+
     id: str
     objective: str
     inputs: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +65,32 @@ class Task:
     success_criteria: list[str] = field(default_factory=list)
     budget: TaskBudget = field(default_factory=TaskBudget)
     metadata: dict[str, Any] = field(default_factory=dict)
+    images: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        given = self.images if isinstance(self.images, list | tuple) else [self.images]
+        self.images = [load_image(image) for image in given]
+
+    def details(self) -> dict[str, Any]:
+        """What a model is told beside the objective, by label, with a placeholder for an image."""
+        return {label: split_images(value, []) for label, value in self._details().items()}
+
+    def image_parts(self) -> list[dict[str, Any]]:
+        """What a model is shown: ``images``, and then the image parts among the details."""
+        parts = [load_image(image) for image in self.images]
+        split_images(self._details(), parts)
+        return parts
+
+    def showing_resources(self, workspace: str | None) -> Task:
+        """The task with its resources of the kind ``image`` among its ``images``."""
+        images = list(self.images)
+        for resource in self.resources:
+            if resource.kind == "image" and (source := resource.locate(workspace) or resource.uri):
+                try:
+                    images.append(load_image(source))
+                except ConfigError as error:  # a tool may still read it
+                    log.warning("A resource is not shown to the model. %s", error)
+        return dataclasses.replace(self, images=images) if images != self.images else self
 
     def problems(self, workspace: str | None = None) -> list[str]:
         """Why the task cannot start, a sentence each. Empty for a good task."""
@@ -83,6 +121,11 @@ class Task:
         task: Task = revive(cls, dict(payload))
         warn_of_losses(task, payload)
         return task
+
+    def _details(self) -> dict[str, Any]:
+        labels = ("Inputs", "Constraints", "Success criteria")
+        values = (self.inputs, self.constraints, self.success_criteria)
+        return {label: to_data(value) for label, value in zip(labels, values, strict=True) if value}
 
     def _blank(self, name: str) -> bool:
         return not str(getattr(self, name) or "").strip()

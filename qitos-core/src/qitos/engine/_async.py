@@ -82,7 +82,7 @@ async def _run_in_worker(
     def work() -> None:
         callers_loop.set(loop)
         try:
-            outcome.set_result(engine._run(task, mode, state_kwargs))
+            outcome.set_result(engine._run(engine._as_shown(task), mode, state_kwargs))
         except BaseException as error:  # raised again in the awaiting task
             outcome.set_exception(error)
 

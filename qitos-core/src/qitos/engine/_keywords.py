@@ -20,10 +20,12 @@ ENGINE_ARGUMENTS = (
     *("workspace", "env", "parser", "protocol", "search", "critics", "stop_criteria"),
     *("history_policy", "run_spec", "experiment_spec", "budget", "permissions", "approve"),
     *("snapshots", "trace_processors", "checkpoint_store", "agent_registry", "branch_selector"),
+    *("output_type", "deps"),
 )
+_LATER_KEYWORDS = ("output_type", "deps", "images")  # which an older agent may have as its own
 _OTHER_ARGUMENTS = (
     *("max_steps", "return_state", "trace", "trace_logdir", "trace_prefix", "continue_from"),
-    *("checkpoint_config", "hooks", "render_hooks", "render", "theme", "engine_kwargs"),
+    *("checkpoint_config", "hooks", "render_hooks", "render", "theme", "engine_kwargs", "images"),
 )
 _GUARDS = ("permissions", "approve", "env", "workspace", "budget")
 _PLACES = {
@@ -58,6 +60,11 @@ def check_keywords(agent: Any, keywords: Iterable[str], also_known: Collection[s
             log.warning("%s", problem)
         elif meant not in (None, keyword, *used) or keyword == "permissions":
             log.warning("%s= goes to %s, and not to the engine. %s", keyword, init_state, advice)
+
+
+def own_keywords(agent: Any) -> frozenset[str]:
+    """The keywords of ``run`` that go to ``init_state`` instead, because it asks for them."""
+    return _keywords_of(agent.__class__)[0].intersection(_LATER_KEYWORDS)
 
 
 def _advice(keyword: str, meant: str | None, known: Collection[str]) -> str:

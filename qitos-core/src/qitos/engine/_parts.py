@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.checkpoint import CheckpointStore, DurabilityMode
+from qitos.core._deps import Deps
+from qitos.core._output_type import OutputType
 from qitos.core._tokens import TokenCounter
 from qitos.core.decision import Decision
 from qitos.core.effects import current_scope
@@ -57,6 +59,8 @@ class Settings:
     config: Mapping[str, Any] | None
     config_dir: str | None
     user: SimulatedUser | None
+    output_type: Any
+    deps: Any
 
     @classmethod
     def of(cls, engine: Any) -> Settings:
@@ -79,6 +83,8 @@ class RunSetup:
     model: Any
     profile: ModelProfile | None
     counter: TokenCounter
+    output: OutputType | None
+    deps: Deps
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,7 @@ class ConversationState:
     instruction: str | None = None
     replacement_prompt: str | None = None
     unreadable_replies: int = 0
+    wrong_answers: int = 0  # in a row, of the wrong type
     replies: int = 0
     text_protocol: str | None = None  # set once the server has refused `tools`
 
@@ -240,6 +247,11 @@ class RunContext(ABC):
     @abstractmethod
     def tool_specs(self) -> Sequence[ToolSpec]:
         """All that the model may call: ``tools``, those found in setup, and the env's actions."""
+
+    @property
+    @abstractmethod
+    def answer_format(self) -> str:
+        """What to tell a model of the run's ``output_type``. It is empty if there is none."""
 
     @abstractmethod
     def spent_budget(self) -> str | None:

@@ -80,6 +80,8 @@ class Engine:
         config: Mapping[str, Any] | None = None,
         config_dir: str | None = None,
         user: SimulatedUser | None = None,
+        output_type: Any = None,
+        deps: Any = None,
     ) -> None:
         self.agent = create("agent", agent)
         self.budget = budget
@@ -108,7 +110,9 @@ class Engine:
         self.config, self.config_dir = config, config_dir
         if not isinstance(user, SimulatedUser | None):
             raise ConfigError(f"An engine's user is a SimulatedUser, not a {type(user).__name__}.")
-        self.user = user
+        if user and output_type is not None:
+            raise ConfigError("With a user, an answer is a message to it, and has no output_type.")
+        self.user, self.output_type, self.deps = user, output_type, deps
         self._active: set[Mode] = set()
 
     def run(
@@ -127,7 +131,7 @@ class Engine:
         """
         check_keywords(self.agent, state_kwargs)
         mode = self._mode_for(task, continue_from, checkpoint_config)
-        return self._run(task, mode, state_kwargs)
+        return self._run(self._as_shown(task), mode, state_kwargs)
 
     def cancel(self) -> None:
         """End this engine's runs at their next effect, from any thread."""
@@ -160,6 +164,13 @@ class Engine:
             has_trace_writer=self.trace_writer is not None,
             has_checkpoint_store=self.checkpoint_store is not None,
         )
+
+    def _as_shown(self, task: str | Task) -> str | Task:
+        """A new run's task holds its images, so that a replay needs none of their files."""
+        model = self.agent._model
+        if isinstance(task, Task) and task.resources and model and model.profile.takes_images:
+            return task.showing_resources(self.workspace)
+        return task
 
     def _mode_for(
         self,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
+
+import typing_extensions
 
 from qitos.core.action import Action
 from qitos.core.data import to_data
@@ -14,6 +16,7 @@ from qitos.core.task import TaskResult
 from qitos.tracing._notebook import run_html
 
 StateT = TypeVar("StateT")
+ResultT = typing_extensions.TypeVar("ResultT", default=Any)
 
 
 @dataclass
@@ -77,7 +80,7 @@ class HandoffTrace:
 
 
 @dataclass
-class EngineResult(Generic[StateT]):
+class EngineResult(Generic[StateT, ResultT]):
     """The outcome of a run: its final state, its steps, why it stopped and what it spent.
 
     Attributes:
@@ -108,8 +111,9 @@ class EngineResult(Generic[StateT]):
     user_cost: float | None = None
 
     @property
-    def final_result(self) -> Any:
-        return self.task_result.final_result
+    def final_result(self) -> ResultT:
+        """The answer. With an ``output_type``, it is a value of that type or None."""
+        return cast(ResultT, self.task_result.final_result)
 
     @property
     def stop_reason(self) -> str | None:

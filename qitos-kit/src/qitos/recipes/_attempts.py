@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from qitos.kit._images import task_with_images
 from qitos.kit.critic.judge import read_verdict
 from qitos.kit.tool.spawn import run_worker
 from qitos.recipes._prompting import Prompt, answer_in, ask
@@ -75,7 +76,8 @@ def attempt(
     """One model call; or a child run, given ``options``, if there are tools or an env to act in."""
     if not explorer().can_act:
         return Attempt(answer_in(ask(llm, system, prompt, **seed or {})))
-    result = run_worker(run, prompt[:], system, llm=llm, check=_raise_outage, **options)
+    task = task_with_images(prompt[:])
+    result = run_worker(run, task, system, llm=llm, check=_raise_outage, **options)
     results = [outcome for record in result.records for outcome in record.action_results]
     answer = result.final_result
     if answer is None and result.stop_reason == "env_terminal":

@@ -150,11 +150,9 @@ class Recipe(AgentModule[S, Observation, Action], Generic[S, C]):
             fresh = self.init_state(state.task, **run.state_kwargs)
             common = {field.name for field in dataclasses.fields(StateSchema)}
             vars(state).update({k: v for k, v in vars(fresh).items() if k not in common})
-        task = run.task
-        details = {"Inputs": task.inputs, "Constraints": task.constraints}
-        details |= {"Success criteria": task.success_criteria}  # type: ignore[dict-item]
         lines = [f"{message.role}: {message_text(message)}" for message in earlier]
-        lines += [f"{k}: {as_short_text(v, TEXT_CHARS)}" for k, v in details.items() if v]
+        lines += [f"{k}: {as_short_text(v, TEXT_CHARS)}" for k, v in run.task.details().items()]
+        lines.append(run.answer_format)
         if self.memory is not None:
             lines.append(recall(self.memory, state.task, state.task, earlier))
         state.background = "\n".join(filter(None, lines))

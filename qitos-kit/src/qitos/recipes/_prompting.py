@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
+from qitos.kit._images import with_task_images
 from qitos.kit._sharing import fair_share
 from qitos.kit.parser import ReActTextParser
 from qitos.sdk import (
@@ -50,7 +51,7 @@ def numbered(items: Iterable[str]) -> str:
 
 
 def ask(model: Model, system: str | None, prompt: str, **options: Any) -> str:
-    """The reply, less any reasoning block. One that the server could not parse is empty."""
+    """The reply, less any reasoning block. One that is cut off or cannot be parsed is empty."""
     sections = sections_of(prompt)
     sizes = [len(system or ""), *map(len, sections.values())]
     room, overflows = _room(profile_of(model), f"{system or ''}{prompt}"), 0
@@ -58,10 +59,11 @@ def ask(model: Model, system: str | None, prompt: str, **options: Any) -> str:
         limit = fair_share(sizes, room, _SHORTEST_SECTION)
         user = Prompt({label: shorten(text, limit) for label, text in sections.items()})
         messages = [{"role": "system", "content": shorten(system, limit)}] if system else []
+        content = with_task_images(user[:], profile_of(model))
         try:
-            reply = model([*messages, {"role": "user", "content": user[:]}], **options)
+            reply = model([*messages, {"role": "user", "content": content}], **options)
         except ModelFormatError as error:
-            emit("warning", message=f"A reply could not be read, and counts as empty: {error}")
+            emit("warning", message=f"A reply could not be used, and counts as empty: {error}")
             return ""
         except ContextOverflowError:
             overflows += 1

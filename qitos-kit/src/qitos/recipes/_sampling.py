@@ -34,6 +34,7 @@ def sample(
 def _turns(prompt: str, path: list[Node]) -> list[str | TriedStep]:
     turns: list[str | TriedStep] = []
     for depth, node in enumerate(path):
-        turns.append(TriedStep(node.actions, node.results, node.thought) if depth else prompt)
+        step = TriedStep(node.actions, node.results, node.thought, node.message)
+        turns.append(step if depth else prompt)
         turns.append(Prompt({"Environment": node.seen})[:])
     return turns

@@ -28,6 +28,7 @@ class Node:
     feedback: str = ""
     thought: str | None = None
     actions: list[dict[str, Any]] = field(default_factory=list)
+    message: dict[str, Any] | None = None  # native calls, as the model wrote them
     answer: Any = None
     results: list[str] = field(default_factory=list)
     seen: str = ""

@@ -67,6 +67,11 @@ class LATSState(RecipeState):
     failed_paths: list[str] = field(default_factory=list)
     reflections: list[str] = field(default_factory=list)
 
+    def lessons(self) -> list[str]:
+        """Each reflection, after the failed path that it is about."""
+        pairs = zip(self.failed_paths, self.reflections, strict=False)  # the last may have none
+        return [f"{path}\nReflection: {reflection}" for path, reflection in pairs]
+
 
 class LATSCritic(RecipeCritic[LATSState]):
     """Backs each simulation's reward up the tree, reflects on a failure, and selects by UCB1.
@@ -189,7 +194,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
         self.undoable = [undoable] if isinstance(undoable, str) else list(undoable)
 
     def build_system_prompt(self, state: LATSState) -> str | None:
-        return with_reflections(self.system_prompt, state.reflections)
+        return with_reflections(self.system_prompt, state.lessons())
 
     def prepare(self, state: LATSState) -> str:
         return Prompt(state.task_sections())
@@ -262,7 +267,7 @@ class LATSAgent(Recipe[LATSState, LATSCritic]):
 
     def _score(self, run: RunContext, state: LATSState, at: int, node: Node) -> float:
         steps = _as_attempt([*path_to(state.nodes, at), node]).sections()
-        system = with_reflections(_VALUE, state.reflections)
+        system = with_reflections(_VALUE, state.lessons())
         score = read_verdict(ask(model_of(run), system, Prompt(state.task_sections() | steps)))[0]
         return _UNSURE if score is None else score
 
@@ -300,8 +305,8 @@ def _stand_at_best(state: LATSState, critic: LATSCritic) -> None:
 
 def _as_node(parent: int, decision: Decision[Action]) -> Node:
     actions = to_data([{"name": action.name, "args": action.args} for action in decision.actions])
-    answer = to_data(decision.final_answer)
-    return Node(parent, thought=decision.rationale, actions=actions, answer=answer)
+    answer, message = to_data(decision.final_answer), decision.meta.get("message")
+    return Node(parent, thought=decision.rationale, actions=actions, message=message, answer=answer)
 
 
 def _identity(node: Node) -> str:

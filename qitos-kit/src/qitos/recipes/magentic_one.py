@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.kit._images import task_with_images
 from qitos.kit.planning.plan import parse_numbered_plan
 from qitos.kit.planning.state_ops import fingerprint
 from qitos.recipes._attempts import TEXT_CHARS, attempt
@@ -208,7 +209,8 @@ class MagenticOneOrchestrator(Recipe[MagenticOneState, ProgressCritic]):
         prompt = Prompt({**sections_of(self.prepare(state)), f"{name}, do this now": instruction})
         if team and name in team:
             is_isolated = team.resolve(name).context_strategy is ContextStrategy.ISOLATED
-            result = team.run_member(name, instruction if is_isolated else prompt[:], watched=True)
+            task = instruction if is_isolated else task_with_images(prompt[:])
+            result = team.run_member(name, task, watched=True)
             answer, failure = result.final_result, child_report(name, result).get("error")
         else:
             options = {"name": name, "max_steps": self.assistant_steps, "watched": True}

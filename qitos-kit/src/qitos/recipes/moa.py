@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from qitos.kit._images import task_with_images
 from qitos.recipes._attempts import TEXT_CHARS, attempt
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, model_of
 from qitos.recipes._prompting import Prompt, answer_in, ask, own_seed
@@ -175,7 +176,7 @@ class MoAOrchestrator(Recipe[MoAState, MoACritic]):
         self, run: RunContext, proposer: Any, index: int, system: str | None, prompt: str
     ) -> Any:
         if isinstance(proposer, AgentModule):
-            result = run_agent(proposer, prompt[:])
+            result = run_agent(proposer, task_with_images(prompt[:]))
             if result.error:
                 raise ModelError(child_report(proposer.name, result)["error"])
             return result.final_result

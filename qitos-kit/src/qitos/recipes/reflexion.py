@@ -5,7 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from qitos.recipes._attempts import UNJUDGED, Attempt, Evaluator, as_trial, attempt, judge_outcome
+from qitos.recipes._attempts import (
+    TEXT_CHARS,
+    UNJUDGED,
+    Attempt,
+    Evaluator,
+    as_trial,
+    attempt,
+    judge_outcome,
+)
 from qitos.recipes._base import Recipe, RecipeCritic, RecipeState, check_fractions, model_of
 from qitos.recipes._prompting import Prompt, ask, numbered
 from qitos.sdk import (
@@ -14,6 +22,7 @@ from qitos.sdk import (
     Decision,
     RunContext,
     SavePoint,
+    as_short_text,
     check_counts,
     current_run,
     explorer,
@@ -119,10 +128,22 @@ class ReflexionAgent(Recipe[ReflexionState, ReflexionCritic]):
         return with_reflections(self.system_prompt, state.reflections)
 
     def prepare(self, state: ReflexionState) -> str:
-        return Prompt(state.task_sections())
+        return Prompt(state.task_sections() | self._last_failure())
 
     def best_so_far(self, state: ReflexionState) -> Any:
         return state.answer
+
+    def _last_failure(self) -> dict[str, str]:
+        """A trial that is only an answer, such as code, is shown to the next with its feedback."""
+        run = self._run_in_progress()
+        if not (run and run.records) or explorer().can_act:
+            return {}
+        last, own_name = run.records[-1], type(self.critic).__name__
+        reasons = [o.get("reason", "") for o in last.critic_outputs if o["critic_name"] == own_name]
+        if last.decision is None or last.decision.mode != "final":
+            return {}
+        answer = as_short_text(last.decision.final_answer, TEXT_CHARS)
+        return {"Your last answer": answer, "Its evaluation": " ".join(reasons)}
 
     def _steps_needed(self) -> int:
         return self.critic.max_reflections + 1

@@ -22,7 +22,12 @@ def review(run: Run, record: StepRecord) -> None:
         )
         for critic in run.critics
     ]
-    results = [(name, CriticResult.of(verdict)) for name, verdict in verdicts]
+    heed(run, record, [(name, CriticResult.of(verdict)) for name, verdict in verdicts])
+
+
+def heed(run: Run, record: StepRecord, results: list[tuple[str, CriticResult]]) -> None:
+    """Record each result under its critic's name, and do what they ask."""
+    at = run.position
     for name, result in results:
         given = {key: value for key, value in vars(result).items() if value not in (None, {})}
         record.critic_outputs.append({"critic_name": name, **given})

@@ -20,6 +20,7 @@ from qitos.engine._journal.journal import JournalFailed
 from qitos.engine._journal.meter import cost_of
 from qitos.engine._journal.replay import EndOfRecord
 from qitos.engine._journal.signals import Interrupted, signals_caught, uninterrupted
+from qitos.engine._loop.answers import settle_answer
 from qitos.engine._loop.loop import run_steps
 from qitos.engine._loop.recording import Recording
 from qitos.engine._loop.rejoin import following_the_record
@@ -98,6 +99,10 @@ def _make_first_state(run: Run) -> None:
             f'max_cost needs a price for the model "{run.profile.name}". '
             "Give the model its prices, or use max_tokens."
         )
+    if run.profile and not run.profile.takes_images and run.task.image_parts():
+        raise ConfigError(
+            f'The task has images, and the model "{run.profile.name}" has takes_images off.'
+        )
 
 
 def _start_checkpoints(run: Run) -> None:
@@ -141,7 +146,7 @@ def _close(
         stop = stop_for(run, failure)
     if isinstance(error, Diverged):
         raise error
-    mode = run.mode
+    mode, stop = run.mode, settle_answer(run, stop)
     if not (run.environment.is_live or isinstance(error, RunHalt | KeyboardInterrupt)):
         mode.finish_run(stop.reason, run.position.state.final_result, stop.error)
     result = _result(run, stop)

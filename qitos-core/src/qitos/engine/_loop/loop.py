@@ -13,6 +13,7 @@ from qitos.core.decision import Decision
 from qitos.core.effects import Scope, entered, sleep
 from qitos.core.errors import Cancelled, ConfigError, describe_error
 from qitos.engine._journal.budget import apply_limits
+from qitos.engine._loop.answers import check_answer
 from qitos.engine._loop.critics import review
 from qitos.engine._loop.stopping import Stop, reason_to_stop
 from qitos.engine._loop.talk import awaits_opening, awaits_reply, hear_reply, open_talk
@@ -40,6 +41,7 @@ def run_steps(run: Run) -> Stop:
         _phase(run, "reduce", _reduce)
         if run.critics:
             _phase(run, "critic", review, may_retry=True)
+        check_answer(run, record)
         if awaits_reply(run):
             _phase(run, "user", hear_reply)
         _end_step(run, record)
@@ -92,7 +94,7 @@ def _take_resumes(run: Run) -> None:
         if resume["at"] == at.step_id:
             apply_limits(run.meter.budget, at.state, resume["limits"])
             at.carried.notes += filter(None, [resume["notice"]])
-            at.carried.unreadable_replies = 0
+            at.carried.unreadable_replies = at.carried.wrong_answers = 0
             run.meter.parent_exhausted = None
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from qitos import __version__
 from qitos.core.data import to_data
+from qitos.core.message import split_images
 from qitos.core.observation import is_error
 from qitos.core.spec import RunSpec
 from qitos.core.state import StopReason
@@ -49,7 +50,7 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "started_at": _now(),
         "ended_at": None,
         "agent": run.agent.name,
-        "task": run.setup.task,
+        "task": split_images(to_data(run.setup.task), []),
         "parent": run.mode.origin,
         "model": profile,
         "budget": run.meter.budget,

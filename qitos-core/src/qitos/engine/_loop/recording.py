@@ -15,7 +15,7 @@ from qitos.core._snapshot import is_plain
 from qitos.core.data import to_data
 from qitos.engine._journal.upgrade import VERSION_KEY
 from qitos.engine._loop.manifest import closing_manifest, opening_manifest, with_places, with_tools
-from qitos.engine._parts import Settings
+from qitos.engine._parts import RunSetup
 from qitos.engine._run.run import Run
 from qitos.engine.states import EngineResult, StepRecord
 from qitos.plugins._factory import is_spec
@@ -121,7 +121,9 @@ class Recording:
 
     def _settings(self) -> dict[str, Any]:
         """What a replay must know of how the run was set up."""
-        run, files = self._run, self._run.journal.files
+        run, files, setup = self._run, self._run.journal.files, self._run.setup
+        type_names = {"output_type": setup.output and setup.output.name}
+        type_names["deps"] = setup.deps.type_name
         return {
             "model": run.profile,
             "model_system_prompt": getattr(run.model, "system_prompt", None),
@@ -130,7 +132,8 @@ class Recording:
             "workspace": self._workspace(),
             "former_workspaces": run.environment.former_workspaces,
             "env": run.env and type(run.env).__name__,
-            "arguments": _recordable_arguments(run.setup.settings),
+            "arguments": _recordable_arguments(run.setup),
+            **{name: type_name for name, type_name in type_names.items() if type_name},
         }
 
     def _workspace(self) -> str | None:
@@ -149,13 +152,16 @@ class Recording:
         run.journal.listeners.append(self._spans.add)
 
 
-def _recordable_arguments(settings: Settings) -> dict[str, Any]:
+def _recordable_arguments(setup: RunSetup) -> dict[str, Any]:
     """The arguments that are data. A replay takes them from the record by default."""
+    settings = setup.settings
     single = ("protocol", "parser", "search", "env", "branch_selector")
     recordable = {name: spec for name in single if is_spec(spec := getattr(settings, name))}
     for name in ("critics", "stop_criteria"):
         if (specs := getattr(settings, name)) and all(map(is_spec, specs)):
             recordable[name] = specs
+    if setup.output and setup.output.reference:
+        recordable["output_type"] = setup.output.reference
     plain = {
         name: getattr(settings, name) for name in ("history_policy", "permissions", "snapshots")
     }

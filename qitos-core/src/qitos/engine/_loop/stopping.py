@@ -16,6 +16,8 @@ from qitos.engine._run.run import Run
 from qitos.engine._tools.environment import MissingOps
 from qitos.engine._tools.task_check import InvalidTask
 
+MAX_REPAIRS = 3
+
 _REASONS: dict[type[BaseException], StopReason] = {
     InvalidTask: StopReason.TASK_VALIDATION_FAILED,
     MissingOps: StopReason.ENV_CAPABILITY_MISMATCH,
@@ -56,6 +58,9 @@ def reason_to_stop(run: Run) -> Stop | None:
     if carried.unreadable_replies >= MAX_UNREADABLE_REPLIES:
         problem = f"{MAX_UNREADABLE_REPLIES} replies in a row could not be read. {carried.notes[0]}"
         return Stop(StopReason.UNRECOVERABLE_ERROR, to_data(problem))
+    if carried.wrong_answers > MAX_REPAIRS:
+        problem = f"The answer was still not of its output_type after {MAX_REPAIRS} repairs."
+        return Stop(StopReason.UNRECOVERABLE_ERROR, to_data(f"{problem} {carried.notes[-1]}"))
     if exhausted := meter.exhausted():
         return Stop(StopReason(exhausted))
     if run.step_id >= meter.budget.max_steps:

@@ -54,7 +54,7 @@ class Conversation:
         self.window = self.new_window()
         self._turn_step: int | None = None
         self._open_calls: list[Action] = []
-        self._fixed: tuple[Dialect, list[Message], dict[str, Any]] | None = None
+        self._fixed: tuple[Any, list[Message], dict[str, Any]] | None = None
         self._system: tuple[Any, list[Message]] = (None, [])
 
     def new_window(self) -> ContextWindow:
@@ -102,10 +102,8 @@ class Conversation:
             parts.append(self.dialect.protocol.write_results(list(map(result_text, at.results))))
         if not carried.task_is_sent:
             task = self._setup.task
-            details = {"Inputs": task.inputs, "Constraints": task.constraints}
-            details |= {"Success criteria": task.success_criteria}  # type: ignore[dict-item]
             parts += [] if self._task_is_instruction else [at.state.task or task.objective]
-            parts += [f"{label}: {as_text(to_data(v))}" for label, v in details.items() if v]
+            parts += [f"{label}: {as_text(value)}" for label, value in task.details().items()]
         if carried.env_is_news and at.observed:
             parts.append(f"Environment:\n{_observation_text(at.observed)}")
         return "\n\n".join(parts)
@@ -116,6 +114,8 @@ class Conversation:
         # An agent may prepare content parts, such as text and images, in place of a string.
         prepared, parts = ("", [*prepared]) if isinstance(prepared, list) else (prepared, [])
         text = "\n\n".join(filter(None, [prepared, *carried.notes]))
+        if not carried.task_is_sent:
+            parts += [image for image in self._setup.task.image_parts() if image not in parts]
         if self._profile.takes_images:
             split_images([at.results, at.observed if carried.env_is_news else None], parts)
         if not text and not parts and carried.awaits_user:
@@ -175,18 +175,31 @@ class Conversation:
         return self._system[1]
 
     def fixed_parts(self) -> tuple[list[Message], dict[str, Any]]:
-        dialect, specs = self.dialect, self._tools()
-        if self._fixed is None or self._fixed[0] is not dialect:
-            options: dict[str, Any] = {}
-            if dialect.tools_in_request and specs:
-                options["tools"] = to_data([spec.to_openai() for spec in specs])
-            if self._profile.constrained and (schema := dialect.protocol.response_schema(specs)):
-                wanted = {"name": "decision", "schema": to_data(schema)}
-                options["response_format"] = {"type": "json_schema", "json_schema": wanted}
-            elif self._profile.constrained:
-                self._announcer.warn(_UNCONSTRAINED.format(dialect.protocol.id))
-            self._fixed = (dialect, dialect.write_examples(self._agent.examples), options)
+        """The examples, and the request's options."""
+        dialect = self.dialect
+        key = (dialect, self.carried.wrong_answers > 0)
+        if self._fixed is None or self._fixed[0] != key:
+            self._fixed = (key, dialect.write_examples(self._agent.examples), self._options())
         return self._fixed[1], self._fixed[2]
+
+    def _options(self) -> dict[str, Any]:
+        """Most servers hold a reply to the answer's schema only in a request without tools."""
+        dialect, specs, output = self.dialect, self._tools(), self._setup.output
+        options: dict[str, Any] = {}
+        if dialect.tools_in_request and specs:
+            options["tools"] = to_data([spec.to_openai() for spec in specs])
+        if output and (support := self._profile.structured_output):
+            if support == "with_tools" and dialect.protocol.native:
+                return options | {"response_format": output.response_format}
+            has_env = self._setup.settings.env or self._setup.task.env_spec
+            if self.carried.wrong_answers or not (specs or has_env or self._position.observed):
+                return {"response_format": output.response_format}
+        if self._profile.constrained and (schema := dialect.protocol.response_schema(specs)):
+            wanted = {"name": "decision", "schema": to_data(schema)}
+            options["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        elif self._profile.constrained:
+            self._announcer.warn(_UNCONSTRAINED.format(dialect.protocol.id))
+        return options
 
     def fall_back_to_text(self) -> None:
         refused = self.dialect.protocol.id
@@ -216,9 +229,19 @@ class Conversation:
         has_native_tools = self.dialect.tools_in_request
         decision = read_text(response, parser, fallbacks, self.parser_context, has_native_tools)
         written_as_text = decision.meta.pop("content", None)
+        if self._is_bare_answer(response.text, decision):
+            return Decision.final(response.text.strip()), response.text, []
         if decision.actions and written_as_text is not None and has_native_tools:
             return decision, written_as_text, [as_tool_call(a) for a in decision.actions]
         return decision, response.text, []
+
+    def _is_bare_answer(self, text: str, read: Decision[Any]) -> bool:
+        """A parser would take the answer's own fields, such as ``answer``, for its protocol's."""
+        if self._setup.output is None:
+            return False
+        is_call = any(action.name in self.parser_context["tools"] for action in read.actions)
+        is_unread = bool(read.meta.get("no_decision"))
+        return not is_call and self._setup.output.is_attempted_in(text, any_fields=is_unread)
 
     def _read(self, response: ModelResponse) -> Decision[Any]:
         decision, text, calls = self.decode(response)

@@ -16,19 +16,22 @@ from qitos.core.message import Message
 from qitos.engine._parts import RunContext
 from qitos.engine._prompt.conversation import Conversation, result_text
 from qitos.engine._prompt.dialect import Dialect, as_tool_call
-from qitos.engine._prompt.reply import unreadable
+from qitos.engine._prompt.reply import give_ids, unreadable
 
 
 @dataclass(frozen=True)
 class TriedStep:
     """A step on a path: its ``actions`` and their ``results``, with the ``thought`` before them.
 
-    The model is shown it in the run's protocol, as if it had written it.
+    The model is shown it in the run's protocol, as if it had written it. ``message`` is the
+    proposed decision's ``meta.get("message")``: native calls as they came, with the reasoning and
+    signatures that some servers want back.
     """
 
     actions: Sequence[Action | Mapping[str, Any]]
     results: Sequence[Any]
     thought: str | None = None
+    message: Mapping[str, Any] | None = None
 
 
 Turn = str | Mapping[str, Any] | TriedStep
@@ -48,13 +51,16 @@ def propose(
         text = dialect.compose(system, run.tool_specs)
         preamble = [Message.of({"role": "system", "content": text})] if text else []
         preamble += conversation.fixed_parts()[0]
-        history.messages += _messages(dialect, turns)
+        history.messages += _messages(dialect, turns, run.task.image_parts())
         window, observation = conversation.new_window(), {**run.observation, "step_id": steps}
         try:
             response = conversation.send(window, preamble, history, observation, extra)
         except ModelFormatError as error:
             return unreadable(shorten(to_data(str(error)), 300))
-        return conversation.decode(response)[0]
+        decision, said, calls = conversation.decode(response)
+        if calls:
+            decision.meta["message"] = {"text": said, "tool_calls": calls, "extra": response.extra}
+        return decision
 
     try:
         return parallel(decide, options)
@@ -63,15 +69,21 @@ def propose(
         return parallel(decide, options)
 
 
-def _messages(dialect: Dialect, turns: Sequence[Turn]) -> Iterator[HistoryMessage]:
-    """Text that follows results written as text shares their user turn. The first is pinned."""
+def _messages(
+    dialect: Dialect, turns: Sequence[Turn], images: list[dict[str, Any]]
+) -> Iterator[HistoryMessage]:
+    """Text that follows results written as text shares their user turn.
+
+    The first is pinned, and has the task's ``images``.
+    """
     depth, unsent, pin = 0, [""], {"pinned": True}
     for turn in (*turns, None):
         if isinstance(turn, str):
             unsent.append(turn)
             continue
         if text := "\n\n".join(filter(None, unsent)):
-            yield HistoryMessage("user", depth, text, metadata=pin)
+            content = [{"type": "text", "text": text}, *images] if pin and images else text
+            yield HistoryMessage("user", depth, content, metadata=pin)
         unsent, pin = [], {}
         if isinstance(turn, TriedStep):
             unsent.append((yield from _exchange(dialect, turn, depth)))
@@ -102,7 +114,13 @@ def _exchange(
         written = dialect.protocol.write(Decision.act(actions, step.thought))
         yield HistoryMessage("assistant", depth, written)
         return dialect.protocol.write_results(results)
-    yield HistoryMessage("assistant", depth, step.thought, list(map(as_tool_call, actions)))
+    sent = step.message or {"text": step.thought, "tool_calls": list(map(as_tool_call, actions))}
+    calls = to_data(sent["tool_calls"])
+    for action, call in zip(actions, calls, strict=True):
+        action.action_id = call.get("id")
+    give_ids(actions, calls, depth)
+    extra = sent.get("extra", {})
+    yield HistoryMessage("assistant", depth, sent["text"] or None, calls, extra=extra)
     for action, result in zip(actions, results, strict=True):
         yield HistoryMessage("tool", depth, result, tool_call_id=action.action_id)
     return ""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from qitos.core._deps import Deps
+from qitos.core._output_type import OutputType, output_type_of
 from qitos.core._revive import revive
 from qitos.core._tokens import TokenCounter, choose_counter, recorded_counter
 from qitos.core.history import History
@@ -13,6 +15,7 @@ from qitos.engine._journal.modes import Mode
 from qitos.engine._parts import Components, RunSetup, Settings
 from qitos.engine._run.components import own_copy
 from qitos.plugins import create
+from qitos.plugins._registry import import_target
 
 
 def build_setup(
@@ -22,6 +25,7 @@ def build_setup(
     state_kwargs: dict[str, Any],
     mode: Mode,
     parent: RunSetup | None,
+    caller: RunSetup | None,
 ) -> RunSetup:
     model = agent._model
     profile = model and model.profile
@@ -40,7 +44,22 @@ def build_setup(
         model,
         profile,
         parent.counter if parent else _choose_counter(settings.token_counter, mode),
+        build_output_type(settings.output_type),
+        _choose_deps(settings.deps, parent or caller, mode),
     )
+
+
+def build_output_type(given: Any) -> OutputType | None:
+    """From a type, its ``module:attr``, or a JSON Schema."""
+    if isinstance(given, str) and ":" in given:
+        given = import_target(given)
+    return None if given is None else output_type_of(given)
+
+
+def _choose_deps(given: Any, outer: RunSetup | None, mode: Mode) -> Deps:
+    """The run's own, or else those of the run that started it. A rerun needs only their name."""
+    given = outer.deps.value if given is None and outer else given
+    return Deps(given, mode.recorded_settings.get("deps"))
 
 
 def _choose_counter(asked: str | None, mode: Mode) -> TokenCounter:

@@ -54,7 +54,7 @@ class Run(RunContext):
         self._parent, self.mode, self.journal = parent, mode, mode.journal
         self.journal.parent = parent.journal if parent else None
         given = (Settings.of(engine), engine.agent, task, state_kwargs)
-        setup = build_setup(*given, mode, parent.setup if parent else None)
+        setup = build_setup(*given, mode, parent.setup if parent else None, caller and caller.setup)
         self.setup: RunSetup = setup
         objective, self.counter = setup.task.objective, setup.counter
         at = self.position = Position(objective, StateSchema(task=objective))  # until init_state
@@ -155,6 +155,10 @@ class Run(RunContext):
     @property
     def tool_specs(self) -> Sequence[ToolSpec]:
         return self.environment.specs
+
+    @property
+    def answer_format(self) -> str:
+        return self.setup.output.instruction if self.setup.output else ""
 
     def spent_budget(self) -> str | None:
         """Siblings spend a shared budget too, so this is an effect."""

@@ -35,6 +35,7 @@ def next_turn(snapshot: Mapping[str, Any], notes: Sequence[str] = ()) -> dict[st
     """The start of the next turn: the same conversation and state, with fresh counters."""
     progress, steps = snapshot["progress"], snapshot["step"]
     carried = {**progress["carried"], "task_is_sent": False, "unreadable_replies": 0}
+    carried["wrong_answers"] = 0
     carried["notes"] = [*carried["notes"], *notes]
     messages = [dataclasses.replace(m, step_id=m.step_id - steps) for m in progress["messages"]]
     parts = _of_history(progress["parts"])

@@ -66,7 +66,9 @@ def hand_off(run: Run, record: StepRecord) -> None:
     run.emit("handoff", {key: value for key, value in vars(trace).items() if key != "step_id"})
     task.objective = briefing.added_to(task.objective)
     given = task if run.setup.checks_task else task.objective
-    result = request.team.run_member(member.name, given, messages=briefing.messages, watched=True)
+    options: dict[str, Any] = {"messages": briefing.messages, "watched": True}
+    options |= {"output_type": run.setup.settings.output_type} if run.setup.output else {}
+    result = request.team.run_member(member.name, given, **options)
     run.position.handoff_traces += result.handoff_traces
     _take_outcome(run, record, member.name, result)
 

@@ -53,7 +53,7 @@ class ToolRunner:
         outer: ToolRunner | None,
     ) -> None:
         self.run, self.position, self.announcer = run, position, announcer
-        self.gate, self.environment = gate, environment
+        self.gate, self.environment, self.deps = gate, environment, setup.deps
         rules = (outer.permissions if outer else None, setup.settings.permissions)
         self.permissions: Permissions = Permissions.joined([*filter(None, rules)])
         self.approver: Approver | None = setup.settings.approve or (
@@ -256,6 +256,8 @@ class ToolCall:
             "step_id": at.step_id,
             "workspace": environment.workspace,
         }
-        value = entry.tool.invoke(clone(self._args), context)
+        deps = self._runner.deps
+        context |= {} if deps.value is None else {"deps": deps.value}
+        value = deps.bind(entry).tool.invoke(clone(self._args), context)
         _stop_if_abandoned()
         return value, draft.changes() if draft else Edits()

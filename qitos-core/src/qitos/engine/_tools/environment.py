@@ -67,7 +67,7 @@ class RunEnvironment:
         self.snapshots = WorkspaceHistory(setup, mode, self._warn, self._cleanup)
         self.declared: ToolRegistry = setup.agent._tools_in(self.workspace if self.env else None)
         self.tools = ToolRegistry().include(self.declared)
-        self.specs: list[ToolSpec] = self.tools.specs
+        self.specs: list[ToolSpec] = [setup.deps.bind(entry).spec for entry in self.tools]
         self.saved_env: Any = None
         self.files: str | None = None
         self.is_terminal = self.is_observable = self.is_live = False
@@ -267,7 +267,7 @@ class RunEnvironment:
         for action in declared_actions(self.env, lambda: self._position.state):
             tools.register(action)
         self.tools = tools
-        return {"tools": tools.specs[known:]}
+        return {"tools": [self._setup.deps.bind(entry).spec for entry in tools][known:]}
 
     def _check_ops(self, entry: RegisteredTool) -> None:
         for group in entry.spec.required_ops:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from qitos.kit._images import with_task_images
 from qitos.kit.planning.state_ops import format_action
 from qitos.sdk import (
     ConfigError,
@@ -98,8 +99,10 @@ class JudgeCritic(Critic):
         }
         material = "\n\n".join(f"{label}:\n{text}" for label, text in sections.items() if text)
         system = {"role": "system", "content": _INSTRUCTION.format(rubric=self.rubric)}
+        profile = run.profile if run and run.profile and llm is run.model else llm.profile
+        content = with_task_images(material, profile)
         try:
-            return str(llm([system, {"role": "user", "content": material}]))
+            return str(llm([system, {"role": "user", "content": content}]))
         except CutOffError as error:
             return str(error)  # which holds no score
 

@@ -8,6 +8,7 @@ from qitos.kit.react import ReActAgent
 from qitos.sdk import (
     EngineResult,
     RunContext,
+    Task,
     ToolError,
     ToolRegistry,
     child_report,
@@ -48,7 +49,7 @@ def agent_spawn(task: str, max_steps: int = 10) -> dict[str, Any]:
 
 def run_worker(
     run: RunContext,
-    task: str,
+    task: str | Task,
     system_prompt: str | None,
     *,
     llm: Any = None,

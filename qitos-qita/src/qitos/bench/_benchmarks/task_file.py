@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench._benchmarks.choices import AnswerForm, Choices
+from qitos.bench._benchmarks.images import USUAL_COLUMNS, holds_images, images_in, text_of
 from qitos.bench._benchmarks.tables import MAX_BYTES, Record, column_key, is_blank, read_table
 from qitos.bench._contracts import Benchmark, Files, Sample, Script, Solution
 from qitos.sdk import (
@@ -28,6 +29,7 @@ _USUAL_COLUMNS = {
     "expected": ("expected", "expected_answer", "answer", "target", "reference"),
     "files": ("files",),
     "metadata": ("metadata",),
+    "images": (),  # a usual column counts only if it holds images
     # Only where ``fields`` says so, since they run commands and data sets use these words freely.
     "env": (),
     "setup": (),
@@ -42,9 +44,9 @@ class TaskFile(Benchmark):
 
     Args:
         path: The file, relative to the experiment file.
-        fields: The column for each of id, objective, expected, files and metadata, if not a usual
-            one, and for env, setup, solution and solution_command. That of choices may be a list
-            of columns, or null to show none.
+        fields: The column for each of id, objective, expected, files, images and metadata, if not
+            a usual one, and for env, setup, solution and solution_command. That of choices may be
+            a list of columns, or null to show none.
         template: The objective as text with {column} in it, in place of one column.
         name: The benchmark's name in results. Defaults to the file's.
         split: The split's name in results.
@@ -97,6 +99,7 @@ class TaskFile(Benchmark):
         records = self._records
         columns = self._columns({name: None for _, row in records for name in row if name})
         choices = self._choices(columns.get("expected"))
+        image_columns = self._image_columns(columns)
         folders: dict[str, Files] = {}
         for number, (where, row) in enumerate(records, 1):
             values = {field: row.get(column) for field, column in columns.items()}
@@ -106,9 +109,10 @@ class TaskFile(Benchmark):
             shown = {}
             if choices and (options := choices.of_row(number - 1)):
                 shown, values["expected"] = {"choices": options.listing}, options.expected
-            objective = (
-                self._fill(row | shown, where) if self.template else as_text(values["objective"])
-            )
+            try:
+                objective, images = self._question(row | shown, values, image_columns)
+            except ConfigError as error:
+                raise ConfigError(f"{where}: {error}") from error
             if shown and "choices" not in self._quoted:
                 objective += (
                     f"\n\n{shown['choices']}\n\nAnswer with the letter of the right option."
@@ -120,7 +124,7 @@ class TaskFile(Benchmark):
                 files = folders[files]
             elif not (isinstance(files, dict) and all(isinstance(t, str) for t in files.values())):
                 raise ConfigError(f"{where}: files is a path, or an object of names and texts.")
-            task = Task(as_text(values.get("id", number)).strip(), objective)
+            task = Task(as_text(values.get("id", number)).strip(), objective, images=images)
             expected = values.get("expected")
             sample = Sample(task, None if is_blank(expected) else expected, files, where)
             sample.metadata = self._metadata(row, values.get("metadata"))
@@ -211,15 +215,29 @@ class TaskFile(Benchmark):
             )
         return columns
 
-    def _fill(self, row: Mapping[str, Any], where: str) -> str:
+    def _image_columns(self, columns: Mapping[str, str]) -> list[str]:
+        if "images" in columns:
+            return [columns["images"]]
+        free = (name for name in USUAL_COLUMNS if name not in columns.values())
+        return [name for name in free if any(holds_images(r.get(name)) for _, r in self._records)]
+
+    def _question(
+        self, row: Mapping[str, Any], values: Mapping[str, Any], image_columns: list[str]
+    ) -> tuple[str, list[Any]]:
+        """The objective as text, and the images that go with it."""
+        images = [i for name in image_columns for i in images_in(row.get(name), self.path.parent)]
+        if not self.template:
+            return text_of(values["objective"], images), images
+
         def value(match: re.Match[str]) -> str:
             if match[1] is None:
                 return match[0][0]
             if row.get(column_key(match[1])) is None:
-                raise ConfigError(f'{where}: "{match[1]}" is missing.')
-            return as_text(row[column_key(match[1])])
+                raise ConfigError(f'"{match[1]}" is missing.')
+            name = column_key(match[1])
+            return "[image]" if name in image_columns else text_of(row[name], images)
 
-        return _PLACEHOLDER.sub(value, self.template or "")
+        return _PLACEHOLDER.sub(value, self.template), images
 
     def _read_files(self, name: str, where: str) -> Files:
         """One file, or all that a folder holds."""
