@@ -205,6 +205,8 @@ def _add_expenses(experiment: Experiment, known: dict[str, Arm], f: Forecast) ->
                 lambda t, shared: shared.calls - shared.shared_calls if shared.calls else t.steps
             )
             f.seconds = max(f.seconds, 60 * (calls or 0) / rate)
+    if not settings.share_replies and any(t.sharing for a in known.values() for t in a.trials):
+        f.notes.append("The time may be too short, since the pilot's shared replies took none.")
     if f.tasks_needed:
         f.needed_cost, f.needed_seconds = (
             x and x * f.tasks_needed / f.tasks for x in (f.cost, f.seconds)
