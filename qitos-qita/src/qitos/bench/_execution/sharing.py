@@ -59,7 +59,7 @@ class Sharing:
         if (settings := call.model.reply_settings()) is None:
             _warn_of_unknown_settings(call.model.profile.name)
             return call.send()  # type: ignore[no-any-return]
-        place = self._place(call)
+        place = _place_of(call)
         slot = self._take_slot(self._digest(call, settings), place)
         try:
             entry = self._filled.get(slot, {})
@@ -85,13 +85,6 @@ class Sharing:
             branch.pop()
         request = json.dumps([branch, settings, call.messages, to_data(call.options)])
         return hashlib.sha256(self._paths.masked(request).encode()).hexdigest()
-
-    def _place(self, call: ModelCall) -> str:
-        run = current_run()
-        assert run is not None
-        run_dir = run.journal.run_dir
-        where = os.path.relpath(run_dir, self._job.run_dir) if run_dir else run.run_id
-        return f"{where}:{call.path}"
 
     def _take_slot(self, request: str, place: str) -> Slot:
         """The first that is free, or the one that this very call had when it was killed."""
@@ -175,6 +168,14 @@ class _Paths:
 
 def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
+
+
+def _place_of(call: ModelCall) -> str:
+    """Where the trial makes the call, which is the same after a resume."""
+    place, run = call.path, current_run()
+    while run is not None:
+        place, run = f"{run.run_id}:{place}", run.parent
+    return place
 
 
 def _slot_of(entry: Entry) -> Slot:

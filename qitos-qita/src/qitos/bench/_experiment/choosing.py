@@ -66,7 +66,9 @@ def _matching(experiment: Experiment, field: str, values: list[Any]) -> set[str]
 
 
 def _as_arm(samples: list[Sample]) -> Arm:
-    trials = [Trial(s.task.id, 0, None, metadata=s.task.metadata | s.metadata) for s in samples]
+    trials = [
+        Trial(s.task.id, 0, None, metadata={**s.task.metadata, **s.metadata}) for s in samples
+    ]
     return Arm("tasks", trials)
 
 
