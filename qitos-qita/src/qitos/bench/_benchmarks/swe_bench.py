@@ -95,7 +95,7 @@ class SWEBench(Benchmark):
 
 
 def _sample(where: str, row: dict[str, Any]) -> Sample:
-    instance = {name: row.get(column_key(name)) for name in (*_NEEDED, "version")}
+    instance: dict[str, Any] = {name: row.get(column_key(name)) for name in (*_NEEDED, "version")}
     if missing := [name for name in _NEEDED if is_blank(instance[name])]:
         is_old = set(missing) >= set(_HOW_TO_TEST[1:])
         advice = " Copies from before swebench 5 lack them. Take a current one." * is_old

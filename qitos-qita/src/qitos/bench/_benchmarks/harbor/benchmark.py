@@ -64,7 +64,8 @@ class Harbor(Benchmark):
         self.variables, self.build, self.name = dict(variables or {}), build, name
 
     def samples(self) -> list[Sample]:
-        samples, refusals, unknown_keys = [], [], {}
+        samples, refusals = [], []
+        unknown_keys: dict[str, str] = {}
         for folder in self._chosen_folders():
             settings = Settings.read(folder / "task.toml")
             unknown_keys |= dict.fromkeys(settings.unknown_keys(), folder.name)

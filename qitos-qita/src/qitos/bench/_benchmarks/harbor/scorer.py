@@ -112,7 +112,7 @@ def _rewards(name: str, text: str) -> dict[str, float]:
     try:
         rewards = json.loads(text) if is_json else {"reward": float(text)}
     except ValueError:
-        rewards = None
+        rewards = {}
     values = rewards.values() if isinstance(rewards, dict) else ()
     if not (values and all(isinstance(v, int | float) and math.isfinite(v) for v in values)):
         wanted = "an object of finite numbers" if is_json else "a finite number"
