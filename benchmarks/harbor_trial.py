@@ -6,7 +6,7 @@ Install `harbor` and `podman-compose` in an environment of their own. Run this w
 network, as in `unshare -n` with `lo` up. The task is built from a Dockerfile, and its image's
 layers are cached. Harbor's oracle runs the solution. QitOS's scripted agent runs the same command
 with its `coding` toolset, through the engine and the journal. The two take turns, each running one
-trial at a time. A trial's time is what three more trials add to the command's, so it leaves out
+trial at a time. A trial's time is what two more trials add to the command's, so it leaves out
 the start of the program and takes in the container's removal.
 
 With --rewards, both instead run every task of tests/support/harbor_tasks.py, with its solution and
@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support import harbor_tasks
 
-MORE_TRIALS = 3
+MORE_TRIALS = 2
 
 
 class Seconds(NamedTuple):

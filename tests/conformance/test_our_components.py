@@ -66,7 +66,7 @@ class TestToolsets(ByName, testing.ToolsetConformance):
         return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
 
 
-@each("env", but=["container"])  # tests/envs has its image
+@each("env", but=["container", "remote"])  # tests/envs has what they need
 class TestEnvs(ByName, testing.BasicEnvConformance):
     actions = (Action("wait", {"duration": 0}), Action("no_such_action"))
 

@@ -82,7 +82,7 @@ CASES = {
             memory = "1G"
             storage = "2G"
             allow_internet = true
-            build_timeout_sec = 300.0
+            build_timeout_sec = 1800.0
         """,
         dockerfile="WORKDIR /app\nCOPY seed.txt .",
         solve="tr a-z A-Z <seed.txt >done",

@@ -6,7 +6,7 @@ FIRST_PARTY = ("qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-q
 
 NAMES: dict[str, dict[str, str]] = {
     "qitos-envs": {
-        "env": "container desktop sandbox screenshot text-web tmux",
+        "env": "container desktop remote sandbox screenshot text-web tmux",
     },
     "qitos-kit": {
         "parser": "json minimax native react terminus-json terminus-xml xml",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qitos.envs.container import ContainerEnv as ContainerEnv
     from qitos.envs.desktop.env import DesktopEnv as DesktopEnv
+    from qitos.envs.remote import RemoteEnv as RemoteEnv
     from qitos.envs.sandbox import SandboxEnv as SandboxEnv
     from qitos.envs.screenshot import ScreenshotEnv as ScreenshotEnv
     from qitos.envs.text_web import TextWebEnv as TextWebEnv

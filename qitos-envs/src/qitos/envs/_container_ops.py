@@ -14,10 +14,10 @@ from qitos.envs.confined import ConfinedEnv, ConfinedProcessOps, is_under, secre
 from qitos.sdk import Boundary, CommandResult, EnvError, HostProcess, kill_tree
 
 _KILL_SECONDS = 30
-_MARK = "QITOS_COMMAND"
+MARK = "QITOS_COMMAND"
 
 # Run inside. A signal to `exec` is not passed on, so a command is found by its variable.
-_KILL_MARKED = """
+KILL_MARKED = """
 for round in 1 2; do
     for file in $(grep -ls "$0" /proc/[0-9]*/environ); do
         pid=${file#/proc/}; pid=${pid%/*}
@@ -111,15 +111,15 @@ class ContainerProcessOps(ConfinedProcessOps):
         self, argv: list[str], env: Mapping[str, str], stdin: int | IO[bytes], stderr: int
     ) -> HostProcess:
         mark = os.urandom(8).hex()
-        process = super().spawn(argv, {**env, _MARK: mark}, stdin, stderr)
-        process.on_stop = lambda: self._kill(process, f"{_MARK}={mark}")
+        process = super().spawn(argv, {**env, MARK: mark}, stdin, stderr)
+        process.on_stop = lambda: self._kill(process, f"{MARK}={mark}")
         return process
 
     def _kill(self, process: HostProcess, variable: str) -> None:
         kill_tree(process.child)  # first, or a command that is still starting would be missed
         if not self._env.is_running:
             return
-        argv = [*self.exec_command(), "sh", "-c", _KILL_MARKED, variable]
+        argv = [*self.exec_command(), "sh", "-c", KILL_MARKED, variable]
         try:
             subprocess.run(
                 argv,

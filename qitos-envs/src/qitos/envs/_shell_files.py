@@ -13,7 +13,7 @@ import stat
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple, Protocol, Self
 
 from qitos.envs.backend import Backend
 from qitos.envs.confined import is_under
@@ -60,7 +60,12 @@ class _Place(NamedTuple):
     info: FileInfo | None
 
 
-class _Shell:
+class Shell(Protocol):
+    def ask(self, script: str, *arguments: str) -> tuple[bool, bytes]:
+        """Whether the script succeeded, and all that it printed."""
+
+
+class _StandingShell:
     """One shell answers every request, since starting a command inside takes a hundred times
     as long.
     """
@@ -71,7 +76,6 @@ class _Shell:
         self._lock = threading.Lock()
 
     def ask(self, script: str, *arguments: str) -> tuple[bool, bytes]:
-        """Whether the script succeeded, and all that it printed."""
         call = f"set -- {shlex.join(arguments)}\n{script}"
         with self._lock:
             backend = self._running()
@@ -97,9 +101,9 @@ class _Shell:
 class ShellFileOps(FileOps):
     """Files as ``commands`` see them, with that user's rights, in the folder where they start."""
 
-    def __init__(self, commands: ProcessOps) -> None:
+    def __init__(self, commands: ProcessOps, shell: Shell | None = None) -> None:
         self._commands, self._root = commands, commands.directory
-        self._shell = _Shell(commands)
+        self._shell = shell or _StandingShell(commands)
         self._lock = threading.RLock()
 
     def within(self, directory: str) -> Self:

@@ -9,6 +9,7 @@ def qitos_register_envs(register: Register) -> None:
     register(
         "container", "qitos.envs.container:ContainerEnv", "Commands in a podman or Docker image."
     )
+    register("remote", "qitos.envs.remote:RemoteEnv", "Commands through a Python function.")
     register("tmux", "qitos.envs.tmux:TmuxEnv", "A live terminal on a private tmux server.")
     register(
         "screenshot", "qitos.envs.screenshot:ScreenshotEnv", "An image file as the observation."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,32 +101,43 @@ def search(
 @click.argument("more_paths", nargs=-1, metavar="[RUN]...")
 @click.option("--html", type=_OUTPUT, help="Write one run as a page that works offline.")
 @click.option("--jsonl", type=_OUTPUT, help="Write chat-format rows for fine-tuning.")
+@click.option("--atif", type=_OUTPUT, help="Write one run as a trajectory in Harbor's format.")
 @click.option("--completed", is_flag=True, help="Take only the runs that ended with an answer.")
 def export(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
     html: Path | None,
     jsonl: Path | None,
+    atif: Path | None,
     completed: bool,
 ) -> None:
-    """Write a run as one HTML file, or runs as fine-tuning data."""
+    """Write a run as one HTML or ATIF file, or runs as fine-tuning data."""
+    from qitos.qita.atif import write_atif
     from qitos.qita.export import run_as_html
     from qitos.qita.run import find_runs
 
-    if not (paths or more_paths) or not (html or jsonl):
-        raise click.UsageError("Give --run, and --html FILE or --jsonl FILE.")
+    if not (paths or more_paths) or not (html or jsonl or atif):
+        raise click.UsageError("Give --run, and --html FILE, --jsonl FILE or --atif FILE.")
     found = {run.path: run for run in find_runs(paths + more_paths)}.values()
     runs = [run for run in found if not completed or run.row["outcome"] == "completed"]
-    for output in filter(None, (html, jsonl)):
+    for output in filter(None, (html, jsonl, atif)):
         _refuse_overwriting_a_trace(output)
     if html:
-        if len(runs) != 1:
-            raise click.UsageError(f"--html takes one run, and {len(runs)} were found.")
-        _write(html, [run_as_html(runs[0])])
+        _write(html, [run_as_html(_only(runs, "--html"))])
         click.echo(printable(f"Wrote {html}."))
+    if atif:
+        with _writing(atif):
+            write_atif(_only(runs, "--atif"), atif)
+        click.echo(printable(f"Wrote {atif}."))
     if jsonl:
         rows = _write(jsonl, _chat_lines(runs))
         click.echo(printable(f"Wrote {rows} {'row' if rows == 1 else 'rows'} to {jsonl}."))
+
+
+def _only(runs: list[RunDir], option: str) -> RunDir:
+    if len(runs) != 1:
+        raise click.UsageError(f"{option} takes one run, and {len(runs)} were found.")
+    return runs[0]
 
 
 def _refuse_overwriting_a_trace(output: Path) -> None:
@@ -159,7 +171,7 @@ def _chat_lines(runs: list[RunDir]) -> Iterator[str]:
 def _write(path: Path, pieces: Iterable[str]) -> int:
     """Replace the file only once all is written. Returns the number of pieces."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         stream = partial.open("w", encoding="utf-8")
         try:
@@ -168,6 +180,12 @@ def _write(path: Path, pieces: Iterable[str]) -> int:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+    return count
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise click.ClickException(printable(f"Cannot write {path}: {error.strerror}.")) from error
-    return count

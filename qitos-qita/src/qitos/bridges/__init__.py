@@ -1,0 +1,1 @@
+"""QitOS inside other tools. Each module needs its tool, and nothing else imports it."""
