@@ -204,8 +204,8 @@ def _places(event: Event) -> list[Place]:
     effect, value = event["path"].rpartition("/")[2].partition(".")[0], event.get("value")
     if effect == "model":
         reply = value or {}
-        calls = [[*call["function"].values()] for call in reply.get("tool_calls") or ()]
-        return [(_REPLY, [reply.get("text"), calls, [*(reply.get("extra") or {}).values()]])]
+        called = [[*call["function"].values()] for call in reply.get("tool_calls") or ()]
+        return [(_REPLY, [reply.get("text"), called, [*(reply.get("extra") or {}).values()]])]
     return [("result", value)] if effect in ("tool", "env", "approval", "agent") else []
 
 
