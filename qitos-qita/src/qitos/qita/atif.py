@@ -94,7 +94,7 @@ class _Turns:
         opening = steps[0].asked if steps else None
         turns = self._opening(opening) if opening else [self._said("user", self._run.row["task"])]
         for step, following in zip(steps, [*steps[1:], None], strict=False):
-            shown, others = self._news(step, following and following.asked)
+            shown, others = self._news(step, following.asked if following else None)
             own = self._acting(step, shown) + [self._said(m["role"], m["content"]) for m in others]
             turns += [turn | _COPIED for turn in own] if step.step < first_own else own
         return turns
@@ -142,7 +142,7 @@ class _Turns:
 
     def _results(self, step: Step, shown: list[Json]) -> list[Json]:
         """As the model was shown them. Those that it was never shown are as they were recorded."""
-        contents = [self._content(message["content"]) for message in shown]
+        contents: list[Any] = [self._content(message["content"]) for message in shown]
         contents = contents or [self._recorded(call) for call in step.calls]
         results: list[Json] = [
             {"source_call_id": _call_id(step, n)} for n in range(len(step.calls))
