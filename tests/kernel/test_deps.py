@@ -7,6 +7,7 @@ import pytest
 
 import qitos
 from qitos import AgentRegistry, AgentSpec, BaseTool, ConfigError, tool
+from qitos.checkpoint import CheckpointConfig, InMemoryCheckpointStore
 from qitos.core.errors import ModelError
 from qitos.kit.tool.spawn import agent_spawn
 from support.agents import files_of, react, run
@@ -115,3 +116,14 @@ def test_sub_agents_inherit_it():
     result = run(agent, deps=shop)
     assert shop.sold == ["tea"] * 3
     assert qitos.rerun(result.run_dir, agent).matched
+
+
+def test_a_checkpoints_thread_is_given_it_again():
+    agent = react(SELL, ModelError("It is down."), SELL, DONE, toolset=[sell])
+    thread = {"checkpoint_config": CheckpointConfig("shop")}
+    thread["checkpoint_store"] = InMemoryCheckpointStore()
+    run(agent, deps=Shop([]), **thread)
+    with pytest.raises(ConfigError, match="deps"):
+        run(agent, **thread)
+    assert run(agent, deps=(shop := Shop([])), **thread).final_result == "done"
+    assert shop.sold == ["tea"]

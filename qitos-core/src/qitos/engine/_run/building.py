@@ -8,6 +8,7 @@ from qitos.core._deps import Deps
 from qitos.core._output_type import OutputType, output_type_of
 from qitos.core._revive import revive
 from qitos.core._tokens import TokenCounter, choose_counter, recorded_counter
+from qitos.core.errors import ConfigError
 from qitos.core.history import History
 from qitos.core.model import ModelProfile, RecordedModel
 from qitos.core.task import Task
@@ -59,7 +60,10 @@ def build_output_type(given: Any) -> OutputType | None:
 def _choose_deps(given: Any, outer: RunSetup | None, mode: Mode) -> Deps:
     """The run's own, or else those of the run that started it. A rerun needs only their name."""
     given = outer.deps.value if given is None and outer else given
-    return Deps(given, mode.recorded_settings.get("deps"))
+    recorded = mode.recorded_settings.get("deps")
+    if recorded and given is None and mode.writes:
+        raise ConfigError(f"The run's deps=, a {recorded}, is not in its record. Pass it again.")
+    return Deps(given, recorded)
 
 
 def _choose_counter(asked: str | None, mode: Mode) -> TokenCounter:

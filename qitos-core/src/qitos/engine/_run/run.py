@@ -54,7 +54,9 @@ class Run(RunContext):
         self._parent, self.mode, self.journal = parent, mode, mode.journal
         self.journal.parent = parent.journal if parent else None
         given = (Settings.of(engine), engine.agent, task, state_kwargs)
-        setup = build_setup(*given, mode, parent.setup if parent else None, caller and caller.setup)
+        setup = build_setup(
+            *given, mode, parent.setup if parent else None, caller.setup if caller else None
+        )
         self.setup: RunSetup = setup
         objective, self.counter = setup.task.objective, setup.counter
         at = self.position = Position(objective, StateSchema(task=objective))  # until init_state
