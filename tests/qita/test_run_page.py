@@ -100,7 +100,7 @@ def test_keys_act_on_the_step_in_sight_and_the_address_says_which(page, site):
 
 
 def test_copy_json_gives_the_body_that_the_server_got(page, tmp_path):
-    @function_tool
+    @function_tool(name="screen.look")
     def look() -> dict:
         """Look at the screen."""
         return {"screen": image_part(scenes.png(9))}
@@ -109,7 +109,8 @@ def test_copy_json_gives_the_body_that_the_server_got(page, tmp_path):
         if "top_p" in request.json:
             error = {"message": "Unsupported.", "param": "top_p", "code": "unsupported_parameter"}
             return Reply({"error": error}, 400)
-        call = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+        function = {"name": request.json["tools"][0]["function"]["name"], "arguments": "{}"}
+        call = {"id": "c1", "type": "function", "function": function}
         is_first = len(request.json["messages"]) < 3
         return completion(tool_calls=[call]) if is_first else completion("Grey.")
 

@@ -212,3 +212,13 @@ def test_a_real_experiment_is_found_and_its_flip_leads_to_a_diff(tmp_path):
             cell["flip"] for task in data["tasks"] for cell in task["cells"] if cell["flip"]
         )
         assert b'"divergence":{"step_id"' in site.get("/diff", a=flip["a"], b=flip["b"]).body
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "experiment.json"])
+@pytest.mark.parametrize("text", ['{"task_id": "t", "success": true}', '{"accuracy": 0.5}'])
+def test_another_tools_file_beside_the_runs_makes_no_run_a_trial(logdir, tmp_path, name, text):
+    shutil.copytree(logdir / "sums", tmp_path / "runs" / "sums")
+    (tmp_path / name).write_text(f"{text}\n")
+    with serving(tmp_path / "runs") as site:
+        assert site.api("runs")["verdicts"] == {}
+        assert site.api("run", id="sums")["trial"] is None

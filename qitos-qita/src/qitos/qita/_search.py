@@ -1,30 +1,39 @@
 """Finds a phrase in transcripts.
 
-Only the lines of a journal whose bytes hold every word of the phrase are parsed, which is what
+Only the lines of a journal whose bytes hold the phrase are parsed, which is what
 makes a search of thousands of runs quick.
 """
 
 from __future__ import annotations
 
+import errno
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import string
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from qitos.qita.journal import DAMAGE, HEAD, EventReader
-from qitos.qita.reading import IMAGE_ASSET, damage_named, is_inside, without_escapes
+from qitos.qita.reading import IMAGE_ASSET, MISSHAPEN, damage_named, is_inside, without_escapes
 from qitos.qita.run import RunDir, subfolders
 from qitos.qita.transcript import ACTION
-from qitos.sdk import ConfigError, Event, RunFolder, TraceError
+from qitos.sdk import ConfigError, Event, RunFolder, TraceError, dumps
 
 MAX_PHRASE_CHARS = 500
 
 _CONTEXT_CHARS = 70
+_PIECE_BYTES = 120_000
 _REPLY = "reply"
 _NOT_SHOWN = (b"message", b"options", b"snapshot", b"step_end", b"run_resume")
-_ESCAPED_IN_JSON = re.compile(r'[\s"\\\x00-\x1f\x7f]')
-_LONG_TEXT = b'.txt"'
+_OF_A_MODEL = re.compile(rb'"t":[\d.]+,"path":"[^"]*/model\.\d+","value"')
+_LONG_TEXT = re.compile(rb'\.txt"')
+_STORED_COLOUR = rb"\\u001b\[[0-9;?]*[a-z]"
+_STORED_GAP = rb"(?:[ \x80-\xff]|%s|\\[nrtf]|\\u[0-9a-f]{4})+" % _STORED_COLOUR
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_SIGMAS = "σςΣ"
 _SPACES = re.compile(r"\s+")
 
 Place = tuple[str, Any]
@@ -56,8 +65,9 @@ class Search:
         if len(phrase) > MAX_PHRASE_CHARS:
             raise ConfigError(f"A search takes at most {MAX_PHRASE_CHARS} characters.")
         self._pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
-        pieces = sorted(filter(None, _ESCAPED_IN_JSON.split(phrase)), key=len, reverse=True)
-        self._finders = [_finder(piece) for piece in pieces or [""]]
+        self._stored = _as_stored(phrase)
+        plain_words = re.findall("[a-z0-9]*", phrase.translate(_ASCII_LOWER))
+        self._surely = max(plain_words, key=len).encode()  # far quicker to look for
 
     def in_runs(
         self, folders: Iterable[str], root: str = "/"
@@ -81,48 +91,47 @@ class Search:
             yield from self._hits(run.path, _read(f"{run.path}/{RunFolder.EVENTS}", "/"))
 
     def _hits(self, folder: str, journal: bytes) -> Iterator[Hit]:
-        """A model's reply counts only in a step whose thought, calls and answer lack the phrase."""
-        is_journal = not journal or HEAD.match(journal)
-        steps = self._in_journal(folder, journal) if is_journal else _in_steps(folder)
-        reply, found_in = None, None
         try:
-            for step, (where, value) in steps:
-                if where == DAMAGE:
-                    yield _damage(value)
-                    continue
-                if reply and reply.step != step:
-                    yield reply
-                    reply = None
-                if not (hit := self._find(step, where, value)):
-                    continue
-                if where != _REPLY:
-                    reply, found_in = None, step
-                    yield hit
-                elif found_in != step:
-                    reply = reply or hit
+            if HEAD.match(journal):
+                yield from self._in_journal(folder, journal)
+            elif journal:
+                for step, places in _in_steps(folder):
+                    hits = self._among(step, places)
+                    yield from [hit for hit in hits if hit.where != _REPLY] or hits
         except TraceError as error:
             yield _damage(str(error).removeprefix(folder).lstrip("/: "))
-        yield from filter(None, [reply])
 
-    def _in_journal(self, folder: str, journal: bytes) -> Iterator[tuple[int | None, Place]]:
+    def _in_journal(self, folder: str, journal: bytes) -> Iterator[Hit]:
+        """A model's reply counts only in a step whose thought, calls and answer lack the phrase."""
         lowered = journal.lower()
-        longest, *others = self._finders
-        starts = {
-            start
-            for start, end in _lines(lowered, longest)
-            if all(find(lowered, start, end) >= 0 for find in others)
-        }
+        starts = _lines(lowered, self._stored) if self._surely in lowered else []
         if os.access(f"{folder}/{RunFolder.ASSETS}", os.F_OK):  # long texts are in files there
-            starts.update(start for start, _ in _lines(lowered, _plain_finder(_LONG_TEXT)))
-        for start in sorted(starts):
-            line = journal[start : journal.index(b"\n", start)]
-            if (head := HEAD.match(line)) is None:
-                yield None, (DAMAGE, f"{RunFolder.EVENTS}: a line is not an event.")
-            elif head[2] not in _NOT_SHOWN:
-                event = EventReader(folder).parse(line, int(head[1]))
-                with damage_named(folder):
-                    places = _places(event)
-                yield from ((event["step"], place) for place in places)
+            starts = sorted({*starts, *_lines(lowered, _LONG_TEXT)})
+        heads = [HEAD.match(journal, start) for start in starts]
+        if not all(heads):
+            yield _damage(f"{RunFolder.EVENTS}: a line is not an event.")
+        shown = (head for head in heads if head and head[2] not in _NOT_SHOWN)
+        for _, of_step in itertools.groupby(shown, key=lambda head: head[3]):
+            replies, hits = [], []
+            for head in of_step:
+                if _OF_A_MODEL.match(journal, head.end()):
+                    replies.append(head)
+                else:
+                    hits += self._in_line(folder, head)
+            yield from hits or [hit for head in replies for hit in self._in_line(folder, head)]
+
+    def _in_line(self, folder: str, head: re.Match[bytes]) -> list[Hit]:
+        line = head.string[head.start() : head.string.index(b"\n", head.end())]
+        event = EventReader(folder).parse(line, int(head[1]))
+        if event["type"] == DAMAGE:
+            return [_damage(event["data"])]
+        try:
+            return self._among(event["step"], _places(event))
+        except MISSHAPEN as error:
+            return [_damage(f"{RunFolder.EVENTS}:{int(head[1]) + 1}: damaged: {error!r}")]
+
+    def _among(self, step: int | None, places: list[Place]) -> list[Hit]:
+        return [hit for where, value in places if (hit := self._find(step, where, value))]
 
     def _find(self, step: int | None, where: str, value: Any) -> Hit | None:
         for text in map(without_escapes, _texts(value)):
@@ -137,43 +146,47 @@ class Search:
         return None
 
 
-Finder = Callable[[bytes, int, int], int]
-"""Where a piece of the phrase is, between two offsets of a journal in lower case, or else -1."""
+def _as_stored(phrase: str) -> re.Pattern[bytes]:
+    """Matches the phrase in JSON text after ``bytes.lower``, which knows only ASCII."""
+
+    def letter(character: str) -> bytes:
+        cases = {character, character.lower(), character.upper()}
+        cases |= {*_SIGMAS} if character in _SIGMAS else set()
+        stored = {dumps(case)[1:-1].encode(errors="replace").lower() for case in cases}
+        either = b"|".join(map(re.escape, stored))
+        return either if len(stored) == 1 else b"(?:%s)" % either
+
+    def word(text: str) -> bytes:
+        parts = (b"".join(map(letter, part)) for part in re.findall(r"\w+|\W", text))
+        return (b"(?:%s)*" % _STORED_COLOUR).join(parts)
+
+    return re.compile(_STORED_GAP.join(map(word, phrase.split())))
 
 
-def _finder(piece: str) -> Finder:
-    """``bytes.lower`` knows only ASCII, so other letters are looked for in each of their cases."""
-    cases = [{c.lower()} if c.isascii() else _cases(c) for c in piece]
-    encoded = [[case.encode(errors="replace") for case in sorted(own)] for own in cases]
-    if all(len(own) == 1 for own in encoded):
-        return _plain_finder(b"".join(own[0] for own in encoded))
-    pattern = re.compile(b"".join(b"(?:%s)" % b"|".join(map(re.escape, own)) for own in encoded))
-    return lambda data, start, end: m.start() if (m := pattern.search(data, start, end)) else -1
-
-
-def _cases(letter: str) -> set[str]:
-    sigmas = "σςΣ" if letter in "σςΣ" else ""
-    return {letter, letter.lower(), letter.upper(), *sigmas}
-
-
-def _plain_finder(needle: bytes) -> Finder:
-    return lambda data, start, end: data.find(needle, start, end)
-
-
-def _lines(data: bytes, find: Finder) -> Iterator[tuple[int, int]]:
-    """The start and end of each whole line in which something is found."""
-    at, last = 0, data.rfind(b"\n")
-    while at < last and (found := find(data, at, last)) >= 0:
-        end = data.index(b"\n", found)
-        yield data.rfind(b"\n", 0, found) + 1, end
-        at = end + 1
+def _lines(data: bytes, pattern: re.Pattern[bytes]) -> list[int]:
+    """Where each whole line that has the pattern starts."""
+    starts, at, last = [], 0, data.rfind(b"\n")
+    while found := pattern.search(data, at, last):
+        starts.append(data.rfind(b"\n", 0, found.start()) + 1)
+        at = data.index(b"\n", found.end()) + 1
+    return starts
 
 
 def _read(path: str, root: str) -> bytes:
-    if root != "/" and os.path.islink(path) and not is_inside(path, root):
-        return b""
-    with open(path, "rb", buffering=0) as stream:
-        return stream.readall()
+    """Nothing if a link leads out of ``root``. A file object would cost as much as the search."""
+    try:
+        opened = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    except OSError as error:
+        if error.errno != errno.ELOOP:
+            raise
+        return Path(path).read_bytes() if is_inside(path, root) else b""
+    try:
+        data = os.read(opened, _PIECE_BYTES)
+        if len(data) < _PIECE_BYTES:
+            return data
+        return b"".join([data, *iter(lambda: os.read(opened, _PIECE_BYTES), b"")])
+    finally:
+        os.close(opened)
 
 
 def _damage(problem: str) -> Hit:
@@ -209,17 +222,16 @@ def _places(event: Event) -> list[Place]:
     return [("result", value)] if effect in ("tool", "env", "approval", "agent") else []
 
 
-def _in_steps(folder: str) -> Iterator[tuple[int | None, Place]]:
+def _in_steps(folder: str) -> Iterator[tuple[int | None, list[Place]]]:
     """For a trace of QitOS 0.6, whose text may be escaped in any way."""
     run = RunDir(folder)
-    yield None, ("task", run.row["task"])
+    yield None, [("task", run.row["task"])]
     for step in run.sound_steps():
         places: list[Place] = [(_REPLY, [(c.reply or {}).get("text") for c in step.model_calls])]
         places.append(("thought", step.thought))
         for call in step.calls:
             places += [("call", [call.name, call.args]), ("result", [call.result, call.error])]
-        places += [("answer", step.answer), ("critic", step.critics)]
-        yield from ((step.step, place) for place in places)
+        yield step.step, [*places, ("answer", step.answer), ("critic", step.critics)]
 
 
 def _texts(value: Any) -> Iterator[str]:

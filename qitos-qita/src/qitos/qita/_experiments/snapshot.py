@@ -42,6 +42,7 @@ class Snapshot:
     def __init__(self, folder: str, is_running: bool) -> None:
         self.folder, self.is_running = folder, is_running
         self.results = bench.read_results(folder)
+        self.is_planned = any(arm.planned is not None for arm in self.results.arms.values())
         self.by_task: dict[str, list[Entry]] = {task: [] for task in self.results.task_ids}
         for name, arm in self.results.arms.items():
             for task, trials in arm.by_task().items():
@@ -74,8 +75,7 @@ class Snapshot:
     def progress(self) -> Json:
         """``state`` is None for another tool's rows, of which no plan is known."""
         missing = sum(summary.missing for summary in self.summaries.values())
-        is_planned = any(arm.planned is not None for arm in self.results.arms.values())
-        state = "interrupted" if missing else "finished" if is_planned else None
+        state = "interrupted" if missing else "finished" if self.is_planned else None
         done = len(self.entries)
         return {
             "state": "running" if self.is_running else state,

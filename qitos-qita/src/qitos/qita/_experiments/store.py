@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.results import RECORD, RESULTS, RUNS, is_experiment
+from qitos.bench._analysis.results import RECORD, RESULTS, RUNS, is_experiment, read_record
 from qitos.bench._experiment.watching import is_in_use
 from qitos.qita._experiments.snapshot import PENDING, Entry, Snapshot
 from qitos.qita.reading import Json, NotFound, damage_named, is_inside
@@ -69,10 +69,10 @@ class Experiments:
 
     def find(self, run_dir: str) -> tuple[Snapshot, Entry | None] | None:
         """The experiment that a run belongs to, and its row there if it has one."""
-        if owner := _owner(run_dir):
+        if (owner := _owner(run_dir)) and read_record(Path(owner)):
             snapshot = self.read(owner)
             return snapshot, snapshot.by_run.get(run_dir)
-        snapshots = self.readable(self.folders)  # another tool's rows may name a run anywhere
+        snapshots = self.readable([owner, *self.folders])  # another tool's rows may name any run
         return next(((s, s.by_run[run_dir]) for s in snapshots if run_dir in s.by_run), None)
 
     def verdicts(self) -> Callable[[str, Json], str | None]:
@@ -80,7 +80,7 @@ class Experiments:
         above = _owner(self._root) or _owner(f"{self._root}/trial")
         snapshots = list(self.readable([above, *self.folders]))
         entries = {run: entry for s in snapshots for run, entry in s.by_run.items()}
-        homes = {f"{folder}/{RUNS}" for folder in (above, *self.folders)}
+        homes = {f"{s.folder}/{RUNS}" for s in snapshots if s.is_planned}
 
         def verdict(run_dir: str, row: Json) -> str | None:
             is_awaited = run_dir not in entries and run_dir.rpartition("/")[0] in homes

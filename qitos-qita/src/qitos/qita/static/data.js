@@ -29,13 +29,14 @@ export async function api(name, query) {
 
 /** Calls `update` every two seconds while the page is visible. */
 export function poll(update) {
+  const crumbs = document.getElementById("crumbs");
   setTimeout(async () => {
     try {
       if (!document.hidden) await update();
-      document.body.classList.remove("disconnected");
+      delete crumbs.dataset.problem;
     } catch (error) {
       console.warn(error);
-      document.body.classList.add("disconnected");
+      crumbs.dataset.problem = error instanceof TypeError ? "the server does not answer." : error.message;
     }
     poll(update);
   }, 2000);

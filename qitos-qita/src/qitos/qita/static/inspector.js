@@ -36,6 +36,13 @@ function withSystemPrompt(messages, prompt) {
   return [{ ...first, content: `${prompt}\n\n${own}` }, ...rest];
 }
 
+/** A message, call or tool, with each tool under the name that the server was given. */
+function aliased(item, aliases) {
+  if (item.tool_calls) return { ...item, tool_calls: item.tool_calls.map((call) => aliased(call, aliases)) };
+  if (item.function) return { ...item, function: aliased(item.function, aliases) };
+  return aliases.has(item.name) ? { ...item, name: aliases.get(item.name) } : item;
+}
+
 /** The trace keeps an image in a file of its own, and the request had it inside. */
 async function withImages(message, source) {
   const inline = async (part) => {
@@ -57,8 +64,9 @@ function requestView(call, pool, sent, source) {
   const missing = { role: "missing", content: "This message is not in the trace." };
   const ids = call.messages.flatMap(([first, end]) => Array.from({ length: end - first }, (_, n) => first + n));
   const withoutBookkeeping = (message) => Object.fromEntries(Object.entries(message).filter(([key]) => !key.startsWith("_")));
-  const messages = withSystemPrompt(ids.map((id) => withoutBookkeeping(pool.messages[id] ?? missing)), sent.system_prompt);
-  const { tools } = pool.options[call.options] ?? {};
+  const aliases = new Map(Object.entries(call.reply?.tool_aliases ?? {}).map(([alias, name]) => [name, alias]));
+  const messages = withSystemPrompt(ids.map((id) => aliased(withoutBookkeeping(pool.messages[id] ?? missing), aliases)), sent.system_prompt);
+  const tools = pool.options[call.options]?.tools?.map((tool) => aliased(tool, aliases));
   const request = async () => ({ ...sent.fields, messages: await Promise.all(messages.map((message) => withImages(message, source))), tools });
   const facts = [
     call.phase !== "decide" && (["user", "opening"].includes(call.phase) ? "the simulated user" : call.phase),

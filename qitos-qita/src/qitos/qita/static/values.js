@@ -26,7 +26,7 @@ export function textBlock(text, { lines: limit = 8, selector = "pre", fromEnd = 
   const kept = (isTall ? (fromEnd ? ["…", ...lines.slice(-limit)] : lines.slice(0, limit)) : lines).join("\n");
   const isWide = kept.length > (limit + 2) * CHARS_PER_LINE;
   const label = isWide ? `Show all ${count(text.length)} characters` : isTall && `Show all ${count(lines.length)} lines`;
-  const shortened = isWide ? `${kept.slice(0, limit * CHARS_PER_LINE)}…` : kept;
+  const shortened = !isWide ? kept : fromEnd ? `…${kept.slice(-limit * CHARS_PER_LINE)}` : `${kept.slice(0, limit * CHARS_PER_LINE)}…`;
   return expandable(".block", (shown) => h(selector, shown), shortened, text, label);
 }
 
