@@ -4,7 +4,7 @@ PROJECTS := pyproject.toml $(wildcard qitos-*/pyproject.toml)
 # The tests start hundreds of Pythons, and each would compile every module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint imports
 
 demo: .venv-demo/installed
 	.venv-demo/bin/qitos demo
@@ -12,10 +12,18 @@ demo: .venv-demo/installed
 test: .venv/installed
 	.venv/bin/python -m pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations 15 $(ARGS)
 
-lint: .venv/installed
+lint: imports
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+# import-linter reads one folder for a package, and qitos is spread over five.
+imports: .venv/installed
+	all=$$(mktemp -d) && trap 'rm -r $$all' EXIT && \
+	for source in qitos-*/src/qitos; do cp -R $$source $$all; done && \
+	cp -R examples $$all/qitos/examples && cp -R plugins-template $$all/qitos/template && \
+	find $$all -type d -exec touch {}/__init__.py \; && \
+	PYTHONPATH=$$all .venv/bin/lint-imports --no-cache --no-logo
 
 .venv-demo/installed: $(PROJECTS)
 	$(PYTHON) -m venv .venv-demo

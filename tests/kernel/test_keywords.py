@@ -112,3 +112,40 @@ def test_a_replay_checks_its_keywords(caplog):
     assert 'Did you mean "max_steps"?' in caplog.text
     with pytest.raises(ConfigError, match="permisions"):
         qitos.fork(run_dir, agent, step=1, permisions={})
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"),
+    [
+        ("tools", 'Did you mean "toolset"?'),
+        ("system_promt", 'Did you mean "system_prompt"?'),
+        ("max_steps", "Pass max_steps= to agent.run."),
+        ("mood", "read it from self.config"),
+    ],
+)
+def test_an_unused_keyword_of_an_agent_is_named(keyword, advice, caplog):
+    assert ReActAgent(**{keyword: 1}).config == {keyword: 1}
+    [message] = caplog.messages
+    assert f"does not use {keyword}=" in message and advice in message
+
+
+@pytest.mark.parametrize("keyword", ["permissions", "permisions"])
+def test_rules_that_an_agent_would_ignore_are_refused(keyword):
+    with pytest.raises(ConfigError, match=r"Pass permissions= to agent\.run"):
+        ReActAgent(**{keyword: {"deny": ["run_command"]}})
+
+
+def test_an_agent_that_reads_its_config_takes_any_keyword(caplog):
+    class Keeper(ReActAgent):
+        @property
+        def rights(self):
+            return self.config["permissions"]
+
+    assert (Keeper(permissions="all", mood=1).rights, caplog.text) == ("all", "")
+
+
+def test_a_rule_for_a_misspelt_tool_is_named(caplog):
+    agent = react("Final Answer: ok", toolset=["math"])
+    run(agent, permissions={"deny": ["multipy(*)", "add", "server.remote_tool"]})
+    [message] = caplog.messages
+    assert '"multipy"' in message and 'Did you mean "multiply"?' in message

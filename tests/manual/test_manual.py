@@ -7,13 +7,14 @@ import pytest
 import yaml
 
 from qitos.config import Config
-from qitos.config._keys import CONFIG_KEYS
 from support.programs import require_program
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- no-run -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PROGRAMS = {"envs.md": ("bwrap", "tmux")}
+
+EXPERIMENT_ONLY = {"benchmark", "scorer", "scorers", "arms", "config", "executor", "stop_early"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -40,7 +41,7 @@ def test_the_configs_build(page, monkeypatch):
         data = yaml.safe_load(text)
         for name in re.findall(r"\$\{(\w+)\}", text):
             monkeypatch.setenv(name, "http://127.0.0.1:9/v1")
-        if runs and data.keys() <= CONFIG_KEYS.keys():
+        if runs and not data.keys() & EXPERIMENT_ONLY:
             assert Config({"model": "scripted", **data}, page.name).check()
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from qitos._web.fetch import Response
+from qitos._web.response import Response
 from qitos._web.webpage import html_to_markdown, pdf_to_text
 from qitos.core.errors import ToolError
 from qitos.kit import HTMLExtractText, HTTPGet

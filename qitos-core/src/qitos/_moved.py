@@ -105,6 +105,7 @@ _NAMES = {
     "bench.results.natural_order": "bench._analysis.trials.natural_order",
     "config.keys.KEYS": "config._keys.CONFIG_KEYS",
     "config.variables.expand": "config._variables.expand_variables",
+    "core.fetch.MAX_BYTES": "_web.limits.MAX_BYTES",
     "core.fitting.changed": "engine._prompt.shrinking.replaced_messages",
     "core.fitting.previewed": "engine._prompt.shrinking.preview_message",
     "core.fitting.shrunk": "engine._prompt.shrinking.shrink_message",

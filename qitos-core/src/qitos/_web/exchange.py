@@ -15,8 +15,9 @@ from typing import Any
 import httpx2
 
 from qitos._web.addresses import Address, may_be_public, parse_address
-from qitos._web.fetch import Fetcher, Response
+from qitos._web.limits import Limits
 from qitos._web.proxy import proxy_for
+from qitos._web.response import Response
 from qitos.core.errors import ToolError, describe_error
 
 MAX_REDIRECTS = 10
@@ -29,7 +30,7 @@ _HARMLESS_HEADER = re.compile(r"accept.*|content-(type|length)|host|range|user-a
 
 
 async def exchange(
-    fetcher: Fetcher,
+    limits: Limits,
     method: str,
     url: str,
     params: Mapping[str, Any] | None,
@@ -39,15 +40,15 @@ async def exchange(
     _check_request_text(method, headers)
     try:
         async with (
-            asyncio.timeout(fetcher.timeout) as deadline,
-            httpx2.AsyncClient(transport=_Guard(fetcher), timeout=None, trust_env=False) as client,
+            asyncio.timeout(limits.timeout) as deadline,
+            httpx2.AsyncClient(transport=_Guard(limits), timeout=None, trust_env=False) as client,
         ):
             target = httpx2.URL(url).copy_merge_params(params) if params else url
             encoded = {name.encode(): value.strip().encode() for name, value in headers.items()}
             request = client.build_request(method, target, headers=encoded, **body)
-            return await _follow(client, request, fetcher, deadline.when() or 0)
+            return await _follow(client, request, limits, deadline.when() or 0)
     except TimeoutError:
-        raise ToolError(f"{url} timed out after {fetcher.timeout:g} seconds.") from None
+        raise ToolError(f"{url} timed out after {limits.timeout:g} seconds.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
         raise ToolError(f"The request to {url} failed: {describe_error(error)}") from None
 
@@ -61,10 +62,10 @@ def _check_request_text(method: str, headers: Mapping[str, str]) -> None:
 
 
 async def _follow(
-    client: httpx2.AsyncClient, request: httpx2.Request, fetcher: Fetcher, deadline: float
+    client: httpx2.AsyncClient, request: httpx2.Request, limits: Limits, deadline: float
 ) -> Response:
     for _ in range(MAX_REDIRECTS + 1):
-        response, following = await _send_with_retries(client, request, fetcher, deadline)
+        response, following = await _send_with_retries(client, request, limits, deadline)
         if following is None:
             return response
         _carry_credentials(request, following)
@@ -86,14 +87,14 @@ def _carry_credentials(request: httpx2.Request, following: httpx2.Request) -> No
 
 
 async def _send_with_retries(
-    client: httpx2.AsyncClient, request: httpx2.Request, fetcher: Fetcher, deadline: float
+    client: httpx2.AsyncClient, request: httpx2.Request, limits: Limits, deadline: float
 ) -> tuple[Response, httpx2.Request | None]:
     """A request that may change something is sent again only if it never left this machine."""
     is_safe = request.method in _SAFE_METHODS
-    for attempt in range(fetcher.max_retries):
-        pause = fetcher.backoff_factor * 2**attempt
+    for attempt in range(limits.max_retries):
+        pause = limits.backoff_factor * 2**attempt
         try:
-            response, following = await _send(client, request, fetcher)
+            response, following = await _send(client, request, limits)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
             may_repeat = is_safe or isinstance(error, httpx2.ConnectError)
             if not may_repeat or _is_tls_failure(error) or not _has_time(pause, deadline):
@@ -105,7 +106,7 @@ async def _send_with_retries(
             if not may_pass or not _has_time(pause, deadline):
                 return response, following
         await asyncio.sleep(pause)
-    return await _send(client, request, fetcher)
+    return await _send(client, request, limits)
 
 
 def _has_time(pause: float, deadline: float) -> bool:
@@ -119,12 +120,12 @@ def _is_tls_failure(error: BaseException | None) -> bool:
 
 
 async def _send(
-    client: httpx2.AsyncClient, request: httpx2.Request, fetcher: Fetcher
+    client: httpx2.AsyncClient, request: httpx2.Request, limits: Limits
 ) -> tuple[Response, httpx2.Request | None]:
     reply = await client.send(request, stream=True)
     try:
-        following = reply.next_request if fetcher.follow_redirects else None
-        body = b"" if following else await _read(reply, fetcher.max_bytes + 1)
+        following = reply.next_request if limits.follow_redirects else None
+        body = b"" if following else await _read(reply, limits.max_bytes + 1)
     finally:
         await reply.aclose()
     response = Response(
@@ -132,8 +133,8 @@ async def _send(
         reply.status_code,
         reply.reason_phrase,
         dict(reply.headers),
-        body[: fetcher.max_bytes],
-        truncated=len(body) > fetcher.max_bytes,
+        body[: limits.max_bytes],
+        truncated=len(body) > limits.max_bytes,
     )
     return response, following
 
@@ -156,9 +157,9 @@ def _shown(url: httpx2.URL) -> str:
 class _Guard(httpx2.AsyncBaseTransport):
     """Looks a host up once and connects to the very address that it checked."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
-        self.rules = fetcher.rules
-        self.tls = _tls_context(fetcher.verify_tls, os.environ.get("SSL_CERT_FILE"))
+    def __init__(self, limits: Limits) -> None:
+        self.rules = limits.rules
+        self.tls = _tls_context(limits.verify_tls, os.environ.get("SSL_CERT_FILE"))
         self.after_public = False
         self.transports: list[httpx2.AsyncHTTPTransport] = []
 

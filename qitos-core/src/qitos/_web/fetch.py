@@ -6,70 +6,24 @@ The web tools and the text browser share it. Its libraries are the extra ``qitos
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from qitos._web.addresses import AddressRules
+from qitos._web.limits import Limits
+from qitos._web.response import Response
 from qitos.core.errors import ToolError
 from qitos.core.secrets import is_secret_name, register_secret
 
 USER_AGENT = "QitOS-WebTool/1.0"
 """The name that QitOS gives to web servers."""
-MAX_BYTES = 10_000_000
-"""The most bytes of a response that are read by default."""
-
-_BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
 
 
 @dataclass(frozen=True)
-class Response:
-    """A fetched response.
-
-    ``url`` is where the redirects ended. ``truncated`` says that ``body`` is only the start.
-    """
-
-    url: str
-    status_code: int
-    reason: str
-    headers: dict[str, str]
-    body: bytes
-    truncated: bool = False
-
-    @property
-    def media_type(self) -> str:
-        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
-
-    @property
-    def failure(self) -> str | None:
-        if self.status_code < 400:
-            return None
-        return f"{self.url} answered HTTP {self.status_code} {self.reason}".rstrip() + "."
-
-    def text(self) -> str | None:
-        """The body as text, or None if it is binary."""
-        if self.media_type.startswith(_BINARY_TYPES) and not self.media_type.endswith("+xml"):
-            return None
-        from w3lib.encoding import html_to_unicode
-
-        text = html_to_unicode(self.headers.get("content-type"), self.body)[1]
-        return None if "\0" in text[:4096] else text
-
-
-@dataclass(frozen=True)
-class Fetcher:
+class Fetcher(Limits):
     """An HTTP client with limits on addresses, size and time.
 
     ``timeout`` covers all: name lookups, redirects, retries and reading the body.
     """
-
-    rules: AddressRules = field(default_factory=AddressRules)
-    headers: Mapping[str, str] = field(default_factory=dict)
-    timeout: float = 30
-    max_retries: int = 2
-    backoff_factor: float = 0.4
-    max_bytes: int = MAX_BYTES
-    verify_tls: bool = True
-    follow_redirects: bool = True
 
     def __post_init__(self) -> None:
         register_header_secrets(self.headers)

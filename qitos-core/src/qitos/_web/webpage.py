@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urljoin
 
-from qitos._web.fetch import MAX_BYTES, Response
+from qitos._web.limits import MAX_BYTES
+from qitos._web.response import Response
 from qitos.core.effects import check_cancelled
 from qitos.core.errors import ToolError, describe_error
 

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
+from qitos.agent._options import check_options
 from qitos.agent._toolsets import Toolsets
 from qitos.checkpoint._store import CheckpointConfig, CheckpointStore
 from qitos.core._images import Image
@@ -76,6 +77,8 @@ class AgentModule(ABC, Generic[StateT, ObservationT, ActionT]):
         self.memory = memory
         self.history = history
         self.config = config
+        if config:
+            check_options(type(self), AgentModule, config)
 
     @abstractmethod
     def init_state(self, task: str, **kwargs: Any) -> StateT: ...

@@ -30,7 +30,10 @@ def load_config(path: PathLike | None, overrides: Iterable[str] = ()) -> Config:
 
 
 class Config(ConfigValues):
-    """Whatever it builds raises ``ConfigError`` for a mistake, before any model call."""
+    """The settings of an agent and its runs, as a config file gives them.
+
+    Whatever it builds raises ``ConfigError`` for a mistake, before any model call.
+    """
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Config:
         """A copy with a value set at each dotted path, such as ``critics.0.max_retries``."""

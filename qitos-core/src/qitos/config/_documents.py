@@ -196,3 +196,11 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _parse_json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=unique_keys, parse_float=spelled_float)
+
+
+def parse_spec(text: str) -> Any:
+    """A spec as a flag gives it: a name, or a mapping such as ``{use: regex, pattern: a+}``."""
+    try:
+        return parse_yaml(text) if text.lstrip().startswith("{") else text
+    except ValueError as error:
+        raise ConfigError(f"{text} is not a spec: {error}") from None

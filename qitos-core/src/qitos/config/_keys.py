@@ -53,6 +53,7 @@ CONFIG_KEYS = {
         "A tiktoken encoding, which may be downloaded, or estimate.", type="string"
     ),
 }
+"""Each key that a config may have, with its meaning."""
 LIMITS = ("max_steps", "max_runtime_seconds", "max_tokens", "max_cost")
 
 _NOT_TEXT = re.compile(r"""[\[{"'].*|true|false|null|-?(0|[1-9]\d*)(\.\d+)?""", re.DOTALL)

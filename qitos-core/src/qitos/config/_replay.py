@@ -21,6 +21,7 @@ from qitos.core.state import StopReason
 from qitos.core.task import Task, TaskBudget
 from qitos.engine._approval import ApprovalRequest, Approver, Permissions
 from qitos.engine._journal.divergence import Divergence, DivergenceError
+from qitos.engine._journal.edits import ReplyEdit, ResultEdit
 from qitos.engine._journal.modes import Fork, Rerun, Resume
 from qitos.engine.critic import Critic
 from qitos.engine.hooks import EngineHook
@@ -159,6 +160,10 @@ def fork(
     agent: AgentModule[Any, Any, Any] | Spec | None = None,
     *,
     step: int,
+    reply: str | Mapping[str, Any] | None = None,
+    tool_result: Any = None,
+    call: int = 0,
+    rebuild: bool | None = None,
     trace: TraceWriter | bool | None = None,
     trace_logdir: PathLike | None = None,
     trace_prefix: str | None = None,
@@ -200,10 +205,25 @@ def fork(
 
     It takes the arguments of ``rerun``. Its trace goes beside its parent's, unless ``trace`` or
     ``trace_logdir`` says where.
+
+    Args:
+        reply: What the model says at ``step``, in place of what it said: text, or a mapping
+            with ``text`` and ``tool_calls``.
+        tool_result: What the agent is told that a call of ``step`` gave. The step is kept.
+        call: Which of the step's calls that is, from 0.
+        rebuild: Whether the env is brought to ``step`` by repeating the run's calls in it. By
+            default it is if the env is ``isolated``. With True you vouch for that, and that
+            ``workspace`` is a new copy of the run's first files, which the fork may change.
     """
     given = _keywords(locals())
     parent = Trace(run_dir)
-    mode = Fork(parent, step)
+    mode = Fork(parent, step, rebuild)
+    if reply is not None and tool_result is not None:
+        raise ConfigError("A fork replaces either the reply or a tool's result, not both.")
+    if reply is not None:
+        mode.take(ReplyEdit(parent, step, reply))
+    elif tool_result is not None:
+        mode.take(ResultEdit(parent, step, call, tool_result))
     plan = Plan(mode, parent, agent, given)
     if not isinstance(trace, TraceWriter):
         run_id = new_run_id(trace_prefix or f"{plan.engine.agent.name}_fork")
@@ -222,7 +242,7 @@ def fork(
 
 def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The settings among a call's own ``arguments``."""
-    others = ("run_dir", "agent", "step", "run_kwargs")
+    others = ("run_dir", "agent", "step", "reply", "tool_result", "call", "rebuild", "run_kwargs")
     return {k: v for k, v in arguments.items() if k not in others} | dict(arguments["run_kwargs"])
 
 
@@ -256,7 +276,11 @@ def _rewind_files(mode: Fork, run_dir: Path, wanted: Any, inherited: str | None)
     saved = (event["files"] for event in mode.trace.events if "files" in event)
     version = mode.snapshot.get("files") or next(saved, None)
     target = Path(wanted or run_dir / "workspace").expanduser().absolute()
-    if version and target.exists() and (not target.is_dir() or any(target.iterdir())):
+    is_taken = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    is_parents = not (version or wanted) or str(target.resolve()) == mode.trace.workspace
+    if mode.rebuild and inherited and is_parents:
+        raise ConfigError("rebuild=True needs a workspace= with a copy of the run's first files.")
+    if version and is_taken and not mode.rebuild:
         raise ConfigError(f"{target} is not empty. A fork's files go to a new or empty folder.")
     store = FileStore(run_dir / FILE_STORE, warn=mode.warnings.append)
     is_in_trace = bool(version) and target.resolve().is_relative_to(run_dir.resolve())
@@ -264,7 +288,7 @@ def _rewind_files(mode: Fork, run_dir: Path, wanted: Any, inherited: str | None)
     if version:
         store.restore(version, target)
         mode.workspace = str(target)
-    elif inherited:
+    elif inherited and not mode.rebuild:
         mode.warnings.append(
             "Files are not rewound: the run kept no snapshots. "
             f"The fork works in {inherited} as it is."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from qitos.agent._team import AgentRegistry, AgentSpec, ContextStrategy
-from qitos.config._config import Config
+from qitos.config._values import ConfigValues
 from qitos.core._signature.parameters import Parameters
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.history import check_counts
@@ -43,7 +43,7 @@ class _Team(_Calls):
     max_handoffs: int = 8
 
 
-def build_team(config: Config) -> AgentRegistry:
+def build_team(config: ConfigValues) -> AgentRegistry:
     """A member with no ``model`` of its own has the config's."""
     team = _read_team(config)
     with config.at("team"):
@@ -61,7 +61,7 @@ def build_team(config: Config) -> AgentRegistry:
     return registry
 
 
-def team_tools(config: Config) -> list[BaseTool]:
+def team_tools(config: ConfigValues) -> list[BaseTool]:
     """The main agent's tools. Unless the team says otherwise, it may delegate to every member."""
     if "team" not in config.data:
         return []
@@ -72,7 +72,7 @@ def team_tools(config: Config) -> list[BaseTool]:
         return _tools(registry, team)
 
 
-def _read_team(config: Config) -> _Team:
+def _read_team(config: ConfigValues) -> _Team:
     team = _read(config, "team", _Team, config.value("team"))
     if not team.members:
         raise ConfigError(f"{config.source}: team: it has no members.")
@@ -80,7 +80,7 @@ def _read_team(config: Config) -> _Team:
 
 
 def _read(
-    config: Config,
+    config: ConfigValues,
     place: str,
     shape: Callable[..., T],
     keys: Mapping[str, Any],
@@ -102,13 +102,13 @@ def _read(
             raise ConfigError(f"{error}.") from None
 
 
-def _build_member(config: Config, name: str, member: _Member) -> AgentSpec:
+def _build_member(config: ConfigValues, name: str, member: _Member) -> AgentSpec:
     place = f"team.members.{name}"
     written = {str(key): keys for key, keys in config.data["team"]["members"].items()}[name] or {}
     own = {key: written[key] for key in _OF_A_CONFIG if written.get(key) is not None}
     inherited = () if "model" in own else _OF_THE_MODEL
     data = {key: config.data[key] for key in inherited if key in config.data} | own
-    part = Config(data, f"{config.source}: {place}", config.base_dir)
+    part: Any = type(config)(data, f"{config.source}: {place}", config.base_dir)
     part.offline = config.offline
     agent = part.build_agent()
     engine_kwargs = {k: v for k, v in part.run_arguments(agent).items() if k in _OF_THE_ENGINE}

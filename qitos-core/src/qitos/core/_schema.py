@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote
 
 from qitos.core._spelling import Spelled, as_numbers, holds_spelled, spelled_float
 
 if TYPE_CHECKING:
     from qitos.core.action import Action
-    from qitos.core.tool import ToolSpec
 
 Schema = dict[str, Any]
 
@@ -167,7 +166,12 @@ class Shape:
         return not self.fits(number) or _is_rounded(number)
 
 
-def settle_numbers(actions: Iterable[Action], tools: Mapping[str, ToolSpec]) -> None:
+class _HasSchema(Protocol):
+    @property
+    def parameters(self) -> Schema: ...
+
+
+def settle_numbers(actions: Iterable[Action], tools: Mapping[str, _HasSchema]) -> None:
     """Settle each action's arguments now, so that rules and records see what will be used."""
     for action in actions:
         if holds_spelled(action.args):

@@ -57,6 +57,12 @@ class Env:
     """The folder on this machine that holds the env's files, if there is one."""
     lost_on_resume: str | None = None
     """What a resumed agent is told, if part of this env dies with the process."""
+    isolated: bool | None = None
+    """Whether all that is done in this env stays in it, so that a fork may do it again.
+
+    With None, an env that declares its actions counts as isolated, and any other is repeated only
+    on request.
+    """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

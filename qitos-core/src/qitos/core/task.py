@@ -21,7 +21,7 @@ log = logging.getLogger("qitos")
 
 @dataclass
 class TaskBudget:
-    """Each limit that is set overrides the engine's for this task."""
+    """Limits for one task. Each limit that is set overrides the engine's for this task."""
 
     max_steps: int | None = None
     max_runtime_seconds: float | None = None
@@ -51,7 +51,7 @@ class TaskResource:
 
 @dataclass
 class Task:
-    """An objective, with what comes with it and the limits on the work.
+    """What an agent is asked to do, with its inputs, resources, env and budget.
 
     Each of ``images`` is a path, a URL, bytes or an image part. They are read at once.
     """
@@ -137,7 +137,10 @@ def objective_of(task: str | Task) -> str:
 
 @dataclass
 class TaskResult:
-    """``success`` says that the run ended with an answer, not that the answer is right."""
+    """How a task ended.
+
+    ``success`` says that the run ended with an answer, not that the answer is right.
+    """
 
     task_id: str
     success: bool

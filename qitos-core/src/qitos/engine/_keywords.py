@@ -27,6 +27,7 @@ _OTHER_ARGUMENTS = (
     *("max_steps", "return_state", "trace", "trace_logdir", "trace_prefix", "continue_from"),
     *("checkpoint_config", "hooks", "render_hooks", "render", "theme", "engine_kwargs", "images"),
 )
+RUN_ARGUMENTS = (*ENGINE_ARGUMENTS, *_OTHER_ARGUMENTS)
 _GUARDS = ("permissions", "approve", "env", "workspace", "budget")
 _PLACES = {
     **dict.fromkeys(("tools", "toolset", "toolsets"), "Give the agent its tools, as toolset=."),
@@ -50,7 +51,7 @@ def check_keywords(agent: Any, keywords: Iterable[str], also_known: Collection[s
         used, may_use_any = _keywords_of(agent.__class__)
         if keyword in used or "init_state" in vars(agent):
             continue
-        known = [*ENGINE_ARGUMENTS, *_OTHER_ARGUMENTS, *also_known, *used]
+        known = [*RUN_ARGUMENTS, *also_known, *used]
         meant = next(iter(difflib.get_close_matches(keyword, known, 1, 0.8)), None)
         init_state, advice = f"{type(agent).__name__}.init_state", _advice(keyword, meant, known)
         if not may_use_any:

@@ -21,7 +21,10 @@ ResultT = typing_extensions.TypeVar("ResultT", default=Any)
 
 @dataclass
 class RuntimeBudget:
-    """Limits are checked between steps. Time counts only while the run is live."""
+    """A run's limits on steps, time, tokens and cost.
+
+    Limits are checked between steps. Time counts only while the run is live.
+    """
 
     max_steps: int = 10
     max_runtime_seconds: float | None = None
@@ -36,7 +39,9 @@ class RuntimeBudget:
 
 @dataclass
 class StepRecord:
-    """``state_diff`` has ``before`` and ``after`` for each field that changed.
+    """What one step decided, did and changed.
+
+    ``state_diff`` has ``before`` and ``after`` for each field that changed.
 
     For a long list that grew it has ``appended`` instead, so that memory stays linear.
     """
@@ -61,6 +66,8 @@ class StepRecord:
 
 @dataclass
 class CriticTrace:
+    """What one critic said of one step."""
+
     step_id: int
     critic_name: str
     action: str
@@ -72,6 +79,8 @@ class CriticTrace:
 
 @dataclass
 class HandoffTrace:
+    """One passing of the task from an agent to another."""
+
     step_id: int
     from_agent: str
     to_agent: str
@@ -105,8 +114,8 @@ class EngineResult(Generic[StateT, ResultT]):
     usage: dict[str, Any] = field(default_factory=dict)
     cost: float | None = None
     error: str | None = None
-    reward: float | None = None
     _snapshot: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    reward: float | None = None
     user_usage: dict[str, Any] = field(default_factory=dict)
     user_cost: float | None = None
 
@@ -131,6 +140,8 @@ class EngineResult(Generic[StateT, ResultT]):
 
 @dataclass(frozen=True)
 class EngineConfig:
+    """A summary of an engine's settings, as ``Engine.export_config`` gives it."""
+
     agent_name: str
     model_id: str | None
     budget_max_steps: int

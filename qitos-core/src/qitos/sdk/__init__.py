@@ -204,10 +204,12 @@ if TYPE_CHECKING:
     from qitos._lazy import lazy_exports as lazy_exports
     from qitos.config._config import Config as Config
     from qitos.config._config import load_config as load_config
+    from qitos.config._documents import parse_spec as parse_spec
     from qitos.config._documents import parse_yaml as parse_yaml
     from qitos.config._documents import read_document as read_document
     from qitos.config._documents import unique_keys as unique_keys
     from qitos.config._keys import CONFIG_KEYS as CONFIG_KEYS
+    from qitos.config._keys import parse_override as parse_override
     from qitos.config._values import as_list as as_list
     from qitos.config._variables import expand_variables as expand_variables
     from qitos.config._variables import load_dotenv as load_dotenv
@@ -221,6 +223,7 @@ if TYPE_CHECKING:
     from qitos.plugins._hookspecs import hookimpl as hookimpl
     from qitos.plugins._loader import catalog as catalog
     from qitos.plugins._loader import register as register
+    from qitos.plugins._registry import Component as Component
     from qitos.plugins._registry import normalize_name as normalize_name
 
     # isort: split
@@ -235,6 +238,7 @@ if TYPE_CHECKING:
     from qitos.tracing._files import Event as Event
     from qitos.tracing._folder import RunFolder as RunFolder
     from qitos.tracing._items import unpack as unpack
+    from qitos.tracing._trace import Trace as Trace
     from qitos.tracing._trace import are_parallel as are_parallel
     from qitos.tracing._writer import TraceWriter as TraceWriter
     from qitos.tracing.processor import Span as Span
@@ -244,11 +248,11 @@ if TYPE_CHECKING:
     # isort: split
     # The web
     from qitos._web.addresses import AddressRules as AddressRules
-    from qitos._web.fetch import MAX_BYTES as MAX_BYTES
     from qitos._web.fetch import USER_AGENT as USER_AGENT
     from qitos._web.fetch import Fetcher as Fetcher
-    from qitos._web.fetch import Response as Response
+    from qitos._web.limits import MAX_BYTES as MAX_BYTES
     from qitos._web.proxy import proxy_for as proxy_for
+    from qitos._web.response import Response as Response
     from qitos._web.webpage import MAX_TAGS as MAX_TAGS
     from qitos._web.webpage import Page as Page
     from qitos._web.webpage import html_to_text as html_to_text

@@ -13,6 +13,8 @@ from typing import Any
 from qitos.core.action import Action
 from qitos.core.data import dumps, to_data
 from qitos.core.env import Env, EnvObservation, EnvStepResult
+from qitos.core.tool import ToolSpec
+from qitos.engine._tools.episode import declared_actions, overrides
 from qitos.testing._base import Conformance, assert_is_data
 from qitos.testing._contacts import ending_its_programs
 from qitos.testing._runs import ProbeAgent, assert_reruns, run_cleanly
@@ -25,7 +27,7 @@ class BasicEnvConformance(Conformance):
 
     kind = "env"
     actions: Sequence[Action] = (Action("no_such_action"),)
-    """What to give to ``step``. Name some of the env's own, if it has any."""
+    """The actions to take. Name some of the env's own, if it has any."""
 
     def make_env(self, workspace: Path) -> Env:
         env: Env = self.make(workspace_root=str(workspace))
@@ -53,7 +55,7 @@ class BasicEnvConformance(Conformance):
             with closing(self.make_env(tmp_path)) as env:
                 first, second = restart(env), restart(env)
                 for action in self.actions:
-                    env.step(action)
+                    _step(env, action)
                 if (third := restart(env)) == first or second != first:  # a start may be random
                     return
         raise AssertionError(f"reset must start afresh, as {first}, and after steps gave {third}.")
@@ -63,19 +65,35 @@ class BasicEnvConformance(Conformance):
             assert env.get_ops("no-such-group") is None, "It has ops for an unknown group."
             assert not env.is_terminal(), "It is terminal before any step."
             for action in self.actions:
-                result = env.step(action)
+                result = _step(env, action)
                 assert isinstance(result, EnvStepResult), f"step gave a {type(result).__name__}."
                 assert isinstance(result.reward, Real | None), "A reward is a number or None."
                 assert isinstance(result.error, str | None), "A step's error is text or None."
                 _check(result.observation, "step", tmp_path)
                 _check(env.observe(), "observe", tmp_path)
 
+    def test_its_declared_actions_can_be_offered_as_tools(self, tmp_path: Path) -> None:
+        with self._started(tmp_path) as env:
+            specs = [action.spec for action in declared_actions(env, lambda: None)]
+            names = [spec.name for spec in specs]
+            assert len(set(names)) == len(names), f"Two actions have one name: {names}."
+            for spec in specs:
+                assert spec.description, f'The action "{spec.name}" has no description.'
+                assert_is_data(spec.parameters, f'The schema of "{spec.name}"')
+                assert spec.parameters.get("type") == "object", (
+                    f'The schema of "{spec.name}" must have "type": "object".'
+                )
+            goes_to_step = any(isinstance(item, ToolSpec) for item in env.declare_actions())
+            assert overrides(env, "step") or not goes_to_step, (
+                "An action that is declared as a ToolSpec goes to step, and it has none."
+            )
+
     def test_a_snapshot_if_there_is_one_restores_a_new_env(self, tmp_path: Path) -> None:
         with self._started(tmp_path) as env:
             start = _saved(env)
             kept = to_data(start)
             for action in self.actions:
-                env.step(action)
+                _step(env, action)
             assert to_data(start) == kept, "A snapshot must share no list or dict with the env."
             end = copy.deepcopy(_saved(env))
             _assert_restores(env, *start)
@@ -94,6 +112,13 @@ class BasicEnvConformance(Conformance):
         with closing(self.make_env(workspace)) as env:
             env.reset(workspace=str(workspace))
             yield env
+
+
+def _step(env: Env, action: Action) -> Any:
+    for declared in declared_actions(env, lambda: None):
+        if declared.name == action.name:
+            return declared.outcome_of(action.args, {})
+    return env.step(action)
 
 
 def _close(env: Env) -> None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from qitos.core.data import as_text, dumps, to_data
+from qitos.core._written_reply import as_response
+from qitos.core.data import dumps, to_data
 from qitos.core.effects import current_scope
-from qitos.core.errors import ConfigError, ModelError
+from qitos.core.errors import ModelError
 from qitos.core.model import Messages, Model, ModelProfile, ModelResponse
 
-_REPLY_KEYS = {"text", "content", "tool_calls", "usage", "finish_reason", "role"}
 _ALWAYS_DIGESTED = (
     *("text", "raw", "usage", "finish_reason"),
     *("tool_calls", "model_name", "extra", "tool_aliases"),
@@ -28,7 +28,7 @@ class ScriptedModel(Model):
     """
 
     def __init__(self, replies: Sequence[Any] = (), context_window: int | None = None) -> None:
-        self.replies = [_as_response(reply) for reply in replies]
+        self.replies = [as_response(reply) for reply in replies]
         self._outside_runs = itertools.count()
         script = _digest(self.replies)
         self._profile = ModelProfile(
@@ -57,31 +57,3 @@ def _digest(replies: Sequence[ModelResponse]) -> str:
         for reply in to_data(replies)
     ]
     return hashlib.sha256(dumps(fields).encode()).hexdigest()[:8]
-
-
-def _as_response(reply: Any) -> ModelResponse:
-    if isinstance(reply, ModelResponse):
-        return reply
-    if not isinstance(reply, Mapping):
-        return ModelResponse(as_text(to_data(reply)))
-    if unknown := set(reply) - _REPLY_KEYS:
-        raise ConfigError(
-            f"A scripted reply has the unknown key {min(map(str, unknown))!r}. Put a reply that "
-            'is text in quotes, or give a mapping with "text" and "tool_calls".'
-        )
-    return ModelResponse(
-        reply.get("text") or reply.get("content") or "",
-        usage=reply.get("usage"),
-        finish_reason=reply.get("finish_reason"),
-        tool_calls=[_as_call(call) for call in reply.get("tool_calls") or ()] or None,
-    )
-
-
-def _as_call(call: Mapping[str, Any]) -> dict[str, Any]:
-    function = call.get("function", call)
-    arguments = as_text(to_data(function.get("arguments", function.get("args", {}))))
-    return {
-        "id": call.get("id"),
-        "type": "function",
-        "function": {"name": function.get("name"), "arguments": arguments},
-    }

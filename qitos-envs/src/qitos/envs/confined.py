@@ -56,6 +56,7 @@ class ConfinedEnv(HostEnv):
         if isinstance(read_only, str):
             raise ConfigError(f'read_only is a list of paths, as in ["{read_only}"].')
         self.network = network
+        self.isolated = None if network else True
         self.memory_mb = memory_mb
         self.max_processes = max_processes
         self.read_only = tuple(read_only)

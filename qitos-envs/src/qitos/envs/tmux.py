@@ -260,6 +260,7 @@ class TmuxEnv(Env):
         self.terminal = TmuxTerminal(self.session_name, columns, rows)
         self.inside: Env = create("env", inside, workspace_root=os.fspath(workspace_root))
         self.workspace_root = self.inside.workspace_root
+        self.isolated = self.inside.isolated
         self.lost_on_resume = (
             "The terminal was restarted with a new shell: its programs, variables and working "
             f"folder are gone. {self.inside.lost_on_resume or ''}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from qitos import plugins
+from qitos import sdk
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE
 from qitos.harness.families import GENERIC
 from qitos.harness.preset import (
@@ -42,7 +42,7 @@ class HarnessPolicy:
 
     @cached_property
     def protocol(self) -> PromptProtocol:
-        built: PromptProtocol = plugins.create("protocol", self.given_protocol or self.protocol_id)
+        built: PromptProtocol = sdk.create("protocol", self.given_protocol or self.protocol_id)
         return built
 
     @cached_property
@@ -59,7 +59,7 @@ class HarnessPolicy:
         return tuple(name for name in chain if name != self.protocol_id)
 
     def to_dict(self) -> dict[str, Any]:
-        known = self.given_protocol or self.protocol_id in plugins.catalog()["protocol"]
+        known = self.given_protocol or self.protocol_id in sdk.catalog()["protocol"]
         return {
             "family_preset": self.family_preset.id,
             "model_name": self.model_name,
@@ -78,7 +78,7 @@ def resolve_family_preset(id_or_model_name: FamilySpec | None) -> FamilyPreset:
     """The preset with this id, or the one that fits this model name, or else the neutral one."""
     if id_or_model_name is None:
         return GENERIC
-    if isinstance(id_or_model_name, str) and id_or_model_name not in plugins.catalog()["family"]:
+    if isinstance(id_or_model_name, str) and id_or_model_name not in sdk.catalog()["family"]:
         return _by_model_name(id_or_model_name)
     return _by_id(id_or_model_name)
 
@@ -152,12 +152,12 @@ def build_model_for_preset(
     if max_tokens is not DEFAULT_MAX_TOKENS:
         options["max_tokens"] = max_tokens
     spec = {"use": policy.family_preset.adapter_kind, "model": model_name, **options}
-    model: Model = plugins.create("model", spec, family=family_id)
+    model: Model = sdk.create("model", spec, family=family_id)
     return model
 
 
 def _by_id(spec: FamilySpec) -> FamilyPreset:
-    preset = plugins.create("family", spec)
+    preset = sdk.create("family", spec)
     if not isinstance(preset, FamilyPreset):
         raise ConfigError(f"A family must be a FamilyPreset, not {type(preset).__name__}.")
     return preset
@@ -173,7 +173,7 @@ def _by_model_name(model_name: str) -> FamilyPreset:
 
 
 def _installed_presets() -> Iterator[tuple[FamilyPreset, bool]]:
-    for component in list(plugins.catalog()["family"]):
+    for component in list(sdk.catalog()["family"]):
         try:
             preset = _by_id(f"{component.distribution}/{component.name}")
         except ConfigError as error:  # a broken plugin costs only its own family

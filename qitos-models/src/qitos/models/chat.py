@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qitos.models import schemas
-from qitos.models.dialect import NATIVE_KEYS, Json
+from qitos.models.dialect import Json
 from qitos.models.endings import ending
 from qitos.models.items import ItemDialect
+from qitos.models.style import NATIVE_KEYS
 from qitos.models.usage import read_usage
 from qitos.sdk import ModelResponse, as_text, breakage_of, content_text, stream_text
 

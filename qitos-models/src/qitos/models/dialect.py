@@ -4,23 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from qitos.models.style import Json as Json
+from qitos.models.style import Style
 from qitos.sdk import Messages, ModelResponse
 
-if TYPE_CHECKING:
-    from qitos.models.style import Style
-
-Json = dict[str, Any]
-
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-
-# The keys under which a message keeps what only its own API can read back.
-REASONING_ITEMS = "reasoning_items"
-ANTHROPIC_BLOCKS = "anthropic_blocks"
-GEMINI_PARTS = "gemini_parts"
-NATIVE_KEYS = (REASONING_ITEMS, ANTHROPIC_BLOCKS, GEMINI_PARTS)
-REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", *NATIVE_KEYS)
 
 
 class Dialect(ABC):

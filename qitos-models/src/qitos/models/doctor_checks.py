@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import importlib_metadata
 
-from qitos import plugins
+from qitos import sdk
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS
 from qitos.models.endpoint import NO_KEY, endpoint_at
 from qitos.models.failures import BadKeyError, ServerError, UnreachableError
@@ -78,7 +78,7 @@ def _check_package() -> Finding:
 
 
 def _check_plugins() -> Iterator[Finding]:
-    components = list(plugins.catalog())
+    components = list(sdk.catalog())
     problems = [(c, problem) for c in components if (problem := _problem_of(c))]
     for component, problem in problems:
         yield Finding(
@@ -91,7 +91,7 @@ def _check_plugins() -> Iterator[Finding]:
         yield Finding("ok", "plugins", f"{len(components)} components, none broken.")
 
 
-def _problem_of(component: plugins.Component) -> str | None:
+def _problem_of(component: sdk.Component) -> str | None:
     status, problem = component.status()
     if status == "ok" and not component.requires:  # an extra may take many seconds to import
         try:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import ClassVar, Protocol
 
+from qitos.harness.policy import HarnessPolicy
+from qitos.harness.preset import FamilyPreset
 from qitos.models.adjustments import Adjustment, Request
 from qitos.models.body import Toolbox, Toolboxes, join_body
-from qitos.models.dialect import NATIVE_KEYS, Dialect, Json
+from qitos.models.dialect import Dialect, Json
 from qitos.models.endings import PAUSED, error_of
-from qitos.models.endpoint import Reply, endpoint_at
+from qitos.models.endpoint import Address, Reply, endpoint_at
 from qitos.models.failures import ServerError, TimedOutError, UnknownShapeError
 from qitos.models.lessons import Lessons
+from qitos.models.prices import Prices
 from qitos.models.remedies import as_stream, more_room, remedy_for
 from qitos.models.retry import wait_for_turn, with_retries
-from qitos.models.style import Style
-from qitos.models.symptoms import SMALLEST_WINDOW, has_thought, is_starved, warn_of_symptoms
+from qitos.models.style import NATIVE_KEYS, Style
+from qitos.models.symptoms import (
+    SMALLEST_WINDOW,
+    has_thought,
+    is_starved,
+    warn_of_symptoms,
+    warn_of_truncation,
+)
 from qitos.models.usage import complete_usage, with_earlier
 from qitos.sdk import (
     ContextOverflowError,
@@ -30,19 +40,36 @@ from qitos.sdk import (
     token_counter,
 )
 
-if TYPE_CHECKING:
-    from qitos.models.transport import Transport
-
 _MAX_CHANGES = 16
 _MAX_PAUSES = 8
 _WHOLE_BODIES = ("application/json", "text/html")
+
+
+class Backend(Protocol):
+    """What a call needs of its model."""
+
+    dialects: ClassVar[Mapping[str, Dialect]]
+    model: str
+    system_prompt: str | None
+    context_window: int | None
+    max_retries: int
+    requests_per_minute: float | None
+    harness_policy: HarnessPolicy
+
+    @property
+    def preset(self) -> FamilyPreset: ...
+    @property
+    def overflows_silently(self) -> bool: ...
+    def address_for(self, fields: Json) -> Address: ...
+    def prices_for(self, fields: Json) -> Prices | None: ...
+    def advice_on(self, error: ServerError) -> str: ...
 
 
 @dataclass
 class Exchange:
     """``asked`` names the fields that the user chose, and ``timeout`` if that was chosen too."""
 
-    model: Transport
+    model: Backend
     lessons: Lessons
     toolboxes: Toolboxes
     messages: Messages
@@ -71,7 +98,8 @@ class Exchange:
         response.model_name = str(response.model_name or self.model.model)
         if (tokens := response.logprobs) and all("id" in token for token in tokens):
             response.token_ids = response.token_ids or [token["id"] for token in tokens]
-        warn_of_symptoms(self, response)
+        warn_of_truncation(self.messages, self.body_size, response, self.lessons)
+        warn_of_symptoms(self.model.model, self.request.fields, response, self.lessons)
         response.usage = with_earlier(self.usages[-1], self.usages[:-1])
         return response
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from qitos import plugins
+from qitos import sdk
 from qitos.harness.policy import resolve_family_preset
 from qitos.models.native import AnthropicModel, GeminiModel
 from qitos.models.providers import AzureOpenAIModel
@@ -38,14 +38,14 @@ def from_env(model: str | None = None, family: Any = None, **options: Any) -> Mo
         options["model"] = name
     spec = {"use": backend, **options}
     api_key = None if _has_key(backend) else variable("QITOS_API_KEY")
-    built: Model = plugins.create("model", spec, family=family, api_key=api_key)
+    built: Model = sdk.create("model", spec, family=family, api_key=api_key)
     return built
 
 
 def _split(choice: str) -> tuple[str | None, str]:
     """A colon alone proves nothing, since Ollama's own names have one: ``qwen3:8b``."""
     backend, _, name = choice.partition(":")
-    if backend.lower() != "auto" and backend in plugins.catalog()["model"]:
+    if backend.lower() != "auto" and backend in sdk.catalog()["model"]:
         return backend, name
     return None, choice
 
@@ -77,7 +77,7 @@ class ModelFactory:
 
     @staticmethod
     def create(name: str, /, **options: Any) -> Model:
-        model: Model = plugins.create("model", {"use": name, **options})
+        model: Model = sdk.create("model", {"use": name, **options})
         return model
 
     @staticmethod
@@ -86,7 +86,7 @@ class ModelFactory:
 
         def decorate(factory: Factory) -> Factory:
             summary = (factory.__doc__ or "").strip().partition("\n")[0]
-            plugins.register("model", name, factory, summary)
+            sdk.register("model", name, factory, summary)
             return factory
 
         return decorate

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from qitos.models import schemas
-from qitos.models.dialect import GEMINI_PARTS, OUTPUT_LIMITS, Json, as_call
+from qitos.models.dialect import OUTPUT_LIMITS, Json, as_call
 from qitos.models.endings import strict_ending
 from qitos.models.layout import CALL, CHARS, as_extra, pieces
-from qitos.models.style import UNSIGNED
+from qitos.models.style import GEMINI_PARTS, UNSIGNED
 from qitos.models.turns import Called, TurnDialect, inline_image, parts_of, reports_error
 from qitos.models.usage import read_usage
 from qitos.sdk import ModelResponse, as_text, content_text, is_image_part, stream_text

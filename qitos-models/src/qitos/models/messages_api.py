@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from qitos.models import schemas
-from qitos.models.dialect import ANTHROPIC_BLOCKS, OUTPUT_LIMITS, Json, as_call, limit_name
+from qitos.models.dialect import OUTPUT_LIMITS, Json, as_call, limit_name
 from qitos.models.endings import LENGTH, PAUSED, strict_ending
 from qitos.models.layout import CALL, CHARS, as_extra, pieces
+from qitos.models.style import ANTHROPIC_BLOCKS
 from qitos.models.turns import Called, TurnDialect, inline_image, parts_of, reports_error
 from qitos.models.usage import read_usage
 from qitos.sdk import ModelResponse, as_text, is_image_part, stream_text

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, ROOM_TO_THINK
 from qitos.models.adjustments import Adjustment, Request
-from qitos.models.dialect import ANTHROPIC_BLOCKS, GEMINI_PARTS, OUTPUT_LIMITS, limit_name
+from qitos.models.dialect import OUTPUT_LIMITS, limit_name
 from qitos.models.failures import NO_IMAGES, ServerError, any_of
+from qitos.models.style import ANTHROPIC_BLOCKS, GEMINI_PARTS
 from qitos.sdk import ContextOverflowError, ModelError
 
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from qitos.models import schemas
-from qitos.models.dialect import OUTPUT_LIMITS, REASONING_ITEMS, Json, as_call
+from qitos.models.dialect import OUTPUT_LIMITS, Json, as_call
 from qitos.models.endings import LENGTH, PAUSED
 from qitos.models.failures import raise_reported_error
 from qitos.models.items import ItemDialect
+from qitos.models.style import REASONING_ITEMS
 from qitos.models.usage import read_usage
 from qitos.sdk import ModelResponse, content_text, stream_text
 

@@ -10,8 +10,16 @@ from functools import cached_property
 from typing import Any
 
 from qitos.models.aliases import Aliases
-from qitos.models.dialect import NATIVE_KEYS, REASONING_KEYS, Json
 from qitos.sdk import Messages, as_text, is_image_part
+
+Json = dict[str, Any]
+
+# The keys under which a message keeps what only its own API can read back.
+REASONING_ITEMS = "reasoning_items"
+ANTHROPIC_BLOCKS = "anthropic_blocks"
+GEMINI_PARTS = "gemini_parts"
+NATIVE_KEYS = (REASONING_ITEMS, ANTHROPIC_BLOCKS, GEMINI_PARTS)
+REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", *NATIVE_KEYS)
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, on a call that it did not write."""

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING
 
-from qitos.models.dialect import REASONING_KEYS, Json, limit_name
+from qitos.models.dialect import Json, limit_name
 from qitos.models.endings import LENGTH
-from qitos.sdk import ModelResponse, content_text
-
-if TYPE_CHECKING:
-    from qitos.models.exchange import Exchange
+from qitos.models.lessons import Lessons
+from qitos.models.style import REASONING_KEYS
+from qitos.sdk import Messages, ModelResponse, content_text
 
 SMALLEST_WINDOW = 1000
 _BYTES_PER_TOKEN = 4
@@ -35,9 +33,8 @@ def is_starved(response: ModelResponse, fields: Json) -> bool:
     return is_at_limit and (has_thought(response) or bool(_THOUGHT.search(response.text)))
 
 
-def warn_of_symptoms(exchange: Exchange, response: ModelResponse) -> None:
-    name, fields, warn = exchange.model.model, exchange.request.fields, exchange.lessons.warn_once
-    _warn_of_truncation(exchange, (response.usage or {}).get("prompt_tokens"))
+def warn_of_symptoms(name: str, fields: Json, response: ModelResponse, lessons: Lessons) -> None:
+    warn = lessons.warn_once
     if is_starved(response, fields):
         warn("spent", f"{name} used its whole output limit on thinking. Raise max_tokens.")
     if fields.get("logprobs") and response.text and not response.logprobs:
@@ -47,14 +44,16 @@ def warn_of_symptoms(exchange: Exchange, response: ModelResponse) -> None:
         warn("token ids", f"{name} was asked for token ids, and its server sent none.{advice}")
 
 
-def _warn_of_truncation(exchange: Exchange, seen: int | None) -> None:
-    at_most = exchange.body_size / _BYTES_PER_TOKEN
-    if not seen or not _is_far_below(seen, at_most) or exchange.lessons.has_told("truncation"):
+def warn_of_truncation(
+    messages: Messages, body_size: int, response: ModelResponse, lessons: Lessons
+) -> None:
+    seen, at_most = (response.usage or {}).get("prompt_tokens"), body_size / _BYTES_PER_TOKEN
+    if not seen or not _is_far_below(seen, at_most) or lessons.has_told("truncation"):
         return
     # Text alone: images, and reasoning that a template may drop, would raise false alarms.
-    size = sum(len(content_text(message.get("content"))) for message in exchange.messages)
+    size = sum(len(content_text(message.get("content"))) for message in messages)
     if _is_far_below(seen, sent := size // _BYTES_PER_TOKEN):
-        exchange.lessons.warn_once(
+        lessons.warn_once(
             "truncation",
             f"The server counted {seen} prompt tokens of about {sent} sent, so it has probably "
             "truncated the prompt. Raise its window (for Ollama, OLLAMA_CONTEXT_LENGTH), or "

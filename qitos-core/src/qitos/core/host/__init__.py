@@ -28,6 +28,7 @@ class HostEnv(Env):
     """
 
     workspace_root: str
+    isolated: bool | None = False
 
     def __init__(
         self, workspace_root: str | os.PathLike[str] = ".", pass_env: Sequence[str] = ()

@@ -42,6 +42,7 @@ UNKNOWN_OUTCOME = (
 
 _LIMITS = {"tool": MAX_RESULT_CHARS, "env": MAX_RESULT_CHARS, "setup": 10 * MAX_RESULT_CHARS}
 _OTHER_LIMIT = 100 * MAX_RESULT_CHARS
+_INHERITED = ("value", "edits", "env_steps", "edited")
 _MAY_CHANGE_ENV = ("tool", "env", "setup")
 
 
@@ -181,7 +182,7 @@ class Gate:
 
         if inherited := self._mode.inherited_result(path, effect):
             leaf.usage += filter(None, [inherited.get("usage")])
-            return record({"value": inherited["value"]})
+            return record({key: inherited[key] for key in _INHERITED if key in inherited})
         try:
             with entered(Scope(self._run, path, leaf)):
                 value = self._perform_in_time(effect)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from qitos.core.decision import Decision
 from qitos.core.effects import Effect
 from qitos.core.errors import ConfigError, EnvError, ToolError
 from qitos.core.tool_registry import RegisteredTool
+from qitos.engine._journal.gate import active_scope
 from qitos.engine._prompt.proposals import Turn, propose
 from qitos.engine._run.run import Run, active_run
 from qitos.engine._tools.environment import RunEnvironment
@@ -185,26 +187,28 @@ class Explorer:
         if env is None or world.borrowed or not (restart or world.has_actions):
             return world.episode.reward
         env.reset(task=world.task, workspace=world.workspace)
-        outcomes = [self._take_again(Action.from_dict(action)) for action in point.actions]
+        for action in point.actions:
+            self._take_again(Action.from_dict(action))
         if not restart and self._look() != point.seen:
             raise EnvError(
                 f"The env {type(env).__name__} did not come to the same place when its "
                 "actions were taken again. Seed it, or give it snapshot() and restore()."
             )
-        rewards = [outcome["reward"] for outcome in outcomes if outcome.get("reward") is not None]
+        leaf = active_scope().leaf
+        steps = world.episode.steps_in(leaf, env) if leaf else []
+        rewards = [step["reward"] for step in steps if step["reward"] is not None]
         return float(sum(rewards)) if rewards else None
 
     def _is_envs(self, action: Action) -> bool:
         tool = self._world.tools.get(action.name)
         return isinstance(tool, EnvAction) if tool else self._world.takes_any_action
 
-    def _take_again(self, action: Action) -> dict[str, Any]:
+    def _take_again(self, action: Action) -> None:
         if (tool := self._world.tools.get(action.name)) is None:
-            return self._world.step(action)
-        try:
-            return dict(tool.invoke(action.args, {"env": self._world.env}))
-        except ToolError:  # its arguments were refused the first time too
-            return {}
+            self._world.step(action)
+            return
+        with suppress(ToolError):  # its arguments were refused the first time too
+            tool.invoke(action.args, {})
 
     def _can_undo(self, entry: RegisteredTool, undoable: Collection[str]) -> bool:
         spec, world = entry.spec, self._world

@@ -26,6 +26,8 @@ from qitos.engine._journal.time_budget import in_time, on_the_same_thread
 from qitos.engine._parts import Position, RunSetup
 from qitos.engine._tools.env_choice import choose_env, with_env_spec
 from qitos.engine._tools.episode import Episode, declared_actions, overrides, take_step
+from qitos.engine._tools.past_calls import plan_rebuilding
+from qitos.engine._tools.repeating import repeat, report
 from qitos.engine._tools.task_check import prepare_task
 from qitos.engine._tools.workspace import WorkspaceHistory, check_workspaces
 from qitos.plugins import create
@@ -54,7 +56,7 @@ class RunEnvironment:
         on_going_live: Callable[[], None],
     ) -> None:
         self._run, self._setup, self._position, self._mode = run, setup, position, mode
-        self._warn, self._meter, self._on_going_live = announcer.warn, meter, on_going_live
+        self._announcer, self._meter, self._on_going_live = announcer, meter, on_going_live
         self.task = with_env_spec(setup.task, setup.settings)
         env, workspace = choose_env(setup.task, setup.settings)
         self._parent, self._lender = parent, parent if env is None else None
@@ -64,10 +66,12 @@ class RunEnvironment:
         inherited: list[str] = parent.former_workspaces if parent else []
         self.former_workspaces: list[str] = [*inherited, *mode.former_workspaces]
         self._cleanup = ExitStack()
-        self.snapshots = WorkspaceHistory(setup, mode, self._warn, self._cleanup)
+        self.snapshots = WorkspaceHistory(setup, mode, announcer.warn, self._cleanup)
         self.declared: ToolRegistry = setup.agent._tools_in(self.workspace if self.env else None)
         self.tools = ToolRegistry().include(self.declared)
         self.specs: list[ToolSpec] = [setup.deps.bind(entry).spec for entry in self.tools]
+        self._past = mode.past
+        self._rebuilding = plan_rebuilding(self._past, self.env, self.tools)
         self.saved_env: Any = None
         self.files: str | None = None
         self.is_terminal = self.is_observable = self.is_live = False
@@ -91,6 +95,8 @@ class RunEnvironment:
     @property
     def notice_on_resume(self) -> str | None:
         """What the agent is told if its env cannot be brought back as it was."""
+        if self._rebuilding.calls:
+            return None
         starts_afresh = self.has_actions and not overrides(self.env, "restore")
         default = "The run was interrupted, and its environment has started afresh."
         return getattr(self.env, "lost_on_resume", None) or (default if starts_afresh else None)
@@ -102,7 +108,7 @@ class RunEnvironment:
 
         def start() -> dict[str, Any]:
             for message in self._mode.warnings:
-                self._warn(message)
+                self._announcer.warn(message)
             if self._mode.is_branch and self.workspace:
                 self.snapshots.rewind_branch(self.workspace, self.files)
             self.go_live()
@@ -145,7 +151,7 @@ class RunEnvironment:
             self.is_terminal = seen["terminal"]
             self._see(seen["data"])
 
-    def step(self, action: Action) -> dict[str, Any]:
+    def step(self, action: Action) -> dict[str, Any] | str:
         """Live only: give the env an action that no tool has the name of."""
         assert self.env is not None
         step = functools.partial(self.env.step, action, self._position.state)
@@ -212,6 +218,7 @@ class RunEnvironment:
         self._on_going_live()
         try:
             self._found = self._start_env() | self._start_toolsets()
+            self._found |= self._rebuild()
         except QitosRuntimeError:
             raise
         except Exception as error:
@@ -220,6 +227,23 @@ class RunEnvironment:
             self._check_ops(entry)
         _stop_if_abandoned()
         self.is_live = True
+
+    def _rebuild(self) -> dict[str, Any]:
+        """Bring a fork's env to where its parent had it. Returns what the agent is to see."""
+        plan, at = self._rebuilding, self._position
+        if not (self._past and self.env):
+            return {}
+        rewinds = bool(plan.calls and self.workspace and self._past.has_files)
+        if rewinds:
+            first = next(event["files"] for event in self._past.trace.events if "files" in event)
+            self.snapshots.store.restore(first, str(self.workspace))
+        differing = list(repeat(plan.calls, self, at.state, self._run.run_id))
+        if rewinds and self.files:  # with all that plain Python tools have written
+            self.snapshots.store.restore(self.files, str(self.workspace))
+        report(plan, differing, self._past.step, self._announcer)
+        if self._past.is_ahead:
+            return {"observation": at.observed}
+        return {"observation": self.env.observe(at.state).data} if plan.calls else {}
 
     def _start_env(self) -> dict[str, Any]:
         env = self.env
@@ -239,15 +263,15 @@ class RunEnvironment:
 
     def _warn_if_afresh(self, env: Env) -> None:
         """Its actions are not taken again, since they may have effects outside it."""
-        if not (self._position.step_id or self._mode.has_recorded_steps):
+        if self._rebuilding.calls or not (self._position.step_id or self._mode.has_recorded_steps):
             return
         from qitos.core.host import HostEnv
 
         name = type(env).__name__
         if lost := getattr(env, "lost_on_resume", None):
-            self._warn(f"The env {name} is not as the run left it. {lost}")
+            self._announcer.warn(f"The env {name} is not as the run left it. {lost}")
         elif type(env) is not HostEnv and not overrides(env, "restore"):
-            self._warn(
+            self._announcer.warn(
                 f"The env {name} starts afresh, and not from where the run had brought it. "
                 "Give it snapshot() and restore() to go on from there."
             )
@@ -308,5 +332,6 @@ class RunEnvironment:
         )
 
     def _check_task(self) -> None:
-        if self._position.step_id == 0:  # a fork's files are as the agent has left them
+        starts_anew = self._past and self._past.may_repeat and not self._past.has_files
+        if self._position.step_id == 0 or starts_anew:  # else the files are as the agent left them
             prepare_task(self.task, self.workspace, keeps_files=self._mode.snapshot is not None)

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from qitos.core._schema import Shape
 from qitos.core.action import Action
 from qitos.core.data import to_data
 from qitos.core.effects import Leaf, current_scope
 from qitos.core.env import Env, EnvStepResult
-from qitos.core.errors import EnvError
+from qitos.core.errors import EnvError, ToolError
 from qitos.core.observation import error_result
 from qitos.core.tool import BaseTool, FunctionTool, ToolSpec
 
@@ -65,6 +66,7 @@ class EnvAction(BaseTool):
 
     def __init__(self, env: Env, declared: Any, state: Callable[[], Any]) -> None:
         def step(**args: Any) -> EnvStepResult:
+            _check_arguments(declared, args)
             return env.step(Action(declared.name, args), state())
 
         self._env, self._inner = env, declared
@@ -75,7 +77,10 @@ class EnvAction(BaseTool):
         super().__init__(declared if isinstance(declared, ToolSpec) else self._inner.spec)
 
     def invoke(self, args: Mapping[str, Any], context: Mapping[str, Any]) -> Any:
-        return take_step(self._env, lambda: self._inner.invoke(args, context))
+        return take_step(self._env, lambda: self.outcome_of(args, context))
+
+    def outcome_of(self, args: Mapping[str, Any], context: Mapping[str, Any]) -> Any:
+        return self._inner.invoke(args, {"env": self._env, "ops": {}, **context})
 
 
 def declared_actions(env: Env | None, state: Callable[[], Any]) -> Iterator[EnvAction]:
@@ -99,6 +104,17 @@ def take_step(env: Env, step: Callable[[], EnvStepResult]) -> dict[str, Any] | s
 
 def overrides(env: Env | None, method: str) -> bool:
     return getattr(type(env), method, None) not in (None, getattr(Env, method))
+
+
+def _check_arguments(spec: ToolSpec, args: Mapping[str, Any]) -> None:
+    schema, shape = spec.parameters, Shape(spec.parameters)
+    for name, value in args.items():
+        if name not in schema.get("properties", {}) and not schema.get("additionalProperties"):
+            raise ToolError(
+                f'Wrong arguments: unknown argument "{name}". Usage: {spec.signature()}'
+            )
+        if not shape.part(name).fits(value):
+            raise ToolError(f'Wrong arguments: "{name}" does not fit. Usage: {spec.signature()}')
 
 
 def _checked(env: Env | None, outcome: Any) -> EnvStepResult:

@@ -24,18 +24,12 @@ from qitos.bench._cli.options import (
     stop_option,
     task_options,
 )
-from qitos.bench._cli.selection import compare_sources, comparisons_within, find_trial, read_grouped
-from qitos.sdk import TraceError, printable, to_data
+from qitos.bench._cli.selection import compare_sources, comparisons_within, read_grouped
+from qitos.sdk import parse_spec, printable, to_data
 
 
 def _spec(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    """A name, or a mapping such as ``{use: numeric, tolerance: 0.1}``."""
-    from qitos.sdk import parse_yaml
-
-    try:
-        return parse_yaml(text) if text and text.lstrip().startswith("{") else text
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    return text and parse_spec(text)
 
 
 @click.group()
@@ -233,24 +227,6 @@ def rerun(results: str, as_json: bool) -> None:
     else:
         click.echo(f"{matched} of {count(trials, 'trial')} matched.")
     sys.exit(0 if trials and not mismatches else 1)
-
-
-@bench.command()
-@click.argument("results", metavar="DIR")
-@click.argument("task_id", required=False)
-@click.option("--arm", help="Default: the first.")
-@click.option("--epoch", type=int, default=0, help="Counted from 0.")
-@click.option("--port", type=click.IntRange(0, 65535), help="Default: as for qita.")
-def replay(
-    results: str, task_id: str | None, arm: str | None, epoch: int, port: int | None
-) -> None:
-    """Open one trial of DIR in qita."""
-    trial = find_trial(read_results(results), task_id, arm, epoch)
-    if trial.run_dir is None:
-        raise TraceError(f'That trial of task "{trial.task_id}" has no trace.')
-    from qitos.qita.server import serve_run
-
-    serve_run(trial.run_dir, port=port)
 
 
 def _form(**flags: bool) -> str:

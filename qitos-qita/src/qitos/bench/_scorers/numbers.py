@@ -105,7 +105,7 @@ _JOINED_AFTER = re.compile(
 _RANGE = re.compile(r"(?<![\d.,/^-])(\d{1,9})-(\d{1,9})\Z")
 # A name or a sum may stand before the value, but not one side of an equation such as x + y = 1.
 _NAME, _SUM = r"[^\W\d][\w {}^()']*", r"(?:[^a-zA-Z=≈]|\\(?:times|cdot|div|[dt]?frac))*"
-_NAMING = re.compile(rf"\A(?:[^\d:]*:|(?:\s*+(?:\\?{_NAME}|{_SUM})(?:=|≈|\\approx))++)")
+_NAMING = re.compile(rf"\A(?:[^\d:]*:|(?>\s*+(?:\\?{_NAME}|{_SUM})(?:=|≈|\\approx))++)")
 _UNIT = re.compile(rf"[ °]*(?:(?!{_VARIABLE}|(?:or|and|to)\b)[^\W\d_]++[ /·°]*){{0,3}}\.?")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from qitos.core.data import to_data
@@ -12,7 +12,8 @@ from qitos.core.effects import Effect
 from qitos.core.errors import ConfigError
 from qitos.core.state import StateSchema
 from qitos.engine._journal.budget import apply_limits, new_budget, recorded_budget
-from qitos.engine._journal.modes.mode import Mode, Recorder, StepRow
+from qitos.engine._journal.edits import Edit
+from qitos.engine._journal.modes.mode import Mode, Past, Recorder, StepRow
 from qitos.engine._journal.upgrade import (
     former_name_of_script,
     is_of_another_version,
@@ -55,6 +56,8 @@ class Fork(Live):
 
     trace: Trace
     step: int
+    rebuild: bool | None = None
+    edit: Edit | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         trace, step = self.trace, self.step
@@ -64,9 +67,26 @@ class Fork(Live):
                 f"{trace.run_dir} has {trace.step_count} steps, so it cannot be forked at "
                 f"step {step}."
             )
+        was_edited = "tool_result" in (trace.manifest["parent"] or {}).get("edit", ())
+        if was_edited and step == trace.first_step:  # its record has no world from before the step
+            raise ConfigError(
+                f"A result of step {step} was replaced. Fork this run's parent there."
+            )
         parent = {"run_id": trace.start["run_id"], "run_dir": str(trace.run_dir), "step": step}
         self.origin = {"relation": "fork", **parent}
         self.former_workspaces = [*trace.start["settings"]["former_workspaces"], *trace._workspaces]
+
+    def take(self, edit: Edit) -> None:
+        assert self.snapshot is not None and self.origin is not None
+        self.edit, self.origin["edit"] = edit, edit.description
+        world = self.trace.snapshot_at(edit.world_step)
+        self.snapshot |= {key: world[key] for key in ("env", "files") if key in world}
+
+    @property
+    def past(self) -> Past:
+        step = self.edit.world_step if self.edit else self.step
+        has_files = any("files" in event for event in self.trace.events)
+        return Past(self.trace, step, self.rebuild, has_files, is_ahead=step > self.step)
 
     @property
     def is_from_storage(self) -> bool:
@@ -98,12 +118,18 @@ class Fork(Live):
 
     def inherited_result(self, path: str, effect: Effect) -> Event | None:
         """A fork runs ``init_state`` again, but repeats no call that its parent made there."""
-        made = self.trace.effects.get(path) if path.startswith(f"{INIT_SCOPE}/") else None
+        if not path.startswith(f"{INIT_SCOPE}/"):
+            return self.edit.result_for(path, effect) if self.edit else None
+        made = self.trace.effects.get(path)
         if not (self.step and made and made.result and "value" in made.result):
             return None
         old, new = self.trace.request(made.intent), to_data(effect.request)
         is_same = old == new or (is_of_another_version(self.trace) and is_same_value(old, new))
         return made.result if is_same else None
+
+    def finish_step(self, step: int, state: dict[str, Any]) -> None:
+        if self.edit and not self.edit.is_made:
+            raise self.edit.refusal()
 
     def former_name_of(self, model: Any) -> str | None:
         return former_name_of_script(self.trace, model)

@@ -17,7 +17,7 @@ from qitos.engine._journal.journal import Journal
 from qitos.engine._parts import RunSetup
 from qitos.engine.states import RuntimeBudget
 from qitos.tracing._files import FORMAT_VERSION, Event
-from qitos.tracing._trace import RecordedEffect
+from qitos.tracing._trace import RecordedEffect, Trace
 from qitos.tracing._writer import RunFiles, TraceWriter
 
 Snapshot = dict[str, Any]
@@ -32,6 +32,23 @@ class Recorder(Protocol):
     def write_opening(self) -> None: ...
     def write_starting_point(self, rows: Sequence[StepRow], notes: Sequence[str] = ()) -> None: ...
     def write_resumption(self, resume: Event) -> None: ...
+
+
+@dataclass(frozen=True)
+class Past:
+    """The steps before ``step`` of ``trace``, whose world a fork is to have.
+
+    Attributes:
+        may_repeat: The caller's word on repeating calls, or None to go by the env's.
+        has_files: Whether there are snapshots of the workspace.
+        is_ahead: Whether the agent has yet to be shown the last of those steps.
+    """
+
+    trace: Trace
+    step: int
+    may_repeat: bool | None
+    has_files: bool
+    is_ahead: bool
 
 
 @dataclass(kw_only=True, eq=False)
@@ -105,6 +122,11 @@ class Mode(ABC):
 
     @abstractmethod
     def first_budget(self, setup: RunSetup, state: StateSchema) -> RuntimeBudget: ...
+
+    @property
+    def past(self) -> Past | None:
+        """What led to the first snapshot, in a world that the run does not share."""
+        return None
 
     def first_snapshot(self) -> Snapshot | None:
         return self.snapshot
