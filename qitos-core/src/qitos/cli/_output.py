@@ -56,13 +56,13 @@ def ask_on_terminal(request: ApprovalRequest) -> bool | None:
         return None
 
 
-def finish(result: EngineResult[Any], as_json: bool) -> NoReturn:
+def finish(result: EngineResult[Any], as_json: bool, **more: Any) -> NoReturn:
     """Print a run's outcome, and exit with 0 if it has an answer."""
     if as_json:
         outcome = {
             name: getattr(result, name) for name in ("run_dir", "final_result", "stop_reason")
         }
-        print_json({**outcome, "steps": result.step_count, "error": result.error})
+        print_json({**outcome, "steps": result.step_count, "error": result.error, **more})
     elif result.final_result is not None:
         click.echo(printable(as_text(to_data(result.final_result))))
     if hint := _how_to_go_on(result):

@@ -32,6 +32,11 @@ if TYPE_CHECKING:
     from qitos.bench._execution.runner import Tally as Tally
     from qitos.bench._execution.runner import run_experiment as run_experiment
     from qitos.bench._execution.trial import LocalWorker as LocalWorker
+    from qitos.bench._why.diagnosis import Diagnosis as Diagnosis
+    from qitos.bench._why.failures import why as why
+    from qitos.bench._why.forks import ScoredFork as ScoredFork
+    from qitos.bench._why.forks import ScoredForks as ScoredForks
+    from qitos.bench._why.forks import scored_forks as scored_forks
 else:
     from qitos.sdk import lazy_exports
 

@@ -1,0 +1,1 @@
+"""Scored forks, and the search among them for the step that lost a run."""

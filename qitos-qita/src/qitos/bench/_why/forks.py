@@ -1,0 +1,305 @@
+"""Forks of a run, each in a world of its own, and scored as a trial is."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import os
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from qitos.bench._analysis.outages import child_outage, own_outage
+from qitos.bench._analysis.rows import Row
+from qitos.bench._analysis.statistics import Interval, rate_interval
+from qitos.bench._analysis.tables import count, percent, percent_interval
+from qitos.bench._contracts import Job
+from qitos.bench._execution.scoring import failed, is_error
+from qitos.bench._execution.trial import LocalWorker
+from qitos.bench._scorers.command import copy_workspace
+from qitos.bench._why.subject import Subject, subject_of, trial_behind
+from qitos.sdk import (
+    Config,
+    ConfigError,
+    Engine,
+    EngineHook,
+    EngineResult,
+    Env,
+    Event,
+    PathLike,
+    StopReason,
+    TraceWriter,
+    accepts_option,
+    catalog,
+    expand_variables,
+    fork,
+    load_config,
+)
+
+MAX_SAMPLES = 10_000
+
+_SPENDING = ("calls", "priced", "cost", "total_tokens")
+
+
+class WrongWorld(ConfigError):
+    """A fork cannot be given the env and the files that the run had at its step."""
+
+
+@dataclass
+class ScoredFork:
+    """One fork, and its scorer's verdict. ``success`` is None if ``error`` kept it from one.
+
+    ``tokens`` and ``cost`` are what the fork itself spent, scoring included. ``differing`` has the
+    steps whose calls gave another result when they were repeated.
+    """
+
+    step: int
+    run_dir: str
+    success: bool | None
+    score: float | None = None
+    explanation: str | None = None
+    error: str | None = None
+    tokens: int = 0
+    cost: float | None = None
+    differing: list[int] = field(default_factory=list)
+    result: EngineResult[Any] | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "result"}
+
+    def __str__(self) -> str:
+        if self.success is None:
+            return f"not scored: {self.error}"
+        verdict = f"{'success' if self.success else 'failure'}, score {self.score:g}"
+        return f"{verdict}: {self.explanation}" if self.explanation else verdict
+
+
+@dataclass
+class ScoredForks:
+    """Several forks at one step, and the share of them that succeeded."""
+
+    step: int
+    forks: list[ScoredFork]
+
+    @property
+    def outcomes(self) -> list[bool]:
+        return [fork.success for fork in self.forks if fork.success is not None]
+
+    @property
+    def success_rate(self) -> float | None:
+        return sum(self.outcomes) / len(self.outcomes) if self.outcomes else None
+
+    @property
+    def interval(self) -> Interval | None:
+        """Wilson's, at 95%."""
+        return rate_interval([(int(won), 1) for won in self.outcomes]) if self.outcomes else None
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {"samples": len(self.forks), "successes": sum(self.outcomes)}
+        counts["errors"] = len(self.forks) - len(self.outcomes)
+        rate = {"success_rate": self.success_rate, "interval": self.interval}
+        return {"step": self.step, **counts, **rate, "forks": [f.to_dict() for f in self.forks]}
+
+    def __str__(self) -> str:
+        rate = f"{percent(self.success_rate)} (95% interval {percent_interval(self.interval)})"
+        share = f"{sum(self.outcomes)} of {count(len(self.outcomes), 'scored fork')}"
+        lines = [f"{fork.run_dir}  {' '.join(str(fork).split())[:200]}" for fork in self.forks]
+        return "\n".join([*lines, f"From step {self.step}, {share} succeeded: {rate}."])
+
+
+@dataclass
+class _ForkJob(Job):
+    places: tuple[Path, Path] = (Path(), Path())
+
+    @property
+    def id(self) -> str:
+        return self.run_dir.name
+
+    @property
+    def run_dir(self) -> Path:
+        return self.places[0]
+
+    @property
+    def workspace(self) -> Path:
+        return self.places[1]
+
+
+class _WorldCheck(EngineHook):
+    """Ends a fork on a wrong world before it has called the model."""
+
+    def __init__(self, subject: Subject) -> None:
+        workspace = subject.trace.workspace
+        self._has_files = bool(workspace and os.path.isdir(workspace) and os.listdir(workspace))
+        self.problem: str | None = None
+        self.differing: list[int] = []
+
+    def on_event(self, event: Event, engine: Engine) -> None:
+        if event["type"] == "world_rebuilt":
+            facts = event["data"]
+            self.differing = sorted({call["step"] for call in facts["differing"]})
+            self.problem = facts["problem"]
+            if facts["unknown"] and self._has_files and not self.problem:
+                self.problem = (
+                    f'The tool "{facts["unknown"][0]}" may have changed files, and the run kept no '
+                    "snapshots. Run it with snapshots: true, or mark the tool read_only."
+                )
+            if self.problem:
+                engine.cancel()
+
+
+class ForkWorker(LocalWorker):
+    """Makes one fork as a trial is made, so that set-up steps and live scorers apply."""
+
+    def __init__(self, subject: Subject, step: int, seed: int | None, **arguments: Any) -> None:
+        super().__init__()
+        self._subject, self._step = subject, step
+        self._arguments = _seeded(subject, subject.arguments | arguments, seed)
+        self._check = _WorldCheck(subject)
+        self._result: EngineResult[Any] | None = None
+        self._refusal: ConfigError | None = None
+
+    def fork(self, run_dir: Path, workspace: Path) -> ScoredFork:
+        """Raises ``ConfigError`` for what no other fork at this step would get past."""
+        job = _ForkJob(**vars(self._subject.job), places=(run_dir, workspace))
+        row = self.run(job)
+        if self._refusal:
+            raise self._refusal
+        if row is None:
+            raise KeyboardInterrupt
+        notes, scored = row["metadata"], not is_error(row)
+        made = ScoredFork(self._step, str(run_dir), row["success"] if scored else None)
+        made.score, made.explanation = row.get("score"), notes.get("explanation")
+        made.error, made.differing = notes.get("error"), self._check.differing
+        return _with_spending(made, self._result, notes)
+
+    def _run_agent(self, job: Job, goes_on: bool, env: Env | None = None) -> Row | None:
+        try:
+            result = self._result = self._fork(job, env)
+            if problem := self._check.problem:
+                raise WrongWorld(f"A fork cannot have the world of step {self._step}. {problem}")
+        except ConfigError as error:
+            self._refusal = error
+            raise
+        finally:
+            self._canceller.engine = None
+        if result.stop_reason == StopReason.CANCELLED_IMMEDIATE:
+            return None
+        outage = own_outage(job.run_dir) or child_outage(job.run_dir)
+        return failed(job.row(result), "run", outage) if outage else job.row(result)
+
+    def _fork(self, job: Job, env: Env | None) -> EngineResult[Any]:
+        trace, arguments = self._subject.trace, dict(self._arguments)
+        arguments["hooks"] = [*arguments.get("hooks", ()), self._canceller, self._check]
+        arguments |= {"env": env} if env else {}
+        if self._subject.is_trial:  # an experiment resets and repeats its envs at will
+            arguments.setdefault("rebuild", True)
+        elif trace.workspace and not any("files" in event for event in trace.events):
+            _copy_unchanged_files(self._subject, job.workspace)
+        workspace = job.workspace if trace.workspace else None
+        writer = TraceWriter(job.run_dir.parent, job.id)
+        return fork(trace.run_dir, step=self._step, trace=writer, workspace=workspace, **arguments)
+
+
+def scored_forks(
+    run_dir: PathLike,
+    step: int,
+    samples: int = 1,
+    *,
+    scorer: Any = None,
+    expected: Any = None,
+    experiment: PathLike | None = None,
+    trace_logdir: PathLike | None = None,
+    workspace: PathLike | None = None,
+    concurrency: int = 4,
+    **arguments: Any,
+) -> ScoredForks:
+    """Fork a run ``samples`` times at ``step``, side by side, and score each fork.
+
+    A trial of an experiment is scored by that experiment's scorer. Any other run needs ``scorer``,
+    a spec, and for most scorers ``expected``. Other keywords are those of ``qitos.fork``.
+    """
+    if not 1 <= samples <= MAX_SAMPLES:
+        raise ConfigError(f"samples is from 1 to {MAX_SAMPLES:,}, not {samples}.")
+    if workspace and (samples > 1 or (os.path.exists(workspace) and os.listdir(workspace))):
+        raise ConfigError(f"{workspace} can hold the files of one fork, if it is new or empty.")
+    subject = subject_of(run_dir, scorer, expected, experiment, **arguments)
+    folder = Path(trace_logdir or subject.trace.run_dir.parent).absolute()
+    names = [f"fork_{step}_{uuid.uuid4().hex[:12]}" for _ in range(samples)]
+    seeds = [seed_for(name) if samples > 1 else None for name in names]
+    workers = [ForkWorker(subject, step, seed) for seed in seeds]
+
+    def make(worker: ForkWorker, name: str) -> ScoredFork:
+        files = Path(workspace).absolute() if workspace else folder / ".workspaces" / name
+        return worker.fork(folder / name, files)
+
+    if samples == 1:  # on this thread, where Ctrl-C and a terminal's prompts reach it
+        return ScoredForks(step, [make(workers[0], names[0])])
+    with ThreadPoolExecutor(concurrency) as pool:
+        try:
+            return ScoredForks(step, list(pool.map(make, workers, names)))
+        finally:
+            for worker in workers:
+                worker.cancel()
+
+
+def obstacle_to_scoring(run_dir: PathLike, workspace: PathLike | None) -> str | None:
+    """Why a fork of this run cannot be scored as it is. It is empty for a run that is no trial."""
+    if trial_behind(run_dir) is None:
+        return ""
+    if workspace and os.path.exists(workspace) and os.listdir(workspace):
+        return f"{workspace} is not empty."
+    try:
+        subject_of(run_dir)
+    except ConfigError as error:
+        return str(error)
+    return None
+
+
+def seed_for(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) % 2**31
+
+
+def _seeded(subject: Subject, arguments: dict[str, Any], seed: int | None) -> dict[str, Any]:
+    """With a seed of its own for the config's model, if that takes one."""
+    config = arguments.get("config")
+    config = config if config is None or isinstance(config, Config) else load_config(config)
+    given = config.data if config else subject.trace.manifest["config"]
+    overrides = dict(arguments.get("overrides") or {})
+    model = overrides.get("model", (given or {}).get("model"))
+    if seed is None or not isinstance(model, dict):
+        return arguments
+    backend = expand_variables(model.get("use", "auto"), "model", strict=False)
+    is_known = backend in catalog()["model"] or ":" in backend
+    if "seed" in model or (is_known and accepts_option("model", backend, "seed")):
+        overrides["model.seed"] = seed
+    return arguments | {"overrides": overrides}
+
+
+def _copy_unchanged_files(subject: Subject, workspace: Path) -> None:
+    """With no snapshots, the files as they are now will do only if the run changed none."""
+    trace = subject.trace
+    changers = {spec["name"] for spec in trace.manifest["tool_manifest"] if not spec["read_only"]}
+    names = changers | {name.rpartition(".")[2] for name in changers}
+    for intent in (effect.intent for effect in trace.effects.values()):
+        if intent["kind"] == "agent" or (intent["kind"] == "tool" and intent["name"] in names):
+            raise WrongWorld(
+                f'A fork cannot have the run\'s files: "{intent["name"]}" may have changed them, '
+                "and it kept no snapshots. Run it with snapshots: true."
+            )
+    workspace.rmdir()
+    copy_workspace(Path(str(trace.workspace)), workspace)
+
+
+def _with_spending(made: ScoredFork, result: EngineResult[Any] | None, notes: Row) -> ScoredFork:
+    """A fork's totals include the steps that it kept."""
+    if result is None:
+        return made
+    kept = next(e for e in reversed(result.events) if e["type"] == "snapshot")["meter"]
+    own = {k: result.usage.get(k, 0) - kept["usage"].get(k, 0) for k in _SPENDING}
+    user = notes.get("user_cost", 0) - kept.get("user_usage", {}).get("cost", 0)
+    cost = (
+        own["cost"] + user + notes.get("scoring_cost", 0) if own["calls"] == own["priced"] else None
+    )
+    return dataclasses.replace(made, tokens=own["total_tokens"], cost=cost, result=result)
