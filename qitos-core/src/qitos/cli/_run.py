@@ -77,7 +77,7 @@ def chat(
     previous: object,
 ) -> None:
     """Talk with the agent of CONFIG. Each turn is a run. End with Ctrl-D or /exit."""
-    loaded = load_config(config, assignments)
+    loaded = load_config(config, assignments).with_overrides({"user": None})  # who is now real
     loaded.check()
     arguments = {"workspace": workspace, "trace_logdir": logdir, **terminal_arguments(False)}
     while True:

@@ -1,4 +1,4 @@
-"""Builds a config's model and agent."""
+"""Builds a config's model, agent and user."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from qitos.core._signature.parameters import Parameters
 from qitos.core.errors import ConfigError, did_you_mean
 from qitos.core.model import Model, ModelProfile, RecordedModel
 from qitos.core.tool_registry import ToolRegistry
+from qitos.engine._user import SimulatedUser
 from qitos.plugins import create
 from qitos.plugins._factory import accepts_option
 
@@ -52,6 +53,21 @@ def build_agent(config: ConfigValues, more_tools: Sequence[Any] = ()) -> Agent:
     if why_no_model and agent.llm is None and not may_decide_alone:
         raise why_no_model
     return agent
+
+
+def build_user(config: ConfigValues) -> SimulatedUser | None:
+    if (options := config.value("user")) is None:
+        return None
+    with config.at("user"):
+        try:
+            options = Parameters(SimulatedUser).validate(options, "option")
+        except ValueError as error:
+            raise ConfigError(f"{error}.") from None
+        if options["model"] is not None:
+            written = {"model": config.data["user"]["model"]}
+            part = ConfigValues(written, f"{config.source}: user", config.base_dir)
+            options["model"] = RecordedModel() if config.offline else build_model(part)
+        return SimulatedUser(**options)
 
 
 def _model_for_agent(

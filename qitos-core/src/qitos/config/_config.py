@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from qitos.config._agents import Agent, build_agent, build_model
+from qitos.config._agents import Agent, build_agent, build_model, build_user
 from qitos.config._documents import read_document
 from qitos.config._keys import CONFIG_KEYS, parse_override, with_value
 from qitos.config._runs import merge_run_arguments, run_arguments
@@ -16,6 +16,7 @@ from qitos.config._variables import load_dotenv
 from qitos.core._snapshot import is_plain
 from qitos.core.model import Model
 from qitos.core.task import Task
+from qitos.engine._user import SimulatedUser
 from qitos.engine.states import EngineResult
 from qitos.tracing._files import PathLike
 
@@ -60,7 +61,7 @@ class Config(ConfigValues):
         keys = [
             key
             for key in given
-            if key in CONFIG_KEYS and key != "workspace" and is_plain(given[key])
+            if key in CONFIG_KEYS and key not in ("workspace", "user") and is_plain(given[key])
         ]
         # As overrides, so that the record has what was really used.
         config = self.with_overrides({key: given.pop(key) for key in keys})
@@ -72,6 +73,10 @@ class Config(ConfigValues):
     def build_model(self) -> Model:
         """The ``model`` key's, or else the one that the environment names."""
         return build_model(self)
+
+    def build_user(self) -> SimulatedUser | None:
+        """The ``user`` key's, if there is one."""
+        return build_user(self)
 
     def build_agent(self) -> Agent:
         from qitos.config._team import team_tools  # which builds its members from configs

@@ -38,6 +38,7 @@ CONFIG_KEYS = {
     "critics": Key("Judge each step.", "critic", "array"),
     "team": Key("Other agents, to delegate or hand off to.", type="object"),
     "output_type": Key("The answer's type: module:attr, a JSON Schema, or a file that holds one."),
+    "user": Key("A simulated user: its model, persona and other options.", type="object"),
     "max_steps": Key("The step budget. Default: 10.", type="integer"),
     "max_runtime_seconds": Key("The time budget.", type="number"),
     "max_tokens": Key("The budget of tokens over all model calls.", type="integer"),

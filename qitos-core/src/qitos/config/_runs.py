@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qitos.checkpoint._saver import DurabilityMode
-from qitos.config._agents import Agent
+from qitos.config._agents import Agent, build_user
 from qitos.config._documents import read_document
 from qitos.config._keys import LIMITS
 from qitos.config._values import ConfigValues
@@ -138,6 +138,7 @@ def _settle_protocol(config: ConfigValues, agent: Agent, arguments: dict[str, An
 
 def _engine_kwargs(config: ConfigValues) -> dict[str, Any]:
     kwargs: dict[str, Any] = {"config": as_used(config.data), "config_dir": config.base_dir}
+    kwargs |= {"user": build_user(config)} if "user" in config.data else {}
     if "token_counter" in config.data:
         from tiktoken import list_encoding_names
 

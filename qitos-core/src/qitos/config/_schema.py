@@ -10,12 +10,13 @@ from qitos.core._signature.parameters import Parameters
 from qitos.core.errors import ConfigError
 from qitos.core.history import HistoryPolicy
 from qitos.engine._approval import Permissions
+from qitos.engine._user import SimulatedUser
 from qitos.plugins import catalog, options_of
 
 log = logging.getLogger("qitos")
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
-_OBJECTS = {"history_policy": HistoryPolicy, "permissions": Permissions}
+_OBJECTS = {"history_policy": HistoryPolicy, "permissions": Permissions, "user": SimulatedUser}
 
 
 def config_schema() -> dict[str, Any]:

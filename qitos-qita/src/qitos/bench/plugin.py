@@ -24,6 +24,7 @@ def qitos_register_benchmarks(register: Register) -> None:
     )
     register("gsm8k", "qitos.bench._benchmarks.gsm8k:GSM8K", "GSM8K's word problems.")
     register("gaia", "qitos.bench._benchmarks.gaia:GAIA", "GAIA's questions and attachments.")
+    register("tau-bench", "qitos.bench._benchmarks.tau:TauBench", "τ-bench's airline and retail.")
     register(
         "bfcl",
         "qitos.bench._benchmarks.bfcl:BFCL",
@@ -53,6 +54,11 @@ def qitos_register_benchmarks(register: Register) -> None:
 
 
 @hookimpl
+def qitos_register_envs(register: Register) -> None:
+    register("tau-bench", "qitos.bench._benchmarks.tau_env:TauEnv", "A τ-bench domain's database.")
+
+
+@hookimpl
 def qitos_register_toolsets(register: Register) -> None:
     target = "qitos.bench._benchmarks.bfcl_functions:stand_ins"
     register("bfcl", target, "The functions of a BFCL task, which do nothing.")
@@ -79,6 +85,7 @@ def qitos_register_scorers(register: Register) -> None:
         ),
         ("gaia", "_benchmarks.gaia:GAIAScorer", "The answer matches by GAIA's rules."),
         ("bfcl", "_benchmarks.bfcl:BFCLScorer", "BFCL's checker accepts the first reply's calls."),
+        ("tau-bench", "_benchmarks.tau:TauScorer", "τ-bench's own reward for the talk."),
         ("gsm8k", "_benchmarks.gsm8k:GSM8KScorer", "The number after #### is the expected one."),
         ("harbor", "_benchmarks.harbor.scorer:HarborScorer", "The reward of a Harbor task's test."),
     ):

@@ -30,11 +30,12 @@ _USUAL_COLUMNS = {
     "files": ("files",),
     "metadata": ("metadata",),
     "images": (),  # a usual column counts only if it holds images
-    # Only where ``fields`` says so, since they run commands and data sets use these words freely.
+    # Only where ``fields`` says so, since they change how a trial runs and are common words.
     "env": (),
     "setup": (),
     "solution": (),
     "solution_command": (),
+    "persona": (),
 }
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w[\w -]*)\}")
 
@@ -45,8 +46,8 @@ class TaskFile(Benchmark):
     Args:
         path: The file, relative to the experiment file.
         fields: The column for each of id, objective, expected, files, images and metadata, if not
-            a usual one, and for env, setup, solution and solution_command. That of choices may be
-            a list of columns, or null to show none.
+            a usual one, and for env, setup, solution, solution_command and persona. That of
+            choices may be a list of columns, or null to show none.
         template: The objective as text with {column} in it, in place of one column.
         name: The benchmark's name in results. Defaults to the file's.
         split: The split's name in results.
@@ -170,7 +171,9 @@ class TaskFile(Benchmark):
         return (given if isinstance(given, dict) else {}) | named
 
     def _equip(self, sample: Sample, values: Mapping[str, Any]) -> None:
-        """Give the sample its env, its set-up steps and its solution."""
+        """Give the sample its env, its set-up steps, its user and its solution."""
+        if "persona" in values:
+            sample.user = {"persona": as_text(values["persona"])}
         if "env" in values:
             if not is_spec(values["env"]):
                 raise ConfigError(f"{sample.origin}: env is a name, or an object with a use.")

@@ -97,6 +97,7 @@ class Sample:
         tools: Specs of toolsets that the agent gets beside the config's.
         metadata: JSON data for the result's row and ``--group-by``. The agent never gets it.
         solution: The reference solution, if it is more than giving ``expected`` as the answer.
+        user: Options of its simulated user, such as ``persona``. The config gives the model.
     """
 
     task: Task
@@ -107,6 +108,7 @@ class Sample:
     tools: Sequence[str | Mapping[str, Any]] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
     solution: Solution | None = None
+    user: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Benchmark(ABC):

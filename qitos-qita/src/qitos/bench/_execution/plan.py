@@ -70,6 +70,7 @@ class Plan:
             if any("terminal" in spec.required_ops for spec in agent.tool_registry.specs):
                 self._needs_terminal.add(arm)
             self.check_envs(arm)
+            self._check_user(config)
             if equipped := next((sample for sample in self.samples if sample.tools), None):
                 config_for(equipped, config).check()
             if self._rate and _RATE not in self._config(arm, 0).data["model"]:
@@ -90,6 +91,18 @@ class Plan:
         for option, tasks in replaced.items():
             tally = count(tasks, "task")
             log.warning("%s: env: %s replaces the own value of %s.", config.source, option, tally)
+
+    def _check_user(self, config: Config) -> None:
+        if talker := next((sample for sample in self.samples if sample.user), None):
+            if "user" not in config.data and "model" not in talker.user:
+                raise ConfigError(
+                    f'{config.source}: the task "{talker.task.id}" is a talk with a simulated '
+                    "user. Say which model plays it, with user: {model: ...}."
+                )
+            config = config_for(talker, config)
+        user = config.build_user()
+        if user and self.experiment.settings.max_total_cost and not user.model.profile.priced:
+            raise ConfigError(f"{config.source}: max_total_cost needs the user model's {_PRICES}")
 
     def _check_scorers_prices(self) -> None:
         experiment = self.experiment
@@ -119,10 +132,11 @@ class Plan:
 
     def _config(self, arm: str, epoch: int) -> Config:
         config = self.experiment.arms[arm]
-        model = config.data.get("model")
-        if epoch and isinstance(model, dict) and model.get("seed") is not None:
-            seed = int(config.value("model")["seed"]) + epoch  # or every epoch would be the same
-            config = config.with_overrides({"model.seed": seed})
+        models = {"model": config.value("model")} if epoch else {}
+        models |= {"user.model": (config.value("user") or {}).get("model")} if epoch else {}
+        for path, model in models.items():  # with one seed, every epoch would be the same
+            if isinstance(model, dict) and model.get("seed") is not None:
+                config = config.with_overrides({f"{path}.seed": int(model["seed"]) + epoch})
         if self._rate is None:
             return config
         data = self._limited({"model": "auto", **config.data})

@@ -64,7 +64,8 @@ def _setups_digest(samples: Iterable[Sample]) -> str:
 
     def parts(sample: Sample) -> list[Any]:
         build = sample.task.env_spec and sample.task.env_spec.config.get("build")
-        return [_layout(sample.files), [*sample.setup], [*sample.tools], build and of_build(build)]
+        own = [_layout(sample.files), [*sample.setup], [*sample.tools], build and of_build(build)]
+        return [*own, dict(sample.user)] if sample.user else own
 
     return digest(map(parts, samples))
 

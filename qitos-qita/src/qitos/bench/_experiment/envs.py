@@ -1,4 +1,4 @@
-"""Adds what a sample brings, its env and its tools, to an arm's config."""
+"""Adds what a sample brings, its env, its tools and its user, to an arm's config."""
 
 from __future__ import annotations
 
@@ -30,7 +30,15 @@ def config_for(sample: Sample, config: Config, needs_terminal: bool = False) -> 
         changes["env"] = {"use": "tmux", "inside": env} if needs_terminal and is_bare else env
     if sample.tools:
         changes["toolsets"] = [*as_list(config.data.get("toolsets")), *_literal(sample.tools)]
+    if sample.user:
+        changes["user"] = _merged_user(_literal(sample.user), config.data.get("user") or {})
     return config.with_overrides(changes) if changes else config
+
+
+def _merged_user(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The config's options win, except that its persona follows the sample's."""
+    personas = [options["persona"] for options in (own, given) if options.get("persona")]
+    return own | given | {"persona": "\n\n".join(personas)}
 
 
 def merged_env(sample: Sample, spec: Any) -> tuple[dict[str, Any], list[str]]:
