@@ -66,7 +66,7 @@ class TestToolsets(ByName, testing.ToolsetConformance):
         return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
 
 
-@each("env", but=["container", "remote"])  # tests/envs has what they need
+@each("env", but=["container", "remote", "tau-bench"])  # other tests have what they need
 class TestEnvs(ByName, testing.BasicEnvConformance):
     actions = (Action("wait", {"duration": 0}), Action("no_such_action"))
 
@@ -196,7 +196,7 @@ class TestCommands(ByName, testing.CommandConformance):
     pass
 
 
-@each("benchmark", but=["huggingface"])  # tests/bench has its hub
+@each("benchmark", but=["huggingface", "tau-bench"])  # tests/bench has their stand-ins
 class TestBenchmarks(ByName, testing.BenchmarkConformance):
     @pytest.fixture
     def options(self, name, tmp_path_factory):
@@ -213,7 +213,7 @@ class TestBenchmarks(ByName, testing.BenchmarkConformance):
         )
 
 
-@each("scorer", but=["harbor", "swe-bench"])  # tests/bench has their images
+@each("scorer", but=["harbor", "swe-bench", "tau-bench"])  # tests/bench has their envs
 class TestScorers(ByName, testing.ScorerConformance):
     @pytest.fixture
     def options(self, name):
