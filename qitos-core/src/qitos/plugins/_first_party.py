@@ -34,10 +34,11 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "qitos-qita": {
         "trace_processor": "mlflow otel wandb",
+        "env": "tau-bench",
         "toolset": "bfcl",
-        "benchmark": "bfcl file gaia gsm8k harbor huggingface humaneval swe-bench",
+        "benchmark": "bfcl file gaia gsm8k harbor huggingface humaneval swe-bench tau-bench",
         "scorer": """bfcl choice command contains exact gaia gsm8k harbor humaneval judge
-            math numeric regex swe-bench""",
+            math numeric regex swe-bench tau-bench""",
         "executor": "processes ray threads",
         "command": "bench",
     },
