@@ -88,7 +88,7 @@ def declared_actions(env: Env | None, state: Callable[[], Any]) -> Iterator[EnvA
         yield from (EnvAction(env, declared, state) for declared in env.declare_actions())
 
 
-def take_step(env: Env, step: Callable[[], EnvStepResult]) -> Any:
+def take_step(env: Env, step: Callable[[], EnvStepResult]) -> dict[str, Any] | str:
     """Live only: take a step, see that it counts once, and give the result that the model reads."""
     scope = current_scope()
     counted = scope.leaf.env_steps if scope and scope.leaf else []
