@@ -127,8 +127,10 @@ def call_form(node: ast.stmt, name: str) -> str:
 
 def api_rows(package: str, name: str, with_members: bool) -> Iterator[list[str]]:
     module, _, node, following = definition(package, name)
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+    if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
         doc = ast.get_docstring(node)
+    elif isinstance(node.value, ast.Name):
+        doc = f"Another name for `{node.value.id}`."
     else:
         doc = isinstance(following, ast.Expr) and getattr(following.value, "value", None)
     if not doc:
