@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -60,8 +61,9 @@ def test_the_readme_lists_every_page():
     assert [p.name for p in PAGES[1:] if f"docs/{p.name}" not in PAGES[0].read_text()] == []
 
 
-def test_the_reference_is_up_to_date():
-    code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['reference'](), end='')"
-    command = [sys.executable, "-c", code, ROOT / "docs/generate.py"]
-    generated = subprocess.check_output(command, text=True)
-    assert generated == (ROOT / "docs/reference.md").read_text(), "run docs/generate.py"
+def test_the_generated_pages_are_up_to_date():
+    code = "import json, runpy, sys; pages = runpy.run_path(sys.argv[1])['PAGES']"
+    code += "; print(json.dumps({page: write() for page, write in pages.items()}))"
+    output = subprocess.check_output([sys.executable, "-c", code, ROOT / "docs/generate.py"])
+    for page, generated in json.loads(output).items():
+        assert generated == (ROOT / "docs" / page).read_text(), "run docs/generate.py"

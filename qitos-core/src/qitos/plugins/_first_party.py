@@ -40,7 +40,7 @@ NAMES: dict[str, dict[str, str]] = {
         "scorer": """bfcl choice command contains exact gaia gsm8k harbor humaneval judge
             math numeric regex swe-bench tau-bench""",
         "executor": "processes ray threads",
-        "command": "bench",
+        "command": "bench why",
     },
 }
 

@@ -5,7 +5,8 @@ from qitos.sdk import Register, hookimpl
 
 @hookimpl
 def qitos_register_commands(register: Register) -> None:
-    register("bench", "qitos.bench._cli.commands:bench", "Run, report and compare experiments.")
+    register("bench", "qitos.qita.bench_command:bench", "Run, report and compare experiments.")
+    register("why", "qitos.bench._cli.why:why", "Find the step that lost a run.")
 
 
 @hookimpl

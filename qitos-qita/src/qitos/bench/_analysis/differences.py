@@ -37,7 +37,9 @@ class ScoreDifference:
 
 @dataclass
 class Comparison:
-    """All figures are over the ``tasks`` that both arms have a scored trial of.
+    """The paired comparison of two arms.
+
+    All figures are over the ``tasks`` that both arms have a scored trial of.
 
     ``p_adjusted`` is ``p_value`` corrected for ``corrected_for`` comparisons, and decides
     ``significant``. ``config_diff`` is None unless both configs are known, and ``code_diff``

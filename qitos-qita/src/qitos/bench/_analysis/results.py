@@ -27,7 +27,7 @@ log = logging.getLogger("qitos")
 
 @dataclass
 class Results:
-    """The first arm is the baseline."""
+    """The trials of an experiment, by arm. The first arm is the baseline."""
 
     path: Path
     name: str
@@ -47,6 +47,7 @@ class Results:
 
 
 def is_experiment(folder: PathLike) -> bool:
+    """Whether a folder holds the results of an experiment."""
     return Path(folder, RESULTS).is_file() or Path(folder, RECORD).is_file()
 
 

@@ -23,7 +23,9 @@ class MeanScore:
 
 @dataclass
 class ArmSummary:
-    """``tasks`` and ``trials`` count what was scored, and every task weighs the same.
+    """The figures of one arm.
+
+    ``tasks`` and ``trials`` count what was scored, and every task weighs the same.
 
     ``errors`` are trials that could not be scored, and ``missing`` ones have not run.
     ``success_rate_worst_case`` counts the errors as wrong answers. Means are over scored trials,
@@ -74,6 +76,7 @@ class ArmSummary:
 
 
 def summarize(arm: Arm) -> ArmSummary:
+    """An arm's rates, intervals and spending."""
     outcomes = list(arm.outcomes().values())
     scored = [trial for trial in arm.trials if trial.success is not None]
     tokens = _known(trial.tokens for trial in arm.trials)

@@ -20,7 +20,9 @@ class Sharing(NamedTuple):
 
 @dataclass(slots=True)
 class Trial:
-    """``success`` is None for a trial that was not scored, and then ``error`` says why.
+    """One try of one arm at one task.
+
+    ``success`` is None for a trial that was not scored, and then ``error`` says why.
 
     ``scores`` has the numbers of named scorers, and ``metadata`` the fields to group by.
     ``known_cost`` is the priced part of a ``cost`` that is None. ``explanation`` is the first

@@ -27,6 +27,8 @@ from qitos.sdk import (
     create,
     expand_variables,
     is_spec,
+    normalize_name,
+    split_spec,
 )
 
 _RATE = "requests_per_minute"
@@ -42,6 +44,7 @@ class Plan:
         self.experiment, self.folder = experiment, folder
         self._rate = rate
         self._needs_terminal: set[str] = set()
+        self._has_ops: set[str] = set()
         self._run_spec = RunSpec.infer(environment={})  # each worker describes its own machine
 
     @functools.cached_property
@@ -69,6 +72,8 @@ class Plan:
                 raise ConfigError(f"{config.source}: max_total_cost needs the model's {_PRICES}")
             if any("terminal" in spec.required_ops for spec in agent.tool_registry.specs):
                 self._needs_terminal.add(arm)
+            if any(spec.required_ops for spec in agent.tool_registry.specs):
+                self._has_ops.add(arm)
             self.check_envs(arm)
             self._check_user(config)
             if equipped := next((sample for sample in self.samples if sample.tools), None):
@@ -116,12 +121,15 @@ class Plan:
     def job(self, arm: str, sample: Sample, epoch: int) -> Job:
         experiment, benchmark = self.experiment, self.experiment.benchmark
         place = {"arm": arm, "epoch": epoch}
+        config = config_for(sample, self._config(arm, epoch), arm in self._needs_terminal)
+        if (arm in self._has_ops or sample.files) and "snapshots" not in config.data:
+            config = _with_snapshots_on_the_host(config)
         return Job(
             self.folder,
             arm,
             epoch,
             sample,
-            config_for(sample, self._config(arm, epoch), arm in self._needs_terminal),
+            config,
             self._limited(experiment.scorer),
             experiment.path.absolute(),
             dataclasses.replace(self._run_spec, metadata=place),
@@ -161,3 +169,9 @@ class Plan:
         options = {"use": spec} if isinstance(spec, str) else {"use": "auto", **spec}
         name = expand_variables(options["use"], "model", strict=False)
         return {**options, _RATE: self._rate} if accepts_option("model", name, _RATE) else spec
+
+
+def _with_snapshots_on_the_host(config: Config) -> Config:
+    """Commands there cannot be repeated, so a fork has no other way to get a step's files."""
+    is_host = normalize_name(split_spec("env", config.value("env") or "host")[0]) == "host"
+    return config.with_overrides({"snapshots": True}) if is_host else config
