@@ -7,6 +7,7 @@ import inspect
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from qitos.core._known_secrets import register_named_secret, register_option, register_secret
@@ -79,5 +80,5 @@ def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
         for name, slot in vars(type(value)).items():
             if inspect.ismemberdescriptor(slot) and hasattr(value, name):
                 yield name, getattr(value, name)
-    if type(value).__dictoffset__:
+    with suppress(AttributeError):  # even with a __dictoffset__, as asyncio's Future in Python 3.12
         yield from list(object.__getattribute__(value, "__dict__").items())
