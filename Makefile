@@ -4,7 +4,7 @@ PROJECTS := pyproject.toml $(wildcard qitos-*/pyproject.toml)
 # The tests start hundreds of Pythons, and each would compile every module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint imports
+.PHONY: demo test lint imports site
 
 demo: .venv-demo/installed
 	.venv-demo/bin/qitos demo
@@ -12,10 +12,13 @@ demo: .venv-demo/installed
 test: .venv/installed
 	.venv/bin/python -m pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations 15 $(ARGS)
 
-lint: imports
+lint: imports site
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+site: .venv/installed
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build --strict
 
 # import-linter reads one folder for a package, and qitos is spread over five.
 imports: .venv/installed
