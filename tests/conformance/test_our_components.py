@@ -66,7 +66,7 @@ class TestToolsets(ByName, testing.ToolsetConformance):
         return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
 
 
-@each("env", but=["container", "remote", "tau-bench"])  # other tests have what they need
+@each("env", but=["container", "gymnasium", "remote", "tau-bench"])  # other tests have their needs
 class TestEnvs(ByName, testing.BasicEnvConformance):
     actions = (Action("wait", {"duration": 0}), Action("no_such_action"))
 
@@ -213,7 +213,7 @@ class TestBenchmarks(ByName, testing.BenchmarkConformance):
         )
 
 
-@each("scorer", but=["harbor", "swe-bench", "tau-bench"])  # tests/bench has their envs
+@each("scorer", but=["harbor", "reward", "swe-bench", "tau-bench"])  # other tests have envs
 class TestScorers(ByName, testing.ScorerConformance):
     @pytest.fixture
     def options(self, name):

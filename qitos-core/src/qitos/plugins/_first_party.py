@@ -6,7 +6,7 @@ FIRST_PARTY = ("qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-q
 
 NAMES: dict[str, dict[str, str]] = {
     "qitos-envs": {
-        "env": "container desktop remote sandbox screenshot text-web tmux",
+        "env": "container desktop gymnasium remote sandbox screenshot text-web tmux",
     },
     "qitos-kit": {
         "parser": "json minimax native react terminus-json terminus-xml xml",
@@ -38,7 +38,7 @@ NAMES: dict[str, dict[str, str]] = {
         "toolset": "bfcl",
         "benchmark": "bfcl file gaia gsm8k harbor huggingface humaneval swe-bench tau-bench",
         "scorer": """bfcl choice command contains exact gaia gsm8k harbor humaneval judge
-            math numeric regex swe-bench tau-bench""",
+            math numeric regex reward swe-bench tau-bench""",
         "executor": "processes ray threads",
         "command": "bench why",
     },

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from qitos.envs._gymnasium import GymnasiumEnv as GymnasiumEnv
     from qitos.envs.container import ContainerEnv as ContainerEnv
     from qitos.envs.desktop.env import DesktopEnv as DesktopEnv
     from qitos.envs.remote import RemoteEnv as RemoteEnv

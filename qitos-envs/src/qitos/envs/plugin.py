@@ -9,6 +9,13 @@ def qitos_register_envs(register: Register) -> None:
     register(
         "container", "qitos.envs.container:ContainerEnv", "Commands in a podman or Docker image."
     )
+    register(
+        "gymnasium",
+        "qitos.envs._gymnasium:GymnasiumEnv",
+        "A Gymnasium env with text observations.",
+        requires=["gymnasium"],
+        extra="gymnasium",
+    )
     register("remote", "qitos.envs.remote:RemoteEnv", "Commands through a Python function.")
     register("tmux", "qitos.envs.tmux:TmuxEnv", "A live terminal on a private tmux server.")
     register(

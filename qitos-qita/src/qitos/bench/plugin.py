@@ -78,6 +78,7 @@ def qitos_register_scorers(register: Register) -> None:
         ("contains", "_scorers.matching:ContainsScorer", "The expected text is in the answer."),
         ("regex", "_scorers.matching:RegexScorer", "A pattern is found in the answer."),
         ("command", "_scorers.command:CommandScorer", "A test command passes, in the sandbox."),
+        ("reward", "_scorers.reward:RewardScorer", "The sum of the env's rewards."),
         ("judge", "_scorers.judge:JudgeScorer", "A model decides."),
         (
             "humaneval",

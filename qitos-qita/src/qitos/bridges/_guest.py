@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from qitos.sdk import (
     Config,
@@ -26,6 +26,7 @@ from qitos.sdk import (
 )
 
 Execute = Callable[[str], Coroutine[Any, Any, str]]
+T = TypeVar("T")
 
 _REPLACED_ENVS = ("host", "sandbox", "container")
 
@@ -45,17 +46,27 @@ class Guest:
         if any("terminal" in tool.required_ops for tool in tools):
             self._terminal = self._terminal or {}
 
-    async def run(self, task: str | Task, execute: Execute, run_dir: Path) -> EngineResult[Any]:
-        """When this is cancelled, it returns only once the run has ended and its trace is whole."""
-        door, canceller = _Door(execute), _Canceller()
+    async def run(
+        self,
+        task: str | Task,
+        execute: Execute | None,
+        run_dir: Path,
+        around: Callable[[Env | None], Env | None] = lambda env: env,
+    ) -> EngineResult[Any]:
+        """When this is cancelled, it returns only once the run has ended and its trace is whole.
+
+        ``execute`` is None if there is no sandbox. ``around`` makes the run's env of the sandbox's.
+        """
+        door, canceller = Door(), _Canceller()
 
         def run() -> EngineResult[Any]:
             trace = TraceWriter(run_dir.parent, run_dir.name)
-            return self._config.run(task, env=self._env(door), trace=trace, hooks=[canceller])
+            env = around(self._env(door, execute) if execute else None)
+            return self._config.run(task, env=env, trace=trace, hooks=[canceller])
 
         # Not the loop's own threads, which the harness may need in order to run our commands.
         thread = ThreadPoolExecutor(1)
-        running = asyncio.wrap_future(thread.submit(run))
+        running = asyncio.wrap_future(thread.submit(contextvars.copy_context().run, run))
         thread.shutdown(wait=False)
         try:
             return await asyncio.shield(running)
@@ -66,8 +77,11 @@ class Guest:
         finally:
             door.close()
 
-    def _env(self, door: _Door) -> Env:
-        env = remote = create("env", {"use": "remote", "execute": door.execute})
+    def _env(self, door: Door, execute: Execute) -> Env:
+        def through_door(command: str) -> str:
+            return door.call(lambda: execute(command))
+
+        env = remote = create("env", {"use": "remote", "execute": through_door})
         if self._terminal is not None:
             env = create("env", {"use": "tmux", **self._terminal, "inside": remote})
         vars(env)["close"] = remote.detach  # the harness will test the services that are running
@@ -75,22 +89,22 @@ class Guest:
         return ready
 
 
-class _Door:
-    """Lets any thread run a command on the harness's loop, with the harness's context variables."""
+class Door:
+    """Lets any thread run a coroutine on the harness's loop, with its context variables."""
 
-    def __init__(self, execute: Execute) -> None:
-        self._execute, self._loop = execute, asyncio.get_running_loop()
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        self._calls: set[Future[str]] = set()
+        self._calls: set[Future[Any]] = set()
         self._is_closed = False
         self._lock = threading.Lock()
 
-    def execute(self, command: str) -> str:
+    def call(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
             if self._is_closed:
                 raise EnvError("The run is over.")
             submit = asyncio.run_coroutine_threadsafe
-            call: Future[str] = self._context.run(submit, self._execute(command), self._loop)
+            call: Future[T] = self._context.run(submit, start(), self._loop)
             self._calls.add(call)
         try:
             return call.result()

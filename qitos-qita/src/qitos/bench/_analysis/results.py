@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.logs import is_log, read_log, refuse_folder_of_logs
 from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
 from qitos.bench._analysis.stopping import StopRule, Stops
@@ -51,9 +52,18 @@ def is_experiment(folder: PathLike) -> bool:
     return Path(folder, RESULTS).is_file() or Path(folder, RECORD).is_file()
 
 
-def read_results(path: PathLike) -> Results:
-    """Read a folder or a results file. It is safe while a run is writing, and imports no plugin."""
+def read_results(path: PathLike, scorer: str | None = None) -> Results:
+    """Read a folder or a results file. It is safe while a run is writing, and imports no plugin.
+
+    It also reads an Inspect log or a Harbor job, in which ``scorer`` chooses the main score.
+    """
     path = Path(path).absolute()
+    if is_log(path):
+        return Results(path, *read_log(path, scorer))
+    if path.is_dir() and not is_experiment(path):
+        refuse_folder_of_logs(path)
+    if scorer is not None:
+        raise ConfigError(f"--scorer is for an Inspect log or a Harbor job, and {path} is neither.")
     file = path / RESULTS if path.is_dir() else path
     record = (read_record(file.parent) if file.name == RESULTS else None) or {}
     arms = {

@@ -13,13 +13,14 @@ import click
 
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
-from qitos.bench._cli import latex, planning, plotting, rendering
+from qitos.bench._cli import exporting, latex, planning, plotting, rendering
 from qitos.bench._cli.options import (
     concurrency_option,
     epochs_option,
     group_option,
     json_option,
     latex_option,
+    scorer_option,
     share_option,
     stop_option,
     task_options,
@@ -38,6 +39,7 @@ def bench() -> None:
 
 
 bench.add_command(planning.plan)
+bench.add_command(exporting.export)
 
 
 @bench.command()
@@ -90,9 +92,20 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @latex_option
 @group_option
-def report(results: str, as_json: bool, as_csv: bool, as_latex: bool, group_by: str | None) -> None:
-    """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown."""
-    _print_report(results, _form(json=as_json, csv=as_csv, latex=as_latex), group_by)
+@scorer_option
+def report(
+    results: str,
+    as_json: bool,
+    as_csv: bool,
+    as_latex: bool,
+    group_by: str | None,
+    scorer: str | None,
+) -> None:
+    """Report each arm of RESULTS, a results file or an experiment's folder, in Markdown.
+
+    It may also be an Inspect log or a Harbor job's folder.
+    """
+    _print_report(results, _form(json=as_json, csv=as_csv, latex=as_latex), group_by, scorer)
 
 
 @bench.command()
@@ -100,13 +113,20 @@ def report(results: str, as_json: bool, as_csv: bool, as_latex: bool, group_by: 
 @json_option
 @latex_option
 @group_option
-def compare(sources: tuple[str, ...], as_json: bool, as_latex: bool, group_by: str | None) -> None:
+@scorer_option
+def compare(
+    sources: tuple[str, ...],
+    as_json: bool,
+    as_latex: bool,
+    group_by: str | None,
+    scorer: str | None,
+) -> None:
     """Compare B with A, paired by task. Each is a results file or folder, or PATH:ARM.
 
     With A alone, its other arms are compared with its first, or with the one named.
     """
     form = _form(json=as_json, latex=as_latex)
-    comparisons = compare_sources(sources, group_by)
+    comparisons = compare_sources(sources, group_by, scorer)
     if form == "latex":
         click.echo(latex.comparisons_latex(comparisons))
     elif form == "json":
@@ -127,12 +147,15 @@ def compare(sources: tuple[str, ...], as_json: bool, as_latex: bool, group_by: s
     help="Default: all that apply.",
 )
 @click.option("--score", metavar="NAME", help="A named score, in place of the main one.")
-def plot(results: str, output: str, kinds: tuple[str, ...], score: str | None) -> None:
+@scorer_option
+def plot(
+    results: str, output: str, kinds: tuple[str, ...], score: str | None, scorer: str | None
+) -> None:
     """Draw the intervals, the paired differences and the score against cost of RESULTS.
 
     Differences are from the first arm, or from the one named as in PATH:ARM.
     """
-    plotting.plot(*comparisons_within(results), Path(output), kinds, score)
+    plotting.plot(*comparisons_within(results, scorer), Path(output), kinds, score)
     _notice(f"Wrote {output}.")
 
 
@@ -236,8 +259,10 @@ def _form(**flags: bool) -> str:
     return chosen[0] if chosen else "markdown"
 
 
-def _print_report(path: str, form: str, group_by: str | None = None) -> None:
-    results = read_grouped(path, group_by)
+def _print_report(
+    path: str, form: str, group_by: str | None = None, scorer: str | None = None
+) -> None:
+    results = read_grouped(path, group_by, scorer)
     if form == "json":
         _print_json(rendering.report_data(results, group_by))
     elif form == "latex":

@@ -12,6 +12,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 latex_option = click.option("--latex", "as_latex", is_flag=True, help="Print LaTeX tables.")
 group_option = click.option("--group-by", metavar="FIELD", help="A field of the tasks' metadata.")
+scorer_option = click.option(
+    "--scorer", metavar="NAME", help="The main score, in an Inspect log or a Harbor job."
+)
 concurrency_option = click.option("--concurrency", type=int, help="How many trials at a time.")
 epochs_option = click.option("--epochs", type=int, help="How often each arm tries each task.")
 share_option = click.option(

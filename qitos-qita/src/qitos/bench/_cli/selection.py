@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 from qitos.bench._analysis.comparison import compare, compare_to_baseline
 from qitos.bench._analysis.differences import Comparison
 from qitos.bench._analysis.groups import groups_of, has_field
+from qitos.bench._analysis.logs import is_log
 from qitos.bench._analysis.results import Results, arm_named, read_results, read_source
 from qitos.bench._analysis.trials import Arm, Trial
 from qitos.sdk import ConfigError, TraceError, did_you_mean
@@ -17,13 +19,21 @@ Choice = tuple[str, Results, Arm | None]
 """A path as it was typed, its results, and the arm that was named after it."""
 
 
-def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list[Comparison]:
+def compare_sources(
+    sources: Sequence[str], group_by: str | None = None, scorer: str | None = None
+) -> list[Comparison]:
     """Compare each later source with the first. A source is ``PATH`` or ``PATH:ARM``.
 
     An experiment alone is compared within itself. Two whole experiments are paired arm by arm.
     """
-    read = functools.cache(functools.partial(read_grouped, group_by=group_by))
+
+    @functools.cache
+    def read(path: str) -> Results:
+        return read_grouped(path, group_by, scorer if is_log(Path(path)) else None)
+
     choices = [read_source(source, read) for source in sources]
+    if scorer and not any(is_log(results.path) for _, results, _ in choices):
+        raise ConfigError("--scorer is for an Inspect log or a Harbor job, and none was given.")
     (path, first, named), *others = choices
     if not others:
         baseline = named or next(iter(first.arms.values()))
@@ -48,15 +58,15 @@ def compare_sources(sources: Sequence[str], group_by: str | None = None) -> list
     return comparisons
 
 
-def comparisons_within(source: str) -> tuple[Results, list[Comparison]]:
+def comparisons_within(source: str, scorer: str | None = None) -> tuple[Results, list[Comparison]]:
     """The results at ``PATH`` or ``PATH:ARM``, and each arm against the first or the one named."""
-    _, results, named = read_source(source)
+    _, results, named = read_source(source, functools.partial(read_results, scorer=scorer))
     return results, compare_to_baseline(results, named.name if named else None)
 
 
-def read_grouped(path: str, group_by: str | None) -> Results:
+def read_grouped(path: str, group_by: str | None, scorer: str | None = None) -> Results:
     """The results, with the field to group by. If the rows lack it, a task file may have it."""
-    results = read_results(path)
+    results = read_results(path, scorer)
     trials = [trial for arm in results.arms.values() for trial in arm.trials]
     if not (group_by and trials) or has_field(results.arms.values(), group_by):
         return results

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from qitos.bench._analysis.training import exchange
 from qitos.bench._why.decisions import decision_at
 from qitos.bench._why.diagnosis import Diagnosis
 from qitos.sdk import Trace
@@ -17,18 +18,13 @@ def preference_pairs(found: Diagnosis) -> Iterator[dict[str, Any]]:
     trace = Trace(found.run_dir)
     if (lost := _exchange(trace, found.step)) is None:
         return
-    request, rejected = lost
     seen = [_essence(trace, found.step)]
     for fork in (Trace(won["run_dir"]) for won in found.won if won["step"] == found.step):
         won = _exchange(fork, found.step)
-        if (
-            won
-            and won[0]["messages"] == request["messages"]
-            and _essence(fork, found.step) not in seen
-        ):
+        if won and won["prompt"] == lost["prompt"] and _essence(fork, found.step) not in seen:
             seen.append(_essence(fork, found.step))
-            pair = {"prompt": request["messages"], "chosen": [won[1]], "rejected": [rejected]}
-            pair |= {"tools": request["tools"]} if "tools" in request else {}
+            pair = {key: lost[key] for key in ("prompt", "tools") if key in lost}
+            pair |= {"chosen": won["completion"], "rejected": lost["completion"]}
             yield pair | {"run_id": trace.start["run_id"], "step": found.step}
 
 
@@ -39,12 +35,9 @@ def _essence(trace: Trace, step: int) -> Any:
     return decision["rationale"], decision["final_answer"], calls
 
 
-def _exchange(trace: Trace, step: int) -> tuple[dict[str, Any], dict[str, Any]] | None:
+def _exchange(trace: Trace, step: int) -> dict[str, Any] | None:
     """The request and the reply from which the step's decision was read."""
     calls = [e for path, e in trace.effects.items() if path.startswith(f"{step}/decide/model.")]
     if not (calls and calls[-1].result and "value" in calls[-1].result):
         return None
-    reply = calls[-1].result["value"]
-    message = {"role": "assistant", "content": reply.get("text", "")}
-    message |= {"tool_calls": reply["tool_calls"]} if reply.get("tool_calls") else {}
-    return trace.request(calls[-1].intent), message
+    return exchange(trace, calls[-1].intent, calls[-1].result["value"])
