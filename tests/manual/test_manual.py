@@ -1,18 +1,20 @@
+import ast
 import json
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
 from qitos.config import Config
+from support.manual import BLOCK, PAGES, ROOT, blocks, snippets
 from support.programs import require_program
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- no-run -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+READERS = {"python": ast.parse, "yaml": yaml.safe_load, "toml": tomllib.loads}
+LANGUAGES = {*READERS, "sh", "csv", "json", "text", ""}
 PROGRAMS = {"envs.md": ("bwrap", "tmux")}
 
 EXPERIMENT_ONLY = {"benchmark", "scorer", "scorers", "arms", "config", "executor", "stop_early"}
@@ -20,29 +22,31 @@ EXPERIMENT_ONLY = {"benchmark", "scorer", "scorers", "arms", "config", "executor
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def blocks(page, language):
-    return [
-        (not skip, code) for skip, kind, code in BLOCK.findall(page.read_text()) if kind == language
-    ]
+@each_page
+def test_a_block_that_is_not_run_says_why_and_is_well_formed(page):
+    for block in blocks(page):
+        assert block.mark in ("", "no-run", "file", "exits", "output"), block
+        assert block.argument or block.mark in ("", "output"), block
+        assert block.language in LANGUAGES, block
+        if block.language in READERS:
+            READERS[block.language](block.text)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p, "python")], ids=lambda p: p.name)
 def test_the_python_blocks_run(page):
-    for _, code in blocks(page, "python"):
-        compile(code, page.name, "exec")
     require_program(*PROGRAMS.get(page.name, ()))
-    Path("page.py").write_text("\n".join(code for runs, code in blocks(page, "python") if runs))
+    Path("page.py").write_text("\n".join(snippets(page, "python")))
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "yaml")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p, "yaml")], ids=lambda p: p.name)
 def test_the_configs_build(page, monkeypatch):
-    for runs, text in blocks(page, "yaml"):
+    for text in snippets(page, "yaml"):
         data = yaml.safe_load(text)
         for name in re.findall(r"\$\{(\w+)\}", text):
             monkeypatch.setenv(name, "http://127.0.0.1:9/v1")
-        if runs and not data.keys() & EXPERIMENT_ONLY:
+        if not data.keys() & EXPERIMENT_ONLY:
             assert Config({"model": "scripted", **data}, page.name).check()
 
 
