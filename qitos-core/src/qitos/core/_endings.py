@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Literal
 
@@ -17,6 +18,7 @@ _WORDS: dict[Breakage, str] = {
 }
 
 
+@functools.lru_cache(maxsize=256)
 def breakage_of(finish_reason: str | None) -> Breakage | None:
     """What broke a reply off, or None for a whole one. A detail may follow the reason's colon."""
     reason = (finish_reason or "").partition(":")[0].lower()

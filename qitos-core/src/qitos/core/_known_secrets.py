@@ -164,6 +164,11 @@ def _places(text: str, wanted: str) -> Iterator[int]:
         at = text.find(wanted, at + len(wanted))
 
 
+def shortest_secret() -> float:
+    """A text shorter than this holds no secret."""
+    return _known.shortest
+
+
 def secret_reach() -> int:
     """How far, in characters or bytes, a secret can extend to either side of a cut."""
     return _known.longest  # the spelling for URLs is no shorter than the bytes

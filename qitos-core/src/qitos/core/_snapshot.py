@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _SCALARS = (str, int, float, bool, type(None))
+_CONTAINERS = (dict, list, set)
 
 
 class Snapshotting:
@@ -37,7 +38,7 @@ def plain_attributes(component: object) -> dict[str, Any]:
 def clone(value: Any) -> Any:
     """Copy nested lists, dicts and sets. Anything else is shared."""
     if type(value) is dict:
-        return {key: clone(item) for key, item in value.items()}
+        return {k: clone(v) if type(v) in _CONTAINERS else v for k, v in value.items()}
     if type(value) is list:
         return list(value) if _holds_items(value) else [clone(item) for item in value]
     return set(value) if type(value) is set else value

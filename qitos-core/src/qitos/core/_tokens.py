@@ -61,7 +61,10 @@ class TokenCounter:
         return int(memo[self.name])
 
     def count_messages(self, messages: Iterable[Mapping[str, Any]]) -> int:
-        return sum(map(self.count_message, messages))
+        name = self.name  # in a long history, all but the last few have been counted
+        return sum(
+            [(type(m) is Message and m.memo.get(name)) or self.count_message(m) for m in messages]
+        )
 
     def _measure(self, message: Mapping[str, Any]) -> int:
         content = message.get("content")

@@ -16,7 +16,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Si
 from types import MemberDescriptorType
 from typing import Any
 
-from qitos.core._known_secrets import around
+from qitos.core._known_secrets import around, shortest_secret
 from qitos.core._tables import contents_of
 from qitos.core.secrets import redact
 
@@ -98,7 +98,7 @@ def to_data(value: Any, limit: float = math.inf) -> Any:
 
     Whatever JSON cannot hold becomes a description that is the same on every run.
     """
-    return _Converter(limit).convert(value)
+    return None if value is None else _Converter(limit).convert(value)
 
 
 def to_old_data(value: Any) -> Any:
@@ -130,6 +130,7 @@ class _Converter:
         self.room, self.opens_tables = limit, opens_tables
         self.unread: list[str] = []
         self.parents: set[int] = set()
+        self.plain_below = min(shortest_secret(), _SHORT_TEXT)  # ASCII that needs no look
 
     def convert(self, value: Any) -> Any:
         kind = type(value)
@@ -160,9 +161,9 @@ class _Converter:
             self.parents.discard(id(value))
 
     def text(self, value: str) -> str:
-        if len(value) <= _SHORT_TEXT and value.isascii():
-            self.room -= len(value)
-            return redact(value)
+        if (size := len(value)) <= _SHORT_TEXT and value.isascii():
+            self.room -= size
+            return value if size < self.plain_below else redact(value)
         if value.startswith(IMAGE_URL_PREFIX) and len(value) <= MAX_IMAGE_CHARS and value.isascii():
             return value
         value = clean_text(value)  # before the cut, which could leave half a secret
@@ -181,7 +182,7 @@ class _Converter:
             name = self.text(key) if type(key) is str else as_text(self.convert(key))
             while name in result and self.opens_tables:  # as 1 and "1" would
                 name += "'"
-            result[name] = self.convert(item)
+            result[name] = self.text(item) if type(item) is str else self.convert(item)
         return result
 
     def sequence(self, items: Any) -> list[Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
+from qitos.core._cached import cached
 from qitos.core._snapshot import Item, Snapshotting
 from qitos.core.data import shorten
 from qitos.core.errors import ConfigError
@@ -31,7 +31,7 @@ class HistoryMessage(Item):
     metadata: dict[str, Any] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
 
-    @cached_property
+    @cached
     def wire(self) -> Message:
         message = {"role": self.role, "content": self.content, **self.extra}
         if self.tool_calls:
@@ -93,7 +93,7 @@ class History(Snapshotting):
     the engine makes it fit. ``evict`` is called after each step.
     """
 
-    @cached_property
+    @cached
     def messages(self) -> list[HistoryMessage]:
         return []
 

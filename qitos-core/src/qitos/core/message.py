@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
+from qitos.core._cached import cached
 from qitos.core.data import IMAGE_URL_PREFIX, encode, to_data
 
 
@@ -24,12 +24,12 @@ class Message(dict[str, Any]):
         """A copy is made to be changed, so it starts with nothing cached."""
         return type(self), (dict(self),)
 
-    @cached_property
+    @cached
     def encoded(self) -> bytes:
         """The message as UTF-8 JSON."""
         return encode(self)
 
-    @cached_property
+    @cached
     def memo(self) -> dict[Any, Any]:
         """A cache for whatever else a transport or counter derives from this message."""
         return {}

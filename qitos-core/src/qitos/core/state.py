@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -93,5 +94,10 @@ class StateSchema:
 
 def attributes_of(state: StateSchema) -> dict[str, Any]:
     """The state's fields, and any public attribute that has been added to it."""
-    added = {name: value for name, value in vars(state).items() if not name.startswith("_")}
-    return {f.name: getattr(state, f.name) for f in dataclasses.fields(state)} | added
+    added = {name: value for name, value in vars(state).items() if name[:1] != "_"}
+    return {name: getattr(state, name) for name in _field_names(state.__class__)} | added
+
+
+@functools.lru_cache(maxsize=256)
+def _field_names(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]

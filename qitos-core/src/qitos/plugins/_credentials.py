@@ -12,12 +12,14 @@ from typing import Any
 
 from qitos.core._known_secrets import register_named_secret, register_option, register_secret
 from qitos.core._secret_shapes import is_secret_name, looks_random
-from qitos.core.model import Model
+from qitos.core._signature.parameters import ToolSignature
+from qitos.core.model import Model, ModelResponse
 from qitos.core.tool import ToolSpec
 
 _MAX_OBJECTS = 500  # a component may hold a whole data set; its settings are near the top
 _MAX_ITEMS = 100
 _MAX_CHARS = 20_000
+_HOLD_NO_KEY = {int, float, bool, bytes, type(None), type, ToolSpec, ToolSignature, ModelResponse}
 _ALWAYS_A_KEY = re.compile(r"api[_-]?(?:key|token)$|(?:access|auth)_token$|authorization$", re.I)
 
 
@@ -32,11 +34,19 @@ def register_keys(component: Any, is_settings: bool) -> None:
         name, value, trusted = queue.popleft()
         if isinstance(value, str):
             _register(name, value, trusted)
+        elif type(value) in _HOLD_NO_KEY:
+            continue
         elif id(value) not in seen and (len(seen) < _MAX_OBJECTS or _is_spec(value, trusted)):
             seen.add(id(value))
-            is_data = isinstance(value, Mapping | list | tuple)
-            trusted = isinstance(value, Model) or (trusted and (is_data or value is component))
-            queue += ((key, item, trusted) for key, item in _members(name, value, trusted))
+            trusted = _is_trusted(value, trusted, value is component)
+            queue += [(key, item, trusted) for key, item in _members(name, value, trusted)]
+
+
+def _is_trusted(value: Any, is_in_settings: bool, is_top: bool) -> bool:
+    if type(value) in (dict, list, tuple):
+        return is_in_settings
+    is_settings = is_in_settings and (is_top or isinstance(value, Mapping | list | tuple))
+    return is_settings or isinstance(value, Model)
 
 
 def _is_spec(value: Any, trusted: bool) -> bool:
@@ -46,13 +56,13 @@ def _is_spec(value: Any, trusted: bool) -> bool:
 def _register(name: str, value: str, trusted: bool) -> None:
     if len(value) > _MAX_CHARS:
         return
-    if re.fullmatch(r"[\w-]+: .+", value) and "header" in name.lower():
+    if "header" in name.lower() and re.fullmatch(r"[\w-]+: .+", value):
         register_named_secret("headers", value)
     elif is_secret_name(name) and name != "key":  # which most often names a field or an entry
         is_key = re.fullmatch(r"[\w.+/=-]{20,}", value) and looks_random(value)
         if trusted or is_key or _ALWAYS_A_KEY.search(name):
             register_option(name, value)
-    elif re.fullmatch(r"\S+://\S+", value):
+    elif "://" in value and re.fullmatch(r"\S+://\S+", value):
         register_named_secret("url", value)
 
 

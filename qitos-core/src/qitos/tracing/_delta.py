@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from copy import copy
 from difflib import SequenceMatcher
 from itertools import compress, count, takewhile
-from operator import is_not, ne
+from operator import is_, is_not, ne
 from typing import Any
 
 from qitos.core._snapshot import Item, clone
@@ -59,6 +59,8 @@ def diff(old: Any, new: Any, path: tuple[Any, ...] = ()) -> list[Change]:
 
 
 def _diff_dicts(old: dict[Any, Any], new: dict[Any, Any], path: tuple[Any, ...]) -> list[Change]:
+    if not (old or new):
+        return []
     kept = old.keys() if list(old) == list(new)[: len(old)] else _keys_in_order(old, new)
     changes = [["del", [*path, key]] for key in old if key not in kept]
     for key, value in new.items():
@@ -76,8 +78,11 @@ def _keys_in_order(old: dict[Any, Any], new: dict[Any, Any]) -> set[Any]:
 
 
 def _diff_lists(old: list[Any], new: list[Any], path: tuple[Any, ...]) -> list[Change]:
+    if not (old or new):
+        return []
     start = new[: len(old)]
-    if start == old and (len(old) > _LONG_LIST or _are_alike(old, start)):
+    is_long = len(old) > _LONG_LIST
+    if start == old and (is_long or all(map(is_, old, start)) or _are_alike(old, start)):
         return [["append", [*path], new[len(old) :]]] if len(new) > len(old) else []
     changes: list[Change] = []
     for first, end, at, until in _differing_spans(old, new):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from qitos.core._known_secrets import shortest_secret
 from qitos.core.data import clean_text, to_data
 from qitos.core.history import HistoryMessage
 from qitos.core.memory import MemoryRecord
@@ -24,11 +25,13 @@ _TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _FLOAT, _LITERAL = (
 def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
     """``refer`` gives what stands for a message: itself, or its place in a pool."""
     if isinstance(value, str):
-        return clean_text(value)
+        return value if len(value) < shortest_secret() and value.isascii() else clean_text(value)
+    if type(value) is int and abs(value) < 2**63:
+        return value
     if isinstance(value, list):
         return [pack(item, refer) for item in value]
     if isinstance(value, dict):
-        packed = {clean_text(str(key)): pack(item, refer) for key, item in value.items()}
+        packed = {pack(str(key)): pack(item, refer) for key, item in value.items()}
         looks_tagged = len(packed) == 1 and next(iter(packed)) in _TAGS
         return {_LITERAL: [*next(iter(packed.items()))]} if looks_tagged else packed
     if isinstance(value, set | tuple):
@@ -38,7 +41,13 @@ def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
             else {_TUPLE: pack([*value], refer)}
         )
     if isinstance(value, HistoryMessage):
-        return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata)]}
+        return {
+            _MESSAGE: [
+                refer(value.wire),
+                value.step_id,
+                to_data(value.metadata) if value.metadata else {},
+            ]
+        }
     if isinstance(value, MemoryRecord):
         return {_RECORD: to_data(value)}
     if isinstance(value, float) and not math.isfinite(value):

@@ -76,6 +76,7 @@ class Gate:
     ) -> None:
         self._run, self._position, self._mode, self._journal = run, position, mode, mode.journal
         self._announcer, self._meter, self._world = announcer, meter, world
+        self._counted_tools: tuple[Any, int] = None, 0
 
     def perform(self, effect: Effect) -> Any:
         """The effect's value, as JSON data that the caller may change."""
@@ -251,6 +252,12 @@ class Gate:
         if kind == "model" and "value" in result:
             self._meter.count_answer(name)
 
+    def _count_tools(self, tools: Any) -> int:
+        if tools != self._counted_tools[0]:
+            data = to_data(tools)
+            self._counted_tools = data, self._run.counter.count(dumps(data))
+        return self._counted_tools[1]
+
     def _usage(
         self, response: ModelResponse, messages: list[Message], options: dict[str, Any]
     ) -> Mapping[str, Any]:
@@ -258,7 +265,7 @@ class Gate:
         if any(reported.get(f"{part}_tokens") for part in ("prompt", "completion", "total")):
             return reported
         counter = self._run.counter
-        tools = counter.count(dumps(to_data(options["tools"]))) if "tools" in options else 0
+        tools = self._count_tools(options["tools"]) if "tools" in options else 0
         calls = dumps(to_data(response.tool_calls)) if response.tool_calls else ""
         return {
             **reported,

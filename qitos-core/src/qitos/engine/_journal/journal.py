@@ -49,7 +49,7 @@ class Journal:
             if prepare := self.before_first_write:
                 self.before_first_write = None
                 self.guarded(prepare)
-            now = round(time.time(), 4)
+            now = int(time.time() * 1e4) / 1e4  # round() would go by way of decimal text
             event = {"seq": len(self.events), "type": event_type, "step": self.step, "t": now}
             event |= fields
             self._store(event, flush)
@@ -72,7 +72,7 @@ class Journal:
 
     def add_step(self, row: Mapping[str, Any]) -> None:
         if files := self.files:
-            self.guarded(lambda: files.add_step(row))
+            self.guarded(files.add_step, row)
 
     def close(self) -> None:
         """Work abandoned on other threads can write no more after this."""
@@ -105,23 +105,22 @@ class Journal:
                 "reused": round(reused / max(self._last_size, 1), 3),
             }
 
-    def guarded(self, write: Callable[[], object]) -> None:
+    def guarded(self, write: Callable[..., object], *arguments: Any) -> None:
         if self._halt:
             raise self._halt
         try:
-            write()
+            write(*arguments)
         except OSError as error:
             self._halt = JournalFailed(f"The trace cannot be written: {error}.")
             raise self._halt from error
 
     def _store(self, event: Event, flush: bool) -> None:
-        def write() -> None:
-            if self.files:
-                self.files.add_event(event)
-                if flush:
-                    self.files.flush()
-
-        self.guarded(write)
+        if self.files:
+            self.guarded(self.files.add_event, event)
+            if flush:
+                self.guarded(self.files.flush)
+        elif self._halt:
+            raise self._halt
         self.events.append(event)
 
     def _spans(self, spans: list[list[int]], messages: Sequence[Message]) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -117,13 +118,18 @@ def _read_arguments(raw: Any) -> tuple[dict[str, Any], str | None]:
         args, repair = _loads(args), "arguments_as_string"
     if not isinstance(args, dict):
         raise ValueError("its arguments must be a JSON object")
-    if is_deeper_than(args, MAX_ARGUMENT_DEPTH):
+    if len(raw) > 2 * MAX_ARGUMENT_DEPTH and is_deeper_than(args, MAX_ARGUMENT_DEPTH):
         raise ValueError(f"its arguments are over {MAX_ARGUMENT_DEPTH} levels deep")
     return args, repair
 
 
 def _loads(text: str, strict: bool = True) -> Any:
-    return json.loads(text, strict=strict, parse_float=spelled_float, parse_constant=_refuse)
+    return _decoder(strict).decode(text)
+
+
+@functools.cache
+def _decoder(strict: bool) -> json.JSONDecoder:
+    return json.JSONDecoder(strict=strict, parse_float=spelled_float, parse_constant=_refuse)
 
 
 def _refuse(constant: str) -> None:

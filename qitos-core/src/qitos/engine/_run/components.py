@@ -48,10 +48,14 @@ class Part:
         self.component, self.name = component, type(component).__name__
         self.pristine = snapshot_component(component)
         self._keeps_all = _snapshot_method(component) in (Snapshotting.snapshot, History.snapshot)
-        self._on_unstored = on_unstored
+        self._on_unstored, self._is_history = on_unstored, isinstance(component, History)
         self._unstored: list[tuple[str, dict[str, Any]]] = []
         self._reader = Reader(self.name, lambda *found: self._unstored.append(found))
         self._first = self._read(self.pristine)
+
+    @property
+    def is_stateless(self) -> bool:
+        return self._keeps_all and not (self.pristine or getattr(self.component, "__dict__", None))
 
     def changes(self, now: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The changed entries of the snapshot ``now``: plain ones, and ``[data, overlay]``."""
@@ -67,9 +71,11 @@ class Part:
 
     def _read(self, snapshot: dict[str, Any]) -> dict[str, Any]:
         attributes = getattr(self.component, "__dict__", {}) if self._keeps_all else {}
+        if not snapshot and self._is_history and attributes.keys() <= {"messages"}:
+            return {}  # the usual case, at every step
         others = {k: v for k, v in attributes.items() if k not in snapshot and not callable(v)}
         others |= {k: v for k, v in snapshot.items() if type(v) is set or not is_plain(v)}
-        if isinstance(self.component, History):  # whose messages are stored apart
+        if self._is_history:  # whose messages are stored apart
             others.pop("messages", None)
         if not others:
             return {}

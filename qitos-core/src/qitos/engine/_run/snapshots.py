@@ -100,6 +100,7 @@ class Snapshots:
             name
             for name, value in self.state.items()
             if name not in self._changed
+            and not (value is before.get(name) and self._types.get(name) is types.get(name))
             and not (is_same(value, before.get(name)) and self._types.get(name) == types.get(name))
         ]
         return before
@@ -197,6 +198,8 @@ class Snapshots:
         typed_parts: dict[str, Any] = {}
         messages: list[HistoryMessage] = []
         for key, part in self._parts.items():
+            if part.is_stateless:
+                continue
             now = snapshot_component(part.component)
             if part.component is self._history:
                 messages = now.pop("messages", [])
