@@ -22,11 +22,5 @@ def exported(run_dir, tmp_path):
     return file.as_uri()
 
 
-def next_update(page):
-    """Wait until the page has asked the server twice, so that it has drawn the first answer."""
-    for _ in range(2):
-        page.wait_for_event("response", lambda response: "/api/" in response.url)
-
-
 def assert_fits(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

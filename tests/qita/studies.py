@@ -15,10 +15,10 @@ def priced(text, cost):
 
 
 class Multiplier(Model):
-    """Fails a task whose draw is above ``skill``."""
+    """Fails a task whose draw is above ``skill``, and none if it has a seed, as a fork does."""
 
-    def __init__(self, skill=0.7, temperature=0.0):
-        self.skill, self.temperature = skill, temperature
+    def __init__(self, skill=0.7, temperature=0.0, seed: int | None = None):
+        self.skill, self.temperature = skill if seed is None else 2, temperature
 
     @property
     def profile(self):

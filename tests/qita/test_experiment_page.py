@@ -242,3 +242,56 @@ def test_shared_replies_and_early_stops_are_marked(page, tmp_path):
         expect(step(page, 0)).to_contain_text("Shared replypaid for by the arm")
         expect(page.locator(".judged dd").nth(1)).to_have_text(re.compile(r"^\d+$"))
         page.goto("about:blank")
+
+
+def test_a_talk_with_a_simulated_user_reads_as_one_and_costs_apart(page, tmp_path):
+    bench.run_experiment(studies.talk(tmp_path), tmp_path / "out")
+    with serving(tmp_path / "out") as site:
+        page.goto(f"{site.url}/experiment")
+        expect(page.locator("#steps-tokens-and-cost")).to_contain_text("0.001025.0%")
+        page.locator(".grid .trial").click()
+        expect(page.locator(".said-by, .call b")).to_have_text(
+            [
+                "UserI would like a table tonight.",
+                "AgentGladly. For how many?",
+                "UserTwo adults, and <b>two</b> children.",
+                "add",
+                "AgentA table for 4 is booked.",
+                re.compile("^User, ending the conversationThank you."),
+            ]
+        )
+        expect(step(page, 0).locator(".meta span")).to_have_text(re.compile(r"\$0.0010$"))
+        step(page, 0).get_by_role("button", name="Request").click()
+        expect(page.locator(".request .bar").last).to_contain_text("the simulated user")
+        (run,) = site.api("search", q="two</b> children")["runs"]
+        assert [(hit["step"], hit["where"]) for hit in run["hits"]] == [(0, "user")]
+        page.goto("about:blank")
+
+
+def test_what_qitos_why_found_is_on_the_runs_page(page, tmp_path):
+    bench.run_experiment(studies.write(tmp_path, 3), tmp_path / "out")
+    (lost,) = (tmp_path / "out" / "runs").glob("*.q3.*")
+    with serving(tmp_path / "out") as site:
+        page.goto(f"{site.url}/run?id=runs/{lost.name}")
+        expect(page.locator(".judged")).to_be_visible()
+        found = bench.why(lost)
+        why = page.get_by_role("region", name="Why it failed")
+        expect(why).to_contain_text(found.summary)
+        expect(why.locator(".band")).to_have_text("decisive step 0")
+        expect(why.locator(".estimate")).to_have_count(len(found.estimates))
+        expect(why.locator(".fork code").first).to_have_text("add(a=26, b=41)")
+        expect(step(page, 0)).to_contain_text("Decisive step")
+        assert_fits(page)
+        assert site.api("runs")["total"] == 3 and site.api("search", q="1066")["total"] == 0
+        why.get_by_role("link", name="Won from step 0").first.press("Enter")
+        expect(step(page, 1).locator(".answer")).to_contain_text("1066")
+        page.get_by_role("link", name="compare").click()
+        expect(page.locator("h1")).to_contain_text("The runs part at step 0")
+        stored = lost / "why" / "why.json"
+        texts = {"summary": scenes.ATTACK, "lost": scenes.ATTACK, "notes": [scenes.ATTACK]}
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | texts))
+        page.goto(exported(lost, tmp_path))
+        expect(why.get_by_text(scenes.ATTACK)).to_have_count(3)
+        for text, problem in (('{"format_version": 9}', "Upgrade QitOS"), ("{", "damaged")):
+            stored.write_text(text)
+            assert problem in site.api("run", id=f"runs/{lost.name}")["why"]["problem"]

@@ -41,6 +41,7 @@ class Index:
         self.rows: dict[str, Json] = {}
         self.experiments = Experiments(root)
         self.progress: tuple[int, int] | None = (0, 0)  # done and total, until the first scan ends
+        self.has_read_experiments = threading.Event()
         self._signatures: dict[str, Any] = {}
         self._checked: set[str] = set()
         self._scanning = threading.Lock()
@@ -147,6 +148,7 @@ class Index:
         self.experiments.folders = [folder for folder in others if is_experiment(folder)]
         if self.progress is not None:
             self.experiments.prepare()
+            self.has_read_experiments.set()
         for run_id in self.rows.keys() - runs.keys():
             del self.rows[run_id], self._signatures[run_id]
         for done, (run_id, folder) in enumerate(runs.items()):

@@ -61,6 +61,7 @@ def _serve(root: str, port: int | None, home: str | None) -> None:
         index = Index(root)
         building = threading.Thread(target=index.build, daemon=True)
         building.start()
+        index.has_read_experiments.wait(3)  # or a large one's first view would wait instead
         building.join(0.5)  # so that the first page of a small directory is complete
         threading.Thread(target=_show_progress, args=(index, building), daemon=True).start()
         url = f"http://{HOST}:{listener.getsockname()[1]}{home or '/'}"
