@@ -17,8 +17,9 @@ from typing import Any
 from qitos.core._unshared import Folder, unshared
 from qitos.core.data import encode
 from qitos.core.errors import ConfigError, TraceError
-from qitos.tracing._assets import lift_assets, may_hold_assets, write_all, write_atomically
+from qitos.tracing._assets import lift_assets, may_hold_assets, write_atomically
 from qitos.tracing._files import EVENTS, MANIFEST, STEPS, PathLike
+from qitos.tracing._logs import Logs, crowd
 
 # JSON may hold these as they are, but str.splitlines() would break a line at them.
 _LINE_SEPARATORS = {c.encode(): f"\\u{ord(c):04x}".encode() for c in "\x85\u2028\u2029"}
@@ -65,17 +66,18 @@ class TraceWriter:
 
 
 class RunFiles:
-    """The open files of a run. Holding them marks the run as alive."""
+    """The files of a run. Until they are closed, their lock marks the run as alive."""
 
     def __init__(self, run_dir: Path, mode: str, fsync: bool = False) -> None:
         self.run_dir = run_dir
         self.fsync = fsync
         self._pending: list[bytes] = []
-        self._steps: FileIO | None = None
-        self._events = unshared(lambda: FileIO(run_dir / EVENTS, mode))
-        if not _lock(self._events, _VIEWER_SECONDS):
-            self._events.close()
-            raise TraceError(f"The run {run_dir} is still running. Stop it first, or fork it.")
+        with crowd.turn:
+            events = unshared(lambda: FileIO(run_dir / EVENTS, mode))
+            if not _lock(events, _VIEWER_SECONDS):
+                events.close()
+                raise TraceError(f"The run {run_dir} is still running. Stop it first, or fork it.")
+            self._logs = Logs(run_dir, events)
 
     @classmethod
     def reopen(cls, run_dir: PathLike) -> RunFiles:
@@ -96,10 +98,11 @@ class RunFiles:
 
     def repair(self, steps: Iterable[Mapping[str, Any]]) -> None:
         """Drop a torn last event, and make ``steps.jsonl`` agree with the events again."""
-        whole = self._events.readall().rfind(b"\n") + 1
-        self._events.truncate(whole)
-        self._events.seek(whole)
-        write_atomically(self.run_dir / STEPS, b"".join(map(self._line, steps)))
+        lines = b"".join(map(self._line, steps))
+        with self._logs.turn():
+            whole = (self.run_dir / EVENTS).read_bytes().rfind(b"\n") + 1
+            write_atomically(self.run_dir / STEPS, lines)
+        self._logs.cut_events(whole)
 
     def add_event(self, event: Mapping[str, Any]) -> None:
         self._pending.append(self._line(event))
@@ -107,31 +110,24 @@ class RunFiles:
     def flush(self) -> None:
         if self._pending:
             lines, self._pending = b"".join(self._pending), []
-            write_all(self._events, lines)
-            if self.fsync:
-                os.fsync(self._events.fileno())
+            self._logs.append(EVENTS, lines, self.fsync)
 
     def add_step(self, row: Mapping[str, Any]) -> None:
-        write_all(self._open_steps(), self._line(row))
+        self._logs.append(STEPS, self._line(row))
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        self._open_steps()
-        write_atomically(self.run_dir / MANIFEST, encode(manifest) + b"\n")
+        self._logs.append(STEPS, b"")  # so that a run with no steps has the file
+        with self._logs.turn():
+            write_atomically(self.run_dir / MANIFEST, encode(manifest) + b"\n")
 
     def close(self) -> None:
-        self._events.close()
-        if self._steps is not None:
-            self._steps.close()
-
-    def _open_steps(self) -> FileIO:
-        if self._steps is None:
-            self._steps = FileIO(self.run_dir / STEPS, "ab")
-        return self._steps
+        self._logs.close()
 
     def _line(self, row: Any) -> bytes:
         line = encode(row)
         if may_hold_assets(line):
-            line = encode(lift_assets(row, self.run_dir))
+            with self._logs.turn():
+                line = encode(lift_assets(row, self.run_dir))
         if not line.isascii():
             for separator, escape in _LINE_SEPARATORS.items():
                 line = line.replace(separator, escape)

@@ -194,7 +194,10 @@ class Endpoint:
             raise _explain(error, shown, timeout) from error
         finally:
             watchdog.release(line)
-            self._idle.append(line)
+            if line.is_scarce:  # idle, it would keep a descriptor from a run that needs one
+                line.client.close()
+            else:
+                self._idle.append(line)
 
     def _take_line(self) -> Line:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import socket
 import threading
 import time
@@ -30,6 +31,12 @@ class Line:
         """The HTTP library's ``trace`` extension, which is how it shows a new socket."""
         if event.endswith(_CONNECTED):
             self._socket = info["return_value"].get_extra_info("socket")
+
+    @property
+    def is_scarce(self) -> bool:
+        """Whether half of the allowed files were open as it connected. Numbers go lowest first."""
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        return self._socket is not None and 0 < limit <= 2 * self._socket.fileno()
 
     def hang_up(self) -> None:
         if self._socket is not None:
