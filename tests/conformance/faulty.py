@@ -7,6 +7,7 @@ import socket
 import subprocess
 import threading
 from pathlib import Path
+from typing import Literal
 
 from qitos import Action, Decision, Env, History, Model, ModelResponse, ToolSet, tool
 from qitos.checkpoint import InMemoryCheckpointStore
@@ -154,6 +155,26 @@ class ForgetsItsScore(Env):
 @faulty("env", "afresh")
 class KeepsItsScore(ForgetsItsScore):
     snapshot = Env.snapshot
+
+
+@faulty("env", "snapshot_if_there_is_one")
+class ForgetsADeclaredMove(ForgetsItsScore):
+    step = Env.step
+
+    def declare_actions(self):
+        return [self.move]
+
+    def move(self, to: tuple[int, int], way: Literal["up", "down"]) -> EnvStepResult:
+        """Move."""
+        self.score += 1
+        return EnvStepResult(self.observe())
+
+
+@faulty("env", "same_way")
+class RollsUnseeded(ForgetsADeclaredMove):
+    def move(self) -> EnvStepResult:
+        """Move."""
+        return EnvStepResult(reward=random.random())
 
 
 @faulty("env", "files_stay_in_the_workspace")

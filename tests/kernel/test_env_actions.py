@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from qitos import Action, AgentModule, Env, StateSchema, fork, rerun, resume, tool
+from qitos import Action, AgentModule, Decision, Env, StateSchema, fork, rerun, resume, tool
 from qitos.kit import ReActAgent
 from qitos.sdk import (
     EnvObservation,
@@ -51,6 +51,13 @@ class SavedLadder(Ladder):
 
 class TestLadder(BasicEnvConformance):
     spec, actions = SavedLadder, (Action("climb", {"rungs": 2}), Action("fall"))
+
+
+class TestLadderWithMadeUpCalls(BasicEnvConformance):
+    class spec(SavedLadder):
+        def step(self, action, state=None):
+            assert action.name == "fall", "A run never sends an action that is not declared."
+            return super().step(action, state)
 
 
 def agent_that(*calls, **kwargs):
@@ -177,3 +184,41 @@ def test_a_workspace_names_the_host_env_in_the_task(tmp_path):
 
     result = agent_that("kind()", toolset=[kind]).run("Go.", 1, True, workspace=tmp_path)
     assert result.records[0].action_results == ["host"]
+
+
+class Trail(Ladder):
+    """Keeps the list that it is restored from, and raises at a climb of no rungs."""
+
+    def reset(self, task=None, workspace=None, **kwargs):
+        self.climbs = []
+        return super().reset(task, workspace)
+
+    def climb(self, rungs: int = 1) -> EnvStepResult:
+        """Climb some rungs."""
+        self.climbs.append(1 // rungs)
+        return EnvStepResult(EnvObservation({"climbs": len(self.climbs)}))
+
+
+class SavedTrail(Trail):
+    def snapshot(self):
+        return {"climbs": self.climbs}
+
+    def restore(self, snapshot):
+        self.climbs = snapshot["climbs"]
+
+
+class GoesBackTwice(LooksAhead):
+    def decide(self, state, observation):
+        search, failing, counts = explorer(), [Action("climb", {"rungs": 0})], []
+        search.go_to(root := search.save())
+        search.act(failing)
+        here = search.save_after(root, failing)
+        for _ in range(3):
+            search.go_to(here)
+            counts.append(search.act([Action("climb")])[0]["observation"]["climbs"])
+        return Decision.final(counts)
+
+
+@pytest.mark.parametrize("env", [Trail, SavedTrail])
+def test_a_point_stays_as_it_was_however_often_it_is_gone_to(env):
+    assert GoesBackTwice().run("Up.", env=env()) == [1, 1, 1]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+from qitos.core._snapshot import clone
 from qitos.core.action import Action
 from qitos.core.data import to_data
 from qitos.core.decision import Decision
 from qitos.core.effects import Effect
-from qitos.core.errors import ConfigError, EnvError, ToolError
+from qitos.core.errors import ConfigError, EnvError
 from qitos.core.tool_registry import RegisteredTool
 from qitos.engine._journal.gate import active_scope
 from qitos.engine._prompt.proposals import Turn, propose
@@ -182,7 +182,7 @@ class Explorer:
         """Returns the reward that had been earned at ``point``."""
         world, env = self._world, self._world.env
         if env is not None and point.env is not None:
-            env.restore(point.env)
+            env.restore(clone(point.env))  # the env may keep its lists, and change them
             return None if point.seen is None else float(point.seen)
         if env is None or world.borrowed or not (restart or world.has_actions):
             return world.episode.reward
@@ -204,11 +204,15 @@ class Explorer:
         return isinstance(tool, EnvAction) if tool else self._world.takes_any_action
 
     def _take_again(self, action: Action) -> None:
-        if (tool := self._world.tools.get(action.name)) is None:
-            self._world.step(action)
+        try:
+            if (tool := self._world.tools.get(action.name)) is None:
+                self._world.step(action)
+            else:
+                tool.invoke(action.args, {})
+        except EnvError:
+            raise
+        except Exception:  # as it may have the first time. Where it has led is checked next.
             return
-        with suppress(ToolError):  # its arguments were refused the first time too
-            tool.invoke(action.args, {})
 
     def _can_undo(self, entry: RegisteredTool, undoable: Collection[str]) -> bool:
         spec, world = entry.spec, self._world
