@@ -127,3 +127,12 @@ def test_a_checkpoints_thread_is_given_it_again():
         run(agent, **thread)
     assert run(agent, deps=(shop := Shop([])), **thread).final_result == "done"
     assert shop.sold == ["tea"]
+
+
+def test_deps_before_a_slash_is_refused_without_showing_the_object():
+    def close(deps: Shop, /) -> None:
+        """Close the shop."""
+
+    with pytest.raises(ConfigError, match="gets deps by name") as refusal:
+        run(react(DONE, toolset=[close]), deps=Shop([]))
+    assert MARK not in str(refusal.value)

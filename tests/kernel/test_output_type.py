@@ -1,16 +1,17 @@
 """``output_type``: the answer is a checked value, in a new run and in every replay of it."""
 
 import json
+import typing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import pytest
 from click.testing import CliRunner
 from models.wire import call, calling, served, tide_tool
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 import qitos
 from qitos import AgentRegistry, AgentSpec, ConfigError, Decision, recipes
@@ -62,6 +63,10 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
         (bool, "Final Answer: false", False),
         (str, "Final Answer: 1.10", "1.10"),
         (Literal["yes", "no"], "Final Answer: no", "no"),
+        (Literal["yes", "no"], '"no"', "no"),
+        (date, '```json\n"2027-01-31"\n```', date(2027, 1, 31)),
+        (list[Decimal], "[1.234567890123456789, 2]", [Decimal("1.234567890123456789"), 2]),
+        (list[float], "[1.234567890123456789]", [1.234567890123456789]),
         (SCHEMA, '{"n": 3}', {"n": 3}),
     ],
 )
@@ -112,11 +117,39 @@ def test_it_resumes_forks_and_goes_on_to_a_next_turn():
     assert react("Final Answer: Yes.").run("Paid?", continue_from=resumed) == "Yes."
 
 
+@pytest.mark.parametrize(
+    ("output_type", "reply"),
+    [
+        (list[Invoice], f"[{GOOD}]"),
+        (typing.List[typing.Optional[Invoice]], "[null]"),  # noqa: UP006, UP045
+        (Answer | Invoice | None, GOOD),
+        (RootModel[list[Invoice]], f"[{GOOD}]"),
+        (dict[str, tuple[date, ...]], '{"a": ["2027-01-31"]}'),
+        (Literal["a:b", "it's", -1], '"a:b"'),
+    ],
+)
+def test_a_replay_finds_a_type_that_is_made_of_others(output_type, reply):
+    result = run(agent := react(reply), output_type=output_type)
+    report = qitos.rerun(result.run_dir, agent)
+    assert (result.stop_reason, report.matched) == ("final", True)
+    assert report.result.final_result == result.final_result
+
+
+def test_a_config_names_a_list_of_a_type():
+    config = Config({"model": scripted('["2027-01-31"]'), "output_type": "list[datetime:date]"})
+    assert config.run("When?").final_result == [date(2027, 1, 31)]
+
+
+def test_what_is_no_number_in_json_goes_back_for_repair():
+    assert react("Final Answer: NaN", "Final Answer: 1.5").run("?", output_type=float) == 1.5
+
+
 def test_a_type_that_cannot_be_imported_is_passed_again_and_a_changed_one_diverges():
-    result = run(agent := react(f"[{GOOD}]"), output_type=list[Invoice])
+    at_least_one = Annotated[list[Invoice], Field(min_length=1)]
+    result = run(agent := react(f"[{GOOD}]"), output_type=at_least_one)
     with pytest.raises(ConfigError, match=r"output_type.*Pass it again"):
         qitos.rerun(result.run_dir, agent)
-    assert qitos.rerun(result.run_dir, agent, output_type=list[Invoice]).matched
+    assert qitos.rerun(result.run_dir, agent, output_type=at_least_one).matched
     assert not qitos.rerun(result.run_dir, agent, output_type=list[Port]).matched
 
 
@@ -203,6 +236,12 @@ def test_a_config_names_the_type_or_gives_a_schema(named):
         ("lost.json", "lost.json"),
         ("threading:Thread", "no form in JSON"),
         (3, "a type"),
+        ("json:loads", "a type or a JSON Schema"),
+        ("list[print(1)]", "module:attr"),
+        (["mine:Cat", "mine:Dog"], r"A \| B"),
+        ({"type": "string", "enum": [True, False]}, "need quotes"),
+        ({"properties": {True: {"type": "string"}}}, "need quotes"),
+        ({"type": ["string", None]}, "need quotes"),
     ],
 )
 def test_a_mistake_in_the_type_is_refused_before_any_call(output_type, cause):

@@ -51,6 +51,8 @@ class Deps:
                 f'The tool "{spec.name}" takes deps of the type '
                 f"{inspect.formatannotation(parameter.visible_hint)}, and not {self.type_name}."
             )
+        if parameter._declared.kind is inspect.Parameter.POSITIONAL_ONLY:
+            raise ConfigError(f'The tool "{spec.name}" gets deps by name. Move it after the "/".')
         function = functools.partial(entry.tool._function(), deps=self.value)
         tool = FunctionTool(function, spec.name, required_ops=spec.required_ops)
         hidden = dataclasses.replace(spec, parameters=tool.spec.parameters)

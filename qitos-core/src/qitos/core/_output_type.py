@@ -5,19 +5,22 @@ from __future__ import annotations
 import inspect
 import json
 import re
-import sys
+import typing
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qitos.core._schema import Schema, Shape, read_json, target_of
+from qitos.core._schema import Schema, Shape, has_rounded, read_json, target_of
 from qitos.core._snapshot import is_plain
+from qitos.core._type_names import name_of_type
 from qitos.core.data import dumps, shorten, to_data
 from qitos.core.errors import ConfigError
 
 _WRAPPER = "value"  # servers want an object at a schema's root
 _FENCED = re.compile(r"^```[\w-]*[ \t]*\r?\n(.*?)```", re.DOTALL | re.MULTILINE)
 _MAX_PROBLEMS, _PROBLEM_CHARS = 10, 300
+_TYPE_MODULES = ("typing", "typing_extensions")
+_QUOTE_THEM = "In YAML, numbers and the words yes, no, on, off and null need quotes to be text."
 _SHAPING_KEYWORDS = (
     "type",
     "properties",
@@ -59,7 +62,8 @@ class OutputType(ABC):
             root = {"type": "object", "properties": {_WRAPPER: inner}, "required": [_WRAPPER]}
         else:  # a recursive type is only a reference to its definition
             shared, root = {}, self._shape.members[0] if "$ref" in self.schema else self.schema
-        wanted = {"name": self.name, "schema": root | shared, "strict": True}
+        name = str(self.schema.get("title") or "answer")
+        wanted = {"name": name, "schema": root | shared, "strict": True}
         return {"type": "json_schema", "json_schema": wanted}
 
     def is_attempted_in(self, reply: str, any_fields: bool) -> bool:
@@ -68,9 +72,9 @@ class OutputType(ABC):
         An object must have only fields that the schema names, unless ``any_fields``.
         """
         text = _without_thinking(reply)
-        value = read_json(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
-        if not isinstance(value, dict):
-            return not isinstance(value, str) and self._is_wrapped
+        text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+        if not isinstance(value := read_json(text), dict):
+            return value is not text and self._is_wrapped
         named = {name for member in self._shape.members for name in member.get("properties", ())}
         named |= {_WRAPPER} if self._is_wrapped else set()
         return any_fields or (bool(value) and value.keys() <= named)
@@ -88,15 +92,21 @@ class OutputType(ABC):
     def _readings(self, answer: Any) -> Iterator[str]:
         """The JSON texts that an answer may stand for, likeliest first."""
         if not isinstance(answer, str):
-            text = dumps(to_data(answer))
-        elif len(blocks := _FENCED.findall(text := _without_thinking(answer))) == 1:
-            text = text if "string" in self._shape.kinds else blocks[0]
+            yield from self._unwrapped(dumps(to_data(answer)))
+            return
+        blocks = _FENCED.findall(text := _without_thinking(answer))
+        if may_be_text := "string" in self._shape.kinds:  # and a fence is then a part of it
+            yield from (*self._unwrapped(text), dumps(text))
+        if len(blocks) == 1:
+            yield from self._unwrapped(blocks[0])
+        elif not may_be_text:
+            yield from self._unwrapped(text)
+
+    def _unwrapped(self, text: str) -> Iterator[str]:
         value = read_json(text)
         if self._is_wrapped and isinstance(value, dict) and value.keys() == {_WRAPPER}:
             yield text.partition(":")[2].rpartition("}")[0]  # as written, to keep every digit
         yield text
-        if isinstance(answer, str) and "string" in self._shape.kinds:
-            yield dumps(text)
 
     @abstractmethod
     def _validate(self, text: str) -> Any: ...
@@ -121,7 +131,7 @@ class _PythonType(OutputType):
                 "TypedDict, a type such as list[int], or a JSON Schema. "
                 + str(error).partition("\n")[0]
             ) from error
-        super().__init__(name, schema, _import_path(hint))
+        super().__init__(name, schema, name_of_type(hint))
 
     def check(self, answer: Any) -> Any:
         """An instance that an agent's own code has made is kept."""
@@ -131,6 +141,9 @@ class _PythonType(OutputType):
     def _validate(self, text: str) -> Any:
         from pydantic import ValidationError
 
+        _load(text)  # pydantic would take NaN
+        if has_rounded(value := read_json(text)):  # a Decimal keeps these digits only from text
+            text = json.dumps(self._shape.settle(value))
         try:
             return self._adapter.validate_json(text)
         except ValidationError as error:
@@ -141,6 +154,11 @@ class _JsonSchema(OutputType):
     def __init__(self, given: Mapping[str, Any]) -> None:
         import jsonschema
 
+        for part in _mappings(given):
+            choices = part.get("enum") if part.get("type") == "string" else None
+            for word in (*part, *(choices if isinstance(choices, list) else ())):
+                if not isinstance(word, str | None):
+                    raise ConfigError(f"output_type has {word!r} in place of text. {_QUOTE_THEM}")
         schema = to_data(given)
         if schema.keys().isdisjoint(_SHAPING_KEYWORDS):
             raise ConfigError(
@@ -152,18 +170,19 @@ class _JsonSchema(OutputType):
             kind.check_schema(schema)
         except jsonschema.SchemaError as error:
             problem = _wrong([(error.path, error.message)])
-            raise ConfigError(f"output_type is not a valid JSON Schema: {problem}") from None
-        for reference in _references(schema):  # the validator would try to fetch it
-            if target_of(reference, schema) is None:
+            advice = f". {_QUOTE_THEM}" if re.search("True|False|None", error.message) else ""
+            raise ConfigError(
+                f"output_type is not a valid JSON Schema: {problem}{advice}"
+            ) from None
+        for part in _mappings(schema):  # the validator would try to fetch what is missing
+            reference = part.get("$ref")
+            if isinstance(reference, str) and target_of(reference, schema) is None:
                 raise ConfigError(f'output_type has the $ref "{reference}", which is not in it.')
         self._validator = kind(schema, format_checker=kind.FORMAT_CHECKER)
         super().__init__(str(schema.get("title") or "answer"), schema, schema)
 
     def _validate(self, text: str) -> Any:
-        try:
-            value = json.loads(text, parse_constant=int)  # int refuses NaN, as JSON does
-        except (ValueError, RecursionError) as error:
-            raise WrongOutput(f"Invalid JSON: {error}") from None
+        value = _load(text)
         if problems := [(e.absolute_path, e.message) for e in self._validator.iter_errors(value)]:
             raise _wrong(problems)
         return value
@@ -173,19 +192,29 @@ def output_type_of(given: Any) -> OutputType:
     """From a Python type or a JSON Schema."""
     if isinstance(given, Mapping):
         return _JsonSchema(given)
-    if is_plain(given):
-        raise ConfigError(
-            f"output_type is a type, the module:attr of one, or a JSON Schema, not {given!r}."
-        )
+    is_form = typing.get_origin(given) or type(given).__module__ in _TYPE_MODULES
+    if not (inspect.isclass(given) or is_form):
+        advice = " For a choice of types, write A | B." if isinstance(given, list | tuple) else ""
+        raise ConfigError(f"output_type is a type or a JSON Schema, not {given!r:.200}.{advice}")
     return _PythonType(given)
 
 
-def _references(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict) and isinstance(schema.get("$ref"), str):
-        yield schema["$ref"]
-    if isinstance(schema, dict | list):
-        for part in schema.values() if isinstance(schema, dict) else schema:
-            yield from _references(part)
+def _mappings(schema: Any) -> Iterator[Mapping[Any, Any]]:
+    if isinstance(schema, Mapping):
+        yield schema
+    if isinstance(schema, Mapping | list):
+        for part in schema.values() if isinstance(schema, Mapping) else schema:
+            yield from _mappings(part)
+
+
+def _load(text: str) -> Any:
+    def refuse(word: str) -> None:
+        raise ValueError(f"{word} is not a number in JSON")
+
+    try:
+        return json.loads(text, parse_constant=refuse)
+    except (ValueError, RecursionError) as error:
+        raise WrongOutput(f"Invalid JSON: {error}") from None
 
 
 def _wrong(problems: list[tuple[Any, str]]) -> WrongOutput:
@@ -199,8 +228,3 @@ def _wrong(problems: list[tuple[Any, str]]) -> WrongOutput:
 def _without_thinking(reply: str) -> str:
     text = reply.strip()
     return text.partition("</think>")[2].strip() if text.startswith("<think>") else text
-
-
-def _import_path(hint: Any) -> str | None:
-    module, name = getattr(hint, "__module__", ""), getattr(hint, "__qualname__", "")
-    return f"{module}:{name}" if getattr(sys.modules.get(module), name, None) is hint else None

@@ -188,6 +188,13 @@ def read_json(text: str) -> Any:
         return text
 
 
+def has_rounded(value: Any) -> bool:
+    """Whether what ``read_json`` gave holds a number with more digits than a float keeps."""
+    if isinstance(value, list | dict):
+        return any(map(has_rounded, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Spelled) and _is_rounded(value)
+
+
 def is_structure(value: Any) -> bool:
     """Whether a value is a list, a dict or None, and so no plain text or number."""
     return value is None or isinstance(value, list | dict)

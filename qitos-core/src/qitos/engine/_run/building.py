@@ -8,6 +8,7 @@ from qitos.core._deps import Deps
 from qitos.core._output_type import OutputType, output_type_of
 from qitos.core._revive import revive
 from qitos.core._tokens import TokenCounter, choose_counter, recorded_counter
+from qitos.core._type_names import type_named
 from qitos.core.errors import ConfigError
 from qitos.core.history import History
 from qitos.core.model import ModelProfile, RecordedModel
@@ -51,10 +52,10 @@ def build_setup(
 
 
 def build_output_type(given: Any) -> OutputType | None:
-    """From a type, its ``module:attr``, or a JSON Schema."""
-    if isinstance(given, str) and ":" in given:
-        given = import_target(given)
-    return None if given is None else output_type_of(given)
+    """From a type, its name as in ``list[module:attr]``, or a JSON Schema."""
+    if given is None:
+        return None
+    return output_type_of(type_named(given, import_target) if isinstance(given, str) else given)
 
 
 def _choose_deps(given: Any, outer: RunSetup | None, mode: Mode) -> Deps:
