@@ -58,8 +58,7 @@ def preference_rows(
             is_wanted = _is_within(high, min_score, None) and _is_within(low, None, max_score)
             if high > low and is_wanted and (parting := _parting(better, worse)):
                 won, lost = parting
-                pair = {key: won[key] for key in ("prompt", "tools") if key in won}
-                pair |= {"chosen": won["completion"], "rejected": lost["completion"]}
+                pair = paired(won, lost)
                 if (essence := _essence(pair)) not in seen:
                     seen.add(essence)
                     rewards = {"chosen_reward": high, "rejected_reward": low}
@@ -78,6 +77,12 @@ def exchange(trace: Trace, intent: Row, reply: Row) -> Row:
     completion = _message(said | {"tool_calls": reply.get("tool_calls")}, sent_as)
     tools = [_renamed(tool, sent_as) for tool in request.get("tools", ())]
     return {"prompt": prompt, "completion": [completion]} | ({"tools": tools} if tools else {})
+
+
+def paired(won: Row, lost: Row) -> Row:
+    """Two exchanges with one prompt, as ``prompt``, ``chosen`` and ``rejected``."""
+    asked: Row = {key: won[key] for key in ("prompt", "tools") if key in won}
+    return asked | {"chosen": won["completion"], "rejected": lost["completion"]}
 
 
 def _groups(arms: Iterable[Arm]) -> Iterator[tuple[Row, list[_Scored]]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from qitos.bench._analysis.training import exchange
+from qitos.bench._analysis.training import exchange, paired
 from qitos.bench._why.decisions import decision_at
 from qitos.bench._why.diagnosis import Diagnosis
 from qitos.sdk import Trace
@@ -23,9 +23,7 @@ def preference_pairs(found: Diagnosis) -> Iterator[dict[str, Any]]:
         won = _exchange(fork, found.step)
         if won and won["prompt"] == lost["prompt"] and _essence(fork, found.step) not in seen:
             seen.append(_essence(fork, found.step))
-            pair = {key: lost[key] for key in ("prompt", "tools") if key in lost}
-            pair |= {"chosen": won["completion"], "rejected": lost["completion"]}
-            yield pair | {"run_id": trace.start["run_id"], "step": found.step}
+            yield paired(won, lost) | {"run_id": trace.start["run_id"], "step": found.step}
 
 
 def _essence(trace: Trace, step: int) -> Any:

@@ -10,7 +10,10 @@ from qitos.sdk import TraceError, describe_error
 
 
 def is_log(path: Path) -> bool:
-    return inspect.is_log(path) or harbor.is_job(path)
+    try:
+        return inspect.is_log(path) or harbor.is_job(path)
+    except OSError as error:
+        raise TraceError(f"{error.filename}: {error.strerror}.") from error
 
 
 def read_log(path: Path, scorer: str | None) -> Log:
