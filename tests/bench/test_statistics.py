@@ -91,6 +91,16 @@ def test_a_few_tasks_prove_nothing_however_many_epochs(tasks):
     assert "cannot tell" in comparison.verdict
 
 
+def test_a_verdict_says_so_where_the_test_and_the_interval_disagree():
+    pairs = [
+        (arm([[1]] * lost + [[0]] * (20 - lost)), arm([[0]] * lost + [[1]] + [[0]] * (19 - lost)))
+        for lost in range(5, 12)
+    ]
+    found = [c for pair in pairs for c in compare([pair]) if c.significant]
+    close_calls = ["close call" in c.verdict for c in found]
+    assert close_calls == [c.ci95[1] >= 0 for c in found] and set(close_calls) == {True, False}
+
+
 def test_identical_arms_leave_room_for_an_unseen_difference():
     same = arm([[task % 2] for task in range(30)])
     (comparison,) = compare([(same, same)])

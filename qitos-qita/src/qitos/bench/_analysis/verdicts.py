@@ -6,6 +6,8 @@ from qitos.bench._analysis.differences import Comparison, ScoreDifference
 from qitos.bench._analysis.stopping import StopRule
 from qitos.bench._analysis.tables import count, margin_text
 
+_NARROWLY = "That is a close call: the interval, which is more cautious than the test, reaches 0."
+
 
 def verdict(c: Comparison, is_graded: bool, rule: StopRule | None) -> str:
     """Of the scores first, if they say more than success does."""
@@ -38,7 +40,8 @@ def _of_success(c: Comparison, within: str | None) -> str:
         evidence += f" after correcting for {c.corrected_for} comparisons"
     if c.significant:
         way, points = "better" if c.difference > 0 else "worse", abs(100 * c.difference)
-        return f"{c.b} is {way} than {c.a} by {points:.1f} points ({evidence})."
+        said = f"{c.b} is {way} than {c.a} by {points:.1f} points ({evidence})."
+        return f"{said} {_NARROWLY}" if c.ci95[0] <= 0 <= c.ci95[1] else said
     if within:
         return f"{c.b} is equal to {c.a} within {within} ({evidence})."
     return (
