@@ -66,7 +66,9 @@ class TestToolsets(ByName, testing.ToolsetConformance):
         return {"command": sys.executable, "args": [str(MCP_SERVER)]} if name == "mcp" else {}
 
 
-@each("env", but=["container", "gymnasium", "remote", "tau-bench"])  # other tests have their needs
+@each(
+    "env", but=["container", "docker", "gymnasium", "remote", "tau-bench"]
+)  # other tests have their needs
 class TestEnvs(ByName, testing.BasicEnvConformance):
     actions = (Action("wait", {"duration": 0}), Action("no_such_action"))
 

@@ -30,6 +30,22 @@ number: int = resolve_family_preset("qwen").id  # wrong
 SandboxEnv(workspace_root=1)  # wrong
 compare()  # wrong
 """
+MISSING = """
+import importlib.util, qitos.plugins
+assert importlib.util.find_spec("qitos.models") is None
+for line in (
+    "import qitos.models",
+    "from qitos import harness",
+    "from qitos.models.factory import ModelFactory",
+    "from qitos.kit.embedding import ZhipuEmbedder",
+    "qitos.models",
+    "qitos.plugins.create('model', 'qitos.models:OpenAIModel')",
+):
+    try:
+        exec(line)
+    except (ImportError, qitos.ConfigError) as error:
+        print(error)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +99,8 @@ def test_core_and_kit_alone(make_venv, source):
         assert done.returncode == 2 and f'pip install "./{distribution}' in done.stderr
     done = venv.run("python", "-c", "from qitos.kit import ScreenshotEnv", check=False)
     assert 'pip install "./qitos-envs"' in done.stderr
+    told = venv.run("python", "-c", MISSING).stdout.splitlines()
+    assert len(told) == 6 and all(t.count('pip install "./qitos-models"') == 1 for t in told)
     done = venv.run("qitos", "plugins", "check", "qitos-kit", check=False)
     assert done.returncode == 2 and "pip install pytest" in done.stderr
 

@@ -42,12 +42,13 @@ if TYPE_CHECKING:
     from qitos.core.tool_registry import ToolSet as ToolSet
     from qitos.engine._async import AsyncEngine as AsyncEngine
     from qitos.engine._user import SimulatedUser as SimulatedUser
+    from qitos.engine.critic import critic as critic
     from qitos.engine.engine import Engine as Engine
     from qitos.engine.states import EngineResult as EngineResult
 else:
     import sys
 
-    from qitos._lazy import OldPaths, lazy_exports
+    from qitos._lazy import LastFinder, lazy_exports
 
-    sys.meta_path.append(OldPaths)
+    sys.meta_path.append(LastFinder)
     __getattr__, __dir__ = lazy_exports(__name__)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 
 TYPE_CHECKING = False  # spares `import qitos` the cost of `typing`
@@ -21,13 +22,25 @@ _DISTRIBUTIONS = {
     "envs": "qitos-envs",
     "qita": "qitos-qita",
     "bench": "qitos-qita",
+    "bridges": "qitos-qita",
 }
 
 
 def install_command(distribution: str, extra: str | None = None) -> str:
     """How to install one of our distributions. They are not on PyPI, so this is a path."""
     suffix = f"[{extra}]" if extra else ""
-    return f'pip install "./{distribution}{suffix}" (in a clone of QitOS)'
+    return f'{_installer()} "./{distribution}{suffix}" (in a clone of QitOS)'
+
+
+def _installer() -> str:
+    """pipx and ``uv tool`` keep an environment that the ``pip`` on the path does not reach."""
+    import shlex
+
+    if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
+        return f"pipx runpip {os.path.basename(sys.prefix)} install"
+    if os.path.exists(os.path.join(sys.prefix, "uv-receipt.toml")):
+        return f"uv pip install --no-sources --python {shlex.quote(sys.prefix)}"
+    return "pip install"
 
 
 def where_to_get(module: str) -> str:
@@ -45,10 +58,14 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         if name == "__all__":
             return [n for n, source in _exports(package).items() if _is_installed(source)]
         source = None if name.startswith("__") else _exports(package).get(name)
-        if source is None and not name.startswith("_") and _has_submodule(package, name):
-            return importlib.import_module(f"{package}.{name}")
+        if source is None and not name.startswith("_"):
+            if _has_submodule(package, name):
+                return importlib.import_module(f"{package}.{name}")
+            if package == "qitos" and name in _DISTRIBUTIONS:
+                # Without `name=`, which `from qitos import models` would replace by its own error.
+                raise ModuleNotFoundError(_not_installed(name))
         if source is None:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+            return old_names(package)(name)
         if not _is_installed(source):
             raise ImportError(f"{package}.{name} is not installed.{where_to_get(source)}")
         value = getattr(importlib.import_module(source), name)
@@ -58,16 +75,40 @@ def lazy_exports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
     return get_attribute, lambda: sorted(get_attribute("__all__"))
 
 
-class OldPaths:
-    """The last finder on ``sys.meta_path``: it imports a module of ours by an earlier path."""
+def old_names(module: str) -> Callable[[str], Any]:
+    """Return a ``__getattr__`` that finds the names which ``module`` had in an earlier release."""
+
+    def get_attribute(name: str) -> Any:
+        if not name.startswith("_"):
+            from qitos._moved import present_path
+
+            if (path := present_path(f"{module}.{name}")) != f"{module}.{name}":
+                place, _, name = path.rpartition(".")
+                return getattr(importlib.import_module(place), name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return get_attribute
+
+
+class LastFinder:
+    """Imports a module of ours by an earlier path, or says which distribution has a missing one."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> Any:
         if not name.startswith("qitos."):
             return None
+        if (member := name.removeprefix("qitos.")) in _DISTRIBUTIONS:
+            # `importlib.util.find_spec` only asks whether it is there, and must get None.
+            if sys._getframe(2).f_code.co_name == "find_spec":
+                return None
+            raise ModuleNotFoundError(_not_installed(member), name=name)
         from qitos._moved import spec_of_old_module
 
         return spec_of_old_module(name)
+
+
+def _not_installed(member: str) -> str:
+    return f"No module named 'qitos.{member}'.{where_to_get(f'qitos.{member}')}"
 
 
 def _has_submodule(package: str, name: str) -> bool:

@@ -1,12 +1,13 @@
 """Where modules and names of earlier releases are now. Paths leave out the leading ``qitos``.
 
 Stored runs name errors and components by path, and programs import them by it. Whatever moves
-gets a row here.
+gets a row here. So does each path of QitOS 0.6, the other project, for something that we have.
 """
 
 from __future__ import annotations
 
 import importlib
+import sys
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -103,6 +104,7 @@ _NAMES = {
     "bench.contracts.WorkerLost": "bench._contracts.jobs.WorkerLost",
     "bench.results.DEFAULT_ARM": "bench._analysis.rows.DEFAULT_ARM",
     "bench.results.natural_order": "bench._analysis.trials.natural_order",
+    "cli.run.chat": "cli._chat.chat",
     "config.keys.KEYS": "config._keys.CONFIG_KEYS",
     "config.variables.expand": "config._variables.expand_variables",
     "core.fetch.MAX_BYTES": "_web.limits.MAX_BYTES",
@@ -120,6 +122,49 @@ _NAMES = {
     "tracing.delta.under": "tracing._delta.changes_under",
 }
 
+_MODULES_OF_0_6 = {
+    "benchmark": "bench",
+    "core.agent_module": "agent._module",
+    "core.agent_spec": "agent._team",
+    "core.function_tool_decorator": "core.tool",
+    "engine.critic_decorator": "engine.critic",
+    "engine.critic_result": "engine.critic",
+    "kit.embedding": "models.embedder",
+    "kit.embedding.base": "kit.embedder",
+    "kit.embedding.dashscope_embedding": "models.embedder",
+    "kit.embedding.zhipu_embedding": "models.embedder",
+    "kit.env": "kit",
+    "kit.env.docker_env": "envs",
+    "kit.history.compact_history": "kit.history",
+    "kit.memory.vector_memory": "kit.memory",
+    "kit.tool.experimental": "kit.tool",
+    "kit.tool.experimental.security_research": "kit.tool.security",
+    "kit.tool.gui": "kit.tool.computer_use",
+    "protocols": "kit.protocol",
+    "trace": "tracing",
+    "tracing.mlflow_processor": "tracing",
+    "tracing.wandb_processor": "tracing",
+}
+_NAMES_OF_0_6 = {
+    "ToolPermission": "core.tool.ToolPermission",
+    "ToolSpec": "core.tool.ToolSpec",
+    "benchmark.build_experiment_spec": "core.spec.ExperimentSpec",
+    "benchmark.evaluate_benchmark_results": "bench.summarize",
+    "benchmark.read_benchmark_results": "bench.read_results",
+    "core.ToolPermission": "core.tool.ToolPermission",
+    "core.ToolRegistry": "core.tool_registry.ToolRegistry",
+    "core.errors.StopReason": "core.state.StopReason",
+    "harness.resolve_builtin_preset": "harness.resolve_family_preset",
+    "kit.critic.pass_through_critic": "kit.critic.PassThroughCritic",
+    "kit.critic.self_reflection_critic": "kit.critic.SelfReflectionCritic",
+    "kit.env.docker_env.DockerEnv": "envs.ContainerEnv",
+    "kit.history.compact_history.compact_history": "kit.history.CompactHistory",
+    "models.AsyncOpenAICompatibleModel": "models.OpenAICompatibleModel",
+    "models.AsyncOpenAIModel": "models.OpenAIModel",
+}
+_MODULES |= _MODULES_OF_0_6
+_NAMES |= _NAMES_OF_0_6
+
 
 def present_path(path: str) -> str:
     """Today's ``module.name`` for one that may be from an earlier release."""
@@ -127,11 +172,14 @@ def present_path(path: str) -> str:
     module, _, name = rest.rpartition(".")
     if package != "qitos":
         return path
-    return "qitos." + _NAMES.get(rest, f"{_MODULES.get(module, module)}.{name}")
+    return "qitos." + _NAMES.get(rest, f"{_MODULES[module]}.{name}" if module in _MODULES else rest)
 
 
 def spec_of_old_module(name: str) -> ModuleSpec | None:
-    return ModuleSpec(name, _Forwarder()) if name.removeprefix("qitos.") in _MODULES else None
+    if (path := name.removeprefix("qitos.")) not in _MODULES:
+        return None
+    is_package = any(other.startswith(f"{path}.") for other in _MODULES)
+    return ModuleSpec(name, _Forwarder(), is_package=is_package)
 
 
 class _Forwarder(Loader):
@@ -145,3 +193,14 @@ class _Forwarder(Loader):
             return getattr(importlib.import_module(place), name)
 
         vars(module)["__getattr__"] = look_up
+        package, _, name = module.__name__.rpartition(".")
+        if name in vars(sys.modules[package]):
+            sys.modules[package].__class__ = _KeepsItsNames
+
+
+class _KeepsItsNames(ModuleType):
+    """A package with a function named like an old module, which importing that would replace."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not isinstance(getattr(value, "__loader__", None), _Forwarder):
+            super().__setattr__(name, value)

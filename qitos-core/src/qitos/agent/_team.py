@@ -30,6 +30,7 @@ from qitos.plugins import create
 MAX_FANOUT_TASKS = 64
 
 _NAME = re.compile(r"\w[\w .-]{0,49}")
+_TOOL_NAME = re.compile(r"[\w-]{1,64}")
 
 
 @dataclass
@@ -37,6 +38,7 @@ class AgentSpec:
     """A member of a team. ``description`` tells other agents what it is good for.
 
     ``agent`` may be a spec. ``engine_kwargs`` go to its runs' engine, as ``critics`` would.
+    ``tool_name`` replaces ``delegate_to_<name>`` as the name of the tool that delegates to it.
     """
 
     name: str
@@ -45,11 +47,16 @@ class AgentSpec:
     context_strategy: ContextStrategy = ContextStrategy.SUMMARY
     max_steps_override: int | None = None
     engine_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    tool_name: str | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
             raise ConfigError(
                 f"An agent's name is up to 50 letters, digits, _ and -, not {self.name!r}."
+            )
+        if self.tool_name is not None and not _TOOL_NAME.fullmatch(self.tool_name):
+            raise ConfigError(
+                f"A tool_name is up to 64 letters, digits, _ and -, not {self.tool_name!r}."
             )
         if (strategy := str(self.context_strategy).lower()) not in tuple(ContextStrategy):
             raise ConfigError(f'A context strategy is full, summary or isolated, not "{strategy}".')
@@ -186,7 +193,7 @@ class AgentRegistry:
             return self.delegate(member.name, task)
 
         description = f"Give {member.name} a task, and get its answer. {member.description}"
-        name = _tool_name("delegate_to", member)
+        name = member.tool_name or _tool_name("delegate_to", member)
         return FunctionTool(delegate, name, description.strip(), composite=True)
 
 

@@ -1,4 +1,4 @@
-"""``qitos run`` and ``qitos chat``."""
+"""``qitos run``."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import click
 
 from qitos.cli._output import finish, json_option, set_option, terminal_arguments
 from qitos.config import load_config
-from qitos.core.data import as_text, printable, to_data
 from qitos.core.task import Task
 
 workspace_option = click.option(
@@ -55,38 +54,3 @@ def run(
     given = Task("task", task, images=list(images)) if images else task
     loaded = load_config(config, assignments)
     finish(loaded.run(given, **places, **terminal_arguments(as_json)), as_json)
-
-
-@click.command()
-@click.argument("config", type=click.Path())
-@workspace_option
-@logdir_option
-@set_option
-@click.option(
-    "--continue",
-    "previous",
-    type=click.Path(exists=True),
-    metavar="RUN",
-    help="Go on from this turn.",
-)
-def chat(
-    config: str,
-    workspace: str | None,
-    logdir: str | None,
-    assignments: tuple[str, ...],
-    previous: object,
-) -> None:
-    """Talk with the agent of CONFIG. Each turn is a run. End with Ctrl-D or /exit."""
-    loaded = load_config(config, assignments).with_overrides({"user": None})  # who is now real
-    loaded.check()
-    arguments = {"workspace": workspace, "trace_logdir": logdir, **terminal_arguments(False)}
-    while True:
-        if sys.stdin.isatty():
-            click.echo("You: ", nl=False, err=True)
-        line = sys.stdin.readline()
-        if not line or line.strip() == "/exit":
-            return
-        if line.strip():
-            previous = result = loaded.run(line.strip(), continue_from=previous, **arguments)
-            if result.final_result is not None:
-                click.echo(printable(as_text(to_data(result.final_result))))

@@ -16,10 +16,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class EnvSpec:
-    """An env by plugin name, with its options."""
+    """An env by plugin name, with its options.
+
+    A run warns if its env lacks a group of ops in ``capabilities``, or if it has no tool of a name
+    in ``required_tools``. ``metadata`` is yours, and is only recorded.
+    """
 
     type: str
     config: dict[str, Any] = field(default_factory=dict)
+    capabilities: list[str] = field(default_factory=list)
+    required_tools: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

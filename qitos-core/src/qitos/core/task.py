@@ -42,6 +42,7 @@ class TaskResource:
     mount_to: str | None = None
     required: bool = True
     description: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def locate(self, workspace: str | None) -> str | None:
         """Where the resource is on this machine, if it has a path and is there."""

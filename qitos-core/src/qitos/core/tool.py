@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
@@ -53,6 +53,8 @@ class ToolSpec:
     After a crash, a call of unknown outcome is repeated only if its tool is ``read_only`` or
     ``idempotent``. A ``composite`` tool has no effect of its own: it only calls models, tools or
     agents, so a replay enters it again.
+
+    ``required`` adds to the schema's list. With it, ``parameters`` may be just the properties.
     """
 
     name: str
@@ -68,6 +70,18 @@ class ToolSpec:
     idempotent: bool = False
     composite: bool = False
     toolset: str | None = None
+    required: InitVar[Sequence[str] | None] = None
+
+    def __post_init__(self, required: Sequence[str] | None) -> None:
+        if required is None:
+            return
+        schema = self.parameters
+        if not isinstance(schema.get("type"), str) and "properties" not in schema:
+            schema = {"type": "object", "properties": schema}
+        for name in set(required) - set(schema.get("properties", ())):
+            raise ConfigError(f'The tool "{self.name}" requires "{name}", which is no parameter.')
+        names = list(dict.fromkeys([*schema.get("required", ()), *required]))
+        object.__setattr__(self, "parameters", {**schema, "required": names})
 
     def to_openai(self) -> dict[str, Any]:
         description, parameters = as_one_object(self.description, self.parameters)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, overload
 
 from qitos.core._snapshot import Snapshotting
 from qitos.core.decision import Decision
@@ -58,3 +58,43 @@ class Critic(Snapshotting, ABC):
         self, state: Any, decision: Decision[Any], results: list[Any]
     ) -> CriticResult | Mapping[str, Any]:
         """Judge a step after ``reduce``. ``results`` is the observation's ``action_results``."""
+
+
+Judge = Callable[[Any, Any, list[Any]], str | tuple[Any, ...] | CriticResult | Mapping[str, Any]]
+
+
+@overload
+def critic(function: Judge, /) -> Critic: ...
+@overload
+def critic(*, name: str | None = None) -> Callable[[Judge], Critic]: ...
+def critic(function: Judge | None = None, /, *, name: str | None = None) -> Any:
+    """Make a critic of a function ``(state, decision, results)``.
+
+    The function returns an action, a tuple of the action, a reason and perhaps an instruction
+    patch, or a ``CriticResult``. In a trace the critic has the function's name, or ``name``.
+    """
+
+    def make(judge: Judge) -> Critic:
+        title = name or getattr(judge, "__name__", type(judge).__name__)
+
+        def evaluate(self: Critic, state: Any, decision: Any, results: list[Any]) -> CriticResult:
+            match verdict := judge(state, decision, results):
+                case str(action):
+                    return CriticResult(action)
+                case (str(action), str(reason)):
+                    return CriticResult(action, reason)
+                case (str(action), str(reason), str() | None as patch):
+                    return CriticResult(action, reason, instruction_patch=patch)
+                case CriticResult() | Mapping():
+                    return CriticResult.of(verdict)
+            raise ConfigError(
+                f"The critic {title} returned {verdict!r:.200}. It must return an action, "
+                "(action, reason), (action, reason, instruction_patch) or a CriticResult."
+            )
+
+        # A class of its own, since a run names and tells apart its critics by their classes.
+        members = {"evaluate": evaluate, "__doc__": judge.__doc__, "__module__": judge.__module__}
+        made: Critic = type(title, (Critic,), members)()
+        return made
+
+    return make if function is None else make(function)

@@ -44,7 +44,8 @@ class Engine:
     """Runs an agent. Several threads may run it at once, if they share no env object.
 
     Each argument that takes a component also takes a spec. ``config`` and ``config_dir`` say
-    what the engine was built from, for the manifest.
+    what the engine was built from, for the manifest. ``auto_approve`` says yes to each call that
+    needs approval; a ``deny`` rule still holds.
     """
 
     def __init__(
@@ -82,7 +83,11 @@ class Engine:
         user: SimulatedUser | None = None,
         output_type: Any = None,
         deps: Any = None,
+        auto_approve: bool = False,
     ) -> None:
+        if auto_approve and approve:
+            raise ConfigError("Give approve or auto_approve, not both.")
+        approve = (lambda request: True) if auto_approve else approve
         self.agent = create("agent", agent)
         self.budget = budget
         self.validation_gate = validation_gate or StateValidationGate()

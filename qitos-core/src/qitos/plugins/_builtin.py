@@ -45,7 +45,7 @@ def qitos_register_checkpoint_stores(register: Register) -> None:
 def qitos_register_commands(register: Register) -> None:
     for name, target, summary in (
         ("run", "run:run", "Run a configured agent on a task."),
-        ("chat", "run:chat", "Talk with a configured agent."),
+        ("chat", "chat:chat", "Talk with a configured agent."),
         ("check", "config:check", "Check a config without calling a model."),
         ("init", "config:init", "Write a commented starter config."),
         ("config", "config:config", "Print the JSON Schema of config files."),

@@ -6,9 +6,10 @@ FIRST_PARTY = ("qitos-core", "qitos-kit", "qitos-models", "qitos-envs", "qitos-q
 
 NAMES: dict[str, dict[str, str]] = {
     "qitos-envs": {
-        "env": "container desktop gymnasium remote sandbox screenshot text-web tmux",
+        "env": "container desktop docker gymnasium remote sandbox screenshot text-web tmux",
     },
     "qitos-kit": {
+        "env": "repo",
         "parser": "json minimax native react terminus-json terminus-xml xml",
         "protocol": """json-decision-v1 minimax-tool-call-v1 native-tools-v1 react-text-v1
             terminus-json-v1 terminus-xml-v1 xml-decision-v1""",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from qitos._lazy import install_command, where_to_get
+from qitos._lazy import install_command
 from qitos.core.errors import ConfigError, describe_error, did_you_mean
 from qitos.plugins._first_party import FIRST_PARTY, provider_of
 from qitos.plugins._folders import prepare_import
@@ -32,8 +32,7 @@ def import_target(target: str) -> Any:
         for attribute in filter(None, attributes.split(".")):
             value = getattr(value, attribute)
     except (Exception, SystemExit) as error:  # importing runs somebody else's code
-        hint = where_to_get(error.name or "") if isinstance(error, ImportError) else ""
-        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.{hint}') from error
+        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.') from error
     return value
 
 

@@ -16,6 +16,7 @@ def qitos_register_envs(register: Register) -> None:
         requires=["gymnasium"],
         extra="gymnasium",
     )
+    register("docker", "qitos.envs.container:ContainerEnv", "Another name for container.")
     register("remote", "qitos.envs.remote:RemoteEnv", "Commands through a Python function.")
     register("tmux", "qitos.envs.tmux:TmuxEnv", "A live terminal on a private tmux server.")
     register(

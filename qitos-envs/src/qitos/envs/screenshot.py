@@ -23,9 +23,10 @@ class ScreenshotEnv(Env, GuiOps):
 
     Args:
         screenshot_path: A PNG, JPEG, GIF or WebP file.
-        text: What to say beside the image. A text-only model gets this and the next two.
+        text: What to say beside the image. A text-only model gets this and the next three.
         dom: The page's markup, as text or JSON data.
         accessibility_tree: The controls, as text or JSON data.
+        ocr: The text that was recognised in the image, as text or JSON data.
     """
 
     def __init__(
@@ -35,11 +36,13 @@ class ScreenshotEnv(Env, GuiOps):
         text: str = "",
         dom: Any = None,
         accessibility_tree: Any = None,
+        ocr: Any = None,
     ) -> None:
         self.screenshot_path = os.fspath(screenshot_path)
         self.text = text
         self.dom = dom
         self.accessibility_tree = accessibility_tree
+        self.ocr = ocr
         self.actions: list[GuiAction] = []
 
     def reset(
@@ -50,7 +53,7 @@ class ScreenshotEnv(Env, GuiOps):
 
     def observe(self, state: Any = None) -> EnvObservation:
         texts = {"text": self.text, "dom": self.dom, "accessibility_tree": self.accessibility_tree}
-        given = {name: value for name, value in texts.items() if value}
+        given = {name: value for name, value in (texts | {"ocr": self.ocr}).items() if value}
         return EnvObservation({"screenshot": self._image(), **given})
 
     def get_ops(self, group: str) -> Any:

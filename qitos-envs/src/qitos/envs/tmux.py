@@ -241,6 +241,7 @@ class TmuxEnv(Env):
         inside: The env that the terminal runs in, such as ``sandbox`` or a ``container``.
         columns: The terminal's width.
         rows: The terminal's height.
+        auto_kill: It must be true, since closing the env always stops tmux.
     """
 
     def __init__(
@@ -251,9 +252,12 @@ class TmuxEnv(Env):
         inside: str | Mapping[str, Any] | Env = "host",
         columns: int = 120,
         rows: int = 40,
+        auto_kill: bool = True,
     ) -> None:
         from qitos.sdk import create
 
+        if not auto_kill:
+            raise ConfigError("auto_kill cannot be false: a terminal always ends with its run.")
         self.session_name = session_name or "qitos"
         if not re.fullmatch(r"\w[\w -]*", self.session_name):
             raise ConfigError('session_name may hold only letters, digits, spaces, "_" and "-".')

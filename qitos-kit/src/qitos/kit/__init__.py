@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from qitos.envs import ScreenshotEnv as ScreenshotEnv
     from qitos.envs import TextWebEnv as TextWebEnv
     from qitos.envs import TmuxEnv as TmuxEnv
+    from qitos.kit._repo_env import RepoEnv as RepoEnv
     from qitos.kit.critic import PassThroughCritic as PassThroughCritic
     from qitos.kit.critic import ReActSelfReflectionCritic as ReActSelfReflectionCritic
     from qitos.kit.critic import SelfReflectionCritic as SelfReflectionCritic

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from qitos.models.endpoint import Address, endpoint_at, register_secrets
 from qitos.models.failures import ServerError
@@ -73,3 +74,32 @@ class OpenAICompatibleEmbedder:
         if len(vectors) != count:
             raise ServerError(f"{reply.url} sent {len(vectors)} vectors for {count} texts.")
         return vectors
+
+
+class DashScopeEmbedder(OpenAICompatibleEmbedder):
+    """Embeds texts at Alibaba's DashScope. The key defaults to DASHSCOPE_API_KEY."""
+
+    def __init__(
+        self,
+        model: str = "text-embedding-v3",
+        api_key: str | None = None,
+        base_url: str | None = None,
+        **options: Any,
+    ) -> None:
+        url = base_url or "https://dashscope.aliyuncs.com/compatible-mode/v1"
+        options.setdefault("batch_size", 10)  # the most that it takes
+        super().__init__(model, key_or(api_key, "DASHSCOPE_API_KEY"), url, **options)
+
+
+class ZhipuEmbedder(OpenAICompatibleEmbedder):
+    """Embeds texts at Zhipu AI. The key defaults to ZHIPUAI_API_KEY."""
+
+    def __init__(
+        self,
+        model: str = "embedding-3",
+        api_key: str | None = None,
+        base_url: str | None = None,
+        **options: Any,
+    ) -> None:
+        url = base_url or "https://open.bigmodel.cn/api/paas/v4"
+        super().__init__(model, key_or(api_key, "ZHIPUAI_API_KEY"), url, **options)

@@ -29,6 +29,7 @@ class HostEnv(Env):
 
     workspace_root: str
     isolated: bool | None = False
+    _is_only_files = True  # so a resume finds it as the run left it
 
     def __init__(
         self, workspace_root: str | os.PathLike[str] = ".", pass_env: Sequence[str] = ()

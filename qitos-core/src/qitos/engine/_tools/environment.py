@@ -25,6 +25,7 @@ from qitos.engine._journal.modes import Mode
 from qitos.engine._journal.time_budget import in_time, on_the_same_thread
 from qitos.engine._parts import Position, RunSetup
 from qitos.engine._tools.env_choice import choose_env, with_env_spec
+from qitos.engine._tools.env_fit import misfits
 from qitos.engine._tools.episode import Episode, declared_actions, overrides, take_step
 from qitos.engine._tools.past_calls import plan_rebuilding
 from qitos.engine._tools.repeating import repeat, report
@@ -225,6 +226,9 @@ class RunEnvironment:
             raise EnvError(f"Setting up failed: {describe_error(error)}") from error
         for entry in self.tools:
             self._check_ops(entry)
+        if self.env and not self.borrowed:
+            for message in misfits(self.env, self.task, self.tools):
+                self._announcer.warn(message)
         _stop_if_abandoned()
         self.is_live = True
 
@@ -265,12 +269,11 @@ class RunEnvironment:
         """Its actions are not taken again, since they may have effects outside it."""
         if self._rebuilding.calls or not (self._position.step_id or self._mode.has_recorded_steps):
             return
-        from qitos.core.host import HostEnv
-
         name = type(env).__name__
+        is_only_files = "_is_only_files" in vars(type(env))  # a subclass may hold more
         if lost := getattr(env, "lost_on_resume", None):
             self._announcer.warn(f"The env {name} is not as the run left it. {lost}")
-        elif type(env) is not HostEnv and not overrides(env, "restore"):
+        elif not is_only_files and not overrides(env, "restore"):
             self._announcer.warn(
                 f"The env {name} starts afresh, and not from where the run had brought it. "
                 "Give it snapshot() and restore() to go on from there."

@@ -21,6 +21,7 @@ from qitos.sdk import (
     preview_message,
     replaced_messages,
     report_compaction,
+    report_cut,
     shorten_oversized,
     shrink_message,
     shrink_to_fit,
@@ -51,6 +52,8 @@ class CompactConfig:
         compact_long_messages_over_chars: Old messages longer than this are cut to a preview.
         microcompact_preview_chars: The length of such a preview.
         summary_max_chars: The longest summary. It never takes over a fifth of the budget.
+        hard_window: The most messages to keep, whatever their tokens. Older rounds are dropped
+            without a summary. The task, the summary and the latest round always stay.
     """
 
     max_tokens: int | None = None
@@ -61,10 +64,11 @@ class CompactConfig:
     compact_long_messages_over_chars: int | None = 900
     microcompact_preview_chars: int = 220
     summary_max_chars: int = 2000
+    hard_window: int | None = None
 
     def __post_init__(self) -> None:
         sizes = {k: v for k, v in vars(self).items() if k.endswith(("_tokens", "_chars"))}
-        check_counts(1, **sizes)
+        check_counts(1, **sizes, hard_window=self.hard_window)
         check_counts(0, **{k: v for k, v in vars(self).items() if k.startswith("keep_")})
         if not 0 < self.warning_ratio <= 1:
             raise ConfigError(f"warning_ratio is above 0 and at most 1, not {self.warning_ratio}.")
@@ -91,6 +95,7 @@ class CompactHistory(History):
         keep_last_messages: int | None = None,
         warning_ratio: float | None = None,
         auto_compact: bool | None = None,
+        hard_window: int | None = None,
     ) -> None:
         settings: dict[str, Any] = {
             "max_tokens": max_tokens,
@@ -98,6 +103,7 @@ class CompactHistory(History):
             "keep_last_messages": keep_last_messages,
             "warning_ratio": warning_ratio,
             "auto_compact": auto_compact,
+            "hard_window": hard_window,
         }
         given = {name: value for name, value in settings.items() if value is not None}
         self.llm = create("model", llm)
@@ -108,6 +114,7 @@ class CompactHistory(History):
     def retrieve(
         self, query: Mapping[str, Any] | None = None, state: Any = None, observation: Any = None
     ) -> list[HistoryMessage]:
+        self._keep_to_window()
         budget, tokens = self._budget(query or {}), self._tokens()
         if tokens >= self.config.warning_ratio * budget and not self._has_warned:
             self._has_warned = True
@@ -144,6 +151,13 @@ class CompactHistory(History):
     def reset(self, run_id: str | None = None) -> None:
         super().reset(run_id)
         self._has_warned = False
+
+    def _keep_to_window(self) -> None:
+        if (window := self.config.hard_window) and len(self.messages) > window:
+            transcript = Transcript(token_counter(), self.messages)
+            cut = transcript.first_cut(lambda at: transcript.length(at) <= window)
+            report_cut("window", transcript, cut)
+            self.messages = transcript.kept(cut)
 
     def _tokens(self) -> int:
         return total_tokens(self.messages, token_counter())
@@ -215,9 +229,16 @@ class TokenBudgetSummaryHistory(CompactHistory):
         llm: Writes the summaries. Without it, or when it fails, they are extractive.
         max_tokens: The history's budget. The room in the model's window applies too.
         keep_last: Recent messages to leave as they are, as far as 40% of the budget allows.
+        hard_window: The most messages to keep, whatever their tokens.
     """
 
-    def __init__(self, llm: Any = None, max_tokens: int | None = None, keep_last: int = 8) -> None:
+    def __init__(
+        self,
+        llm: Any = None,
+        max_tokens: int | None = None,
+        keep_last: int = 8,
+        hard_window: int | None = None,
+    ) -> None:
         check_counts(0, keep_last=keep_last)
         config = CompactConfig(max_tokens, 0, keep_last, compact_long_messages_over_chars=None)
-        super().__init__(llm, config)
+        super().__init__(llm, config, hard_window=hard_window)

@@ -1,4 +1,4 @@
-"""Registers the toolsets that work on a folder of files, and a few that need nothing at all."""
+"""Registers the toolsets and the env for a folder of files, and a few toolsets that need none."""
 
 from qitos.sdk import Register, hookimpl
 
@@ -23,3 +23,8 @@ _TOOLSETS = (
 def qitos_register_toolsets(register: Register) -> None:
     for name, target, summary in _TOOLSETS:
         register(name, f"qitos.kit.{target}", summary)
+
+
+@hookimpl
+def qitos_register_envs(register: Register) -> None:
+    register("repo", "qitos.kit._repo_env:RepoEnv", "The host env, showing a list of its files.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from qitos.sdk import (
     Button,
+    FunctionTool,
     GuiAction,
     GuiOps,
     StopReason,
@@ -144,6 +145,27 @@ class ComputerUseToolSet(ToolSet):
         state.metadata["failure_reason"] = reason  # as an answer, it would count as a success
         state.set_stop(StopReason.AGENT_CONDITION)
         return {"status": "success", "reason": reason}
+
+
+class Click(FunctionTool):
+    """The tool that clicks the mouse."""
+
+    def __init__(self) -> None:
+        super().__init__(ComputerUseToolSet().click)
+
+
+class Hotkey(FunctionTool):
+    """The tool that presses keys together."""
+
+    def __init__(self) -> None:
+        super().__init__(ComputerUseToolSet().hotkey)
+
+
+class TypeText(FunctionTool):
+    """The tool that types a text."""
+
+    def __init__(self) -> None:
+        super().__init__(ComputerUseToolSet().type_text)
 
 
 def computer_use_tools() -> ToolRegistry:

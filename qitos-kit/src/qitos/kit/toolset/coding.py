@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from qitos.kit.tool.ask import Ask, AskToolSet
 from qitos.kit.tool.background import BackgroundToolSet
@@ -14,7 +14,7 @@ from qitos.kit.tool.lsp import LspToolSet
 from qitos.kit.tool.shell import ShellToolSet
 from qitos.kit.tool.workflow import WorkflowToolSet
 from qitos.kit.workspace.base import SingleTool
-from qitos.sdk import FunctionTool, ToolRegistry
+from qitos.sdk import ConfigError, FunctionTool, ToolRegistry
 
 _MODERN_NAMES = {
     "Read": "read_file",
@@ -24,6 +24,7 @@ _MODERN_NAMES = {
     "Grep": "grep_files",
     "Bash": "run_command",
 }
+_PROFILES = {"codebase": CodebaseToolSet, "editor": EditorToolSet, "shell": ShellToolSet}
 
 
 class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSet):
@@ -39,6 +40,8 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
         expose_modern_names: Add Read, Edit, Write, Glob, Grep and Bash as other names.
         pass_env: Names of secret variables that commands may inherit.
         lsp_servers: A language server's command for each file suffix. Python has a default.
+        profile: Offer only the tools of the toolset with this name.
+        expose_legacy_aliases: If false, Read, Edit and the like replace their lower-case names.
     """
 
     name = "coding"
@@ -55,7 +58,12 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
         expose_modern_names: bool = False,
         pass_env: Sequence[str] = (),
         lsp_servers: Mapping[str, Sequence[str]] | None = None,
+        *,
+        profile: Literal["full", "codebase", "editor", "shell"] = "full",
+        expose_legacy_aliases: bool = True,
     ) -> None:
+        if profile != "full" and profile not in _PROFILES:
+            raise ConfigError(f'profile is full or one of {", ".join(_PROFILES)}, not "{profile}".')
         ShellToolSet.__init__(self, workspace_root, shell_timeout, pass_env)
         self.include_notebook = include_notebook
         self.enable_lsp = enable_lsp
@@ -63,12 +71,19 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
         self.enable_web = enable_web
         self.expose_modern_names = expose_modern_names
         self.lsp_servers = lsp_servers
+        self.profile = profile
+        self.expose_legacy_aliases = expose_legacy_aliases
 
     def tools(self) -> list[Any]:
-        optional = list(self._optional_tools())
+        own = list(super().tools())
+        if part := _PROFILES.get(self.profile):
+            own = [tool for tool in own if hasattr(part, _name(tool))]
+        optional = [*(() if part else self._optional_tools()), *self._modern_tools(own)]
+        if not self.expose_legacy_aliases:
+            own = [tool for tool in own if _name(tool) not in _MODERN_NAMES.values()]
         for tool in optional:
             tool.gives_way = True  # so that `[coding, {use: web, timeout: 10}]` is no clash
-        return [*super().tools(), *optional]
+        return [*own, *optional]
 
     def _optional_tools(self) -> Iterator[Any]:
         if self.include_notebook:
@@ -85,9 +100,13 @@ class CodingToolSet(WorkflowToolSet, ShellToolSet, CodebaseToolSet, EditorToolSe
             yield FunctionTool(WebToolSet().web_fetch)
         if self.enable_lsp:
             yield LspToolSet(self.workspace_root, self.lsp_servers).lsp_query
-        if self.expose_modern_names:
+
+    def _modern_tools(self, offered: list[Any]) -> Iterator[Any]:
+        if self.expose_modern_names or not self.expose_legacy_aliases:
+            names = set(map(_name, offered))
             for alias, name in _MODERN_NAMES.items():
-                yield SingleTool(getattr(self, name), alias)
+                if name in names:
+                    yield SingleTool(getattr(self, name), alias)
 
 
 class AdvancedCodingToolSet(CodingToolSet, BackgroundToolSet):
@@ -129,6 +148,11 @@ class AdvancedCodingToolSet(CodingToolSet, BackgroundToolSet):
         from qitos.kit.tool.spawn import agent_spawn  # it imports the whole engine
 
         return [*super().tools(), agent_spawn, AskToolSet(self.ask).ask_user_choice]
+
+
+def _name(tool: Any) -> str:
+    """A subclass's tools may be plain methods."""
+    return str(getattr(tool, "name", None) or tool.__name__)
 
 
 def coding_tools(

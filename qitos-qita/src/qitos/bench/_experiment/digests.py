@@ -50,6 +50,9 @@ def _contents(sample: Sample) -> list[Any]:
 def _task_fields(sample: Sample) -> dict[str, Any]:
     fields = _used(sample.task.to_dict())
     fields.get("env_spec", {}).get("config", {}).pop("build", None)  # a path, which may move
+    for resource in fields.get("resources", ()):
+        if not resource["metadata"]:  # which the first release did not have
+            del resource["metadata"]
     return fields
 
 
