@@ -222,3 +222,11 @@ class GoesBackTwice(LooksAhead):
 @pytest.mark.parametrize("env", [Trail, SavedTrail])
 def test_a_point_stays_as_it_was_however_often_it_is_gone_to(env):
     assert GoesBackTwice().run("Up.", env=env()) == [1, 1, 1]
+
+
+def test_a_restored_env_that_keeps_the_snapshots_list_is_still_saved():
+    agent = agent_that(*["climb()"] * 9)
+    result = agent.run("Up.", 3, True, env=SavedTrail())
+    for step in (1, 2):
+        result = fork(result.run_dir, agent, step=step, env=SavedTrail())
+        assert result.records[-1].action_results[0]["observation"] == {"climbs": 3}

@@ -238,6 +238,7 @@ def test_a_config_names_the_type_or_gives_a_schema(named):
         (3, "a type"),
         ("json:loads", "a type or a JSON Schema"),
         ("list[print(1)]", "module:attr"),
+        ("mine.py:Invoice", 'without ".py"'),
         (["mine:Cat", "mine:Dog"], r"A \| B"),
         ({"type": "string", "enum": [True, False]}, "need quotes"),
         ({"properties": {True: {"type": "string"}}}, "need quotes"),

@@ -32,7 +32,9 @@ def import_target(target: str) -> Any:
         for attribute in filter(None, attributes.split(".")):
             value = getattr(value, attribute)
     except (Exception, SystemExit) as error:  # importing runs somebody else's code
-        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.') from error
+        is_file = isinstance(error, ModuleNotFoundError) and module.endswith(".py")
+        hint = ' Name the module, without ".py".' if is_file else ""
+        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.{hint}') from error
     return value
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.core._revive import revive
+from qitos.core._snapshot import clone
 from qitos.core.action import Action
 from qitos.core.data import to_data
 from qitos.core.effects import ActiveRun, Effect, Leaf, Scope, _stop_if_abandoned, entered
@@ -260,7 +261,7 @@ class RunEnvironment:
             first = env.reset(task=self.task, workspace=self.workspace)
             self._warn_if_afresh(env)
         if self.saved_env is not None and overrides(env, "restore"):
-            env.restore(self.saved_env)
+            env.restore(clone(self.saved_env))  # the env may keep its lists, and change them
             first = env.observe(self._position.state)
         observable = self.has_actions or overrides(env, "observe") or overrides(env, "is_terminal")
         return {"observation": first.data if first else {}, "observable": observable}
