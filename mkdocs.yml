@@ -42,6 +42,7 @@ nav:
       - qita.md
       - experiments.md
       - cheaper-experiments.md
+      - packing.md
       - benchmarks.md
       - simulated-users.md
       - why.md

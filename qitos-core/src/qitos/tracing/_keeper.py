@@ -47,7 +47,7 @@ class Keeper:
                     [sys.executable, "-I", "-S", "-c", _PROGRAM],
                     cwd="/",
                     env={n: os.environ[n] for n in ["LD_LIBRARY_PATH"] if n in os.environ},
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     start_new_session=True,  # Ctrl-C is for the runs, which end in their own time

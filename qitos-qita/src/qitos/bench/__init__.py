@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from qitos.bench._analysis.archive import unpack_experiment as unpack_experiment
     from qitos.bench._analysis.comparison import compare as compare
     from qitos.bench._analysis.comparison import compare_to_baseline as compare_to_baseline
     from qitos.bench._analysis.differences import Comparison as Comparison
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from qitos.bench._execution.runner import Tally as Tally
     from qitos.bench._execution.runner import run_experiment as run_experiment
     from qitos.bench._execution.trial import LocalWorker as LocalWorker
+    from qitos.bench._packing.writing import Packed as Packed
+    from qitos.bench._packing.writing import pack_experiment as pack_experiment
     from qitos.bench._why.diagnosis import Diagnosis as Diagnosis
     from qitos.bench._why.failures import why as why
     from qitos.bench._why.forks import ScoredFork as ScoredFork

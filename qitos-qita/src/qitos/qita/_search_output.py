@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 
 import click
 
 from qitos.qita._search import Hit, Search
-from qitos.qita.run import run_folders
+from qitos.qita.run import real_path, run_folders
 from qitos.sdk import printable
 
 
@@ -37,7 +36,7 @@ def print_hits(phrase: str, paths: Iterable[str], as_json: bool, runs_only: bool
 def _hits(search: Search, paths: Iterable[str]) -> Iterator[tuple[str, Hit]]:
     """Each run is named from the path that was given."""
     for path in paths:
-        real = os.path.realpath(os.path.expanduser(path))
+        real = real_path(path)
         for folder, first, rest in search.in_runs(run_folders(path)):
             name = path.rstrip("/") + folder.removeprefix(real)
             yield from ((name, hit) for hit in (first, *rest))

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from qitos.bench._analysis.archive import as_unpacked
 from qitos.qita.legacy import LegacySource
 from qitos.qita.reading import IMAGE_ASSET, damage_named
 from qitos.qita.source import JournalSource, Pool, Source
@@ -53,8 +54,13 @@ def run_folders(path: PathLike) -> list[str]:
     return found
 
 
+def real_path(path: PathLike) -> str:
+    """Where a path that the user gave is read. It may be, or lead into, a packed experiment."""
+    return os.path.realpath(as_unpacked(os.path.expanduser(path)))
+
+
 def _folder(path: PathLike) -> str:
-    if not os.path.isdir(folder := os.path.realpath(os.path.expanduser(path))):
+    if not os.path.isdir(folder := real_path(path)):
         raise TraceError(f"{path} is not a folder.")
     return folder
 

@@ -13,7 +13,7 @@ import uvicorn
 
 from qitos.qita.app import create_app
 from qitos.qita.index import Index
-from qitos.qita.run import RunDir
+from qitos.qita.run import RunDir, real_path
 from qitos.sdk import ConfigError, PathLike, printable
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8765
@@ -23,7 +23,7 @@ _PORTS_TRIED = 20
 
 def serve_board(logdir: PathLike, port: int | None = None) -> None:
     """Blocks until interrupted. With no ``port``, it takes the first free one from 8765."""
-    root = os.path.realpath(os.path.expanduser(logdir))
+    root = real_path(logdir)
     if not os.path.isdir(root):
         raise ConfigError(f"The log directory {logdir} is not a folder. Choose one with --logdir.")
     _serve(root, port, None)

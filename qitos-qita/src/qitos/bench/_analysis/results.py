@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.archive import as_unpacked
 from qitos.bench._analysis.logs import is_log, read_log, refuse_folder_of_logs
 from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
@@ -53,11 +54,11 @@ def is_experiment(folder: PathLike) -> bool:
 
 
 def read_results(path: PathLike, scorer: str | None = None) -> Results:
-    """Read a folder or a results file. It is safe while a run is writing, and imports no plugin.
+    """Read a folder, an archive or a results file, even while a run writes. No plugin is loaded.
 
     It also reads an Inspect log or a Harbor job, in which ``scorer`` chooses the main score.
     """
-    path = Path(path).absolute()
+    path = as_unpacked(path).absolute()
     if is_log(path):
         return Results(path, *read_log(path, scorer))
     if path.is_dir() and not is_experiment(path):

@@ -13,7 +13,7 @@ import click
 
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
-from qitos.bench._cli import exporting, latex, planning, plotting, rendering
+from qitos.bench._cli import exporting, latex, packing, planning, plotting, rendering
 from qitos.bench._cli.options import (
     concurrency_option,
     epochs_option,
@@ -39,6 +39,8 @@ def bench() -> None:
 
 
 bench.add_command(planning.plan)
+bench.add_command(packing.pack)
+bench.add_command(packing.unpack)
 bench.add_command(exporting.export)
 
 

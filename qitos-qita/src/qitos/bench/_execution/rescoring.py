@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.results import RESULTS, Results, read_record
+from qitos.bench._analysis.archive import LEFT_OUT
+from qitos.bench._analysis.results import RESULTS, RUNS, Results, read_record
 from qitos.bench._analysis.rows import Row
 from qitos.bench._analysis.trials import Trial
 from qitos.bench._execution.plan import Plan
@@ -46,6 +47,11 @@ def score_experiment(
     folder = Path(output).absolute()
     if read_record(folder) is None:
         raise TraceError(f"{folder} is not an output folder of qitos bench run.")
+    if any(folder.glob(f"{RUNS}/*/{LEFT_OUT}")):
+        raise ConfigError(
+            f"{folder} cannot be scored again: it was packed without --workspaces, and a scorer "
+            "may need the trials' files."
+        )
     with folders.locked(folder):
         old = read_record(folder) or {}
         source = Path(experiment) if experiment else (folder.resolve() / old["source"]).resolve()

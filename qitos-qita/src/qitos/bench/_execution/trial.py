@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.archive import LEFT_OUT
 from qitos.bench._analysis.outages import child_outage, own_outage
 from qitos.bench._analysis.rows import Row
 from qitos.bench._contracts import Job, Worker
@@ -161,7 +162,7 @@ def _awaits_score(row: Row) -> bool:
 
 
 def _can_resume(run_dir: Path) -> bool:
-    if not (run_dir / RunFolder.EVENTS).exists():
+    if not (run_dir / RunFolder.EVENTS).exists() or (run_dir / LEFT_OUT).exists():
         return False
     deadline = time.monotonic() + _ORPHAN_SECONDS
     while RunFolder(run_dir).is_alive():  # the worker of a killed command takes a moment to notice

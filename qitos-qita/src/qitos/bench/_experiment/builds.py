@@ -45,6 +45,23 @@ def _named_modules(config: Config) -> Iterator[Any]:
                 yield sys.modules[module]
 
 
+def modules_named_in(specs: Any) -> set[str]:
+    return {text.partition(":")[0] for text in _strings(specs) if _TARGET.fullmatch(text)}
+
+
+def source_files(module: str, root: Path) -> set[Path]:
+    """The files of a module that lies in ``root``, and of all that it imports from there."""
+    found: set[Path] = set()
+    waiting = [*_files_of(module, root)]
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            above = path.relative_to(root).parents[:-1]
+            packages = (root / folder / "__init__.py" for folder in above)
+            waiting += [*_imported(_parse(path), path, root), *filter(Path.is_file, packages)]
+    return found
+
+
 def _is_loaded(module: str) -> bool:
     return module in sys.modules and module.partition(".")[0] != "qitos"
 
@@ -92,9 +109,12 @@ def _imported(tree: ast.Module, path: Path, root: Path) -> Iterator[Path]:
             base = path.parents[: node.level][-1] if node.level else root
             names = [f"{node.module or ''}.{name}" for name in ("", *(a.name for a in node.names))]
         for name in names:
-            stem = base.joinpath(*name.split("."))
-            files = (Path(f"{stem}.py"), stem / "__init__.py")
-            yield from (file for file in files if file.is_file() and file.is_relative_to(root))
+            yield from (file for file in _files_of(name, base) if file.is_relative_to(root))
+
+
+def _files_of(module: str, folder: Path) -> Iterator[Path]:
+    stem = folder.joinpath(*module.split("."))
+    return filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py"))
 
 
 def _registered_sources(config: Config) -> Iterator[tuple[str, str]]:
