@@ -108,3 +108,11 @@ def test_a_file_past_the_limit_is_refused_unread():
         sparse.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(ConfigError, match="over 200 MB"):
         list(TaskFile("t.csv").samples())
+
+
+def test_a_set_up_column_that_is_not_used_is_pointed_out(caplog):
+    Path("t.csv").write_text("question,answer,setup\nGo.,1,touch a\n")
+    [sample] = TaskFile("t.csv", fields={"setup": "setup"}).samples()
+    assert sample.setup and not caplog.text
+    [sample] = TaskFile("t.csv").samples()
+    assert not sample.setup and "add fields: {setup: setup}" in caplog.text

@@ -8,6 +8,9 @@ import yaml
 from qitos import ConfigError, rerun
 from qitos.bench import read_results, run_experiment, scored_forks, why
 from qitos.bench._why.belief import FROM_THE_START, NO_SINGLE_STEP, Belief
+from qitos.kit import ReActAgent
+from qitos.sdk import Trace
+from qitos.testing import ScriptedModel
 from support.cli import qitos
 from support.harbor_tasks import OFFLINE, base_image, passes_if, write_task
 from support.programs import require_program
@@ -16,6 +19,7 @@ PARTS = '''
 import random
 from qitos import Env, Model, ModelResponse, tool
 from qitos.bench import Scorer
+from qitos.kit import ReActAgent
 from qitos.sdk import EnvObservation, EnvStepResult, ModelProfile, Trace
 
 
@@ -62,6 +66,26 @@ class IsFull(Scorer):
 
     def score(self, submission):
         return submission.live_env.level == 3
+
+
+class Leaky(Tank):
+    def __init__(self, first: int = 0):
+        self.first = first
+
+    def reset(self, task=None, workspace=None, **kwargs):
+        self.level = self.first
+        return EnvObservation()
+
+
+class Brittle(ReActAgent):
+    def reduce(self, state, observation, decision):
+        assert "bad" not in str(decision.actions)
+        return super().reduce(state, observation, decision)
+
+
+class Fickle(Scorer):
+    def score(self, submission):
+        return submission.run_dir[-13:-10] in ("000", "002")
 '''
 DONE = ["Final Answer: done"]
 
@@ -208,7 +232,9 @@ def coding_task(**config):
 
 def test_it_finds_a_bad_edit_in_a_coding_task():
     found = why(coding_task())
-    assert (found.step, found.tool, found.notes) == (1, "str_replace", [])
+    assert (found.step, found.tool) == (1, "str_replace")
+    [doubt] = found.notes
+    assert 'do not repeat the run\'s calls of "run_command"' in doubt
 
 
 def test_it_refuses_a_world_that_it_cannot_have():
@@ -242,3 +268,55 @@ def test_a_harbor_task_is_forked_by_repeating_its_commands_in_a_new_container():
     assert [
         scored_forks(trial, step, overrides={"model.seed": 1}).forks[0].success for step in (1, 2)
     ] == [True, False]
+
+
+def test_a_step_that_crashed_can_be_the_decisive_one():
+    found = why(experiment(notes(1, 2), agent="why_parts:Brittle", scorer="exact"))
+    assert (found.step, found.lost) == (1, 'note(code="bad")')
+
+
+def test_a_scorer_that_passes_the_run_only_sometimes_is_named():
+    found = why(experiment(notes(0, 1), scorer="why_parts:Fickle"), max_rollouts=4)
+    assert found.step is None and "not always scored the same" in found.notes[0]
+
+
+def test_a_folder_keeps_to_its_cost_side_by_side_and_when_it_goes_on():
+    experiment(notes(3), tasks=[{}] * 3)
+    for limit, options in ((0.1, ()), (0.15, ("--concurrency", "1"))):
+        done = qitos("why", "out", "--json", "--max-cost", str(limit), *options)
+        assert 0 < sum(run["cost"] for run in json.loads(done.stdout)["runs"]) <= limit + 1e-9
+    assert "In 3 runs: Forks do not repeat" in qitos("why", "out", "--max-rollouts", "1").stdout
+
+
+def test_a_simulated_user_is_seeded_and_paid_for():
+    user = {"model": {"use": "why_parts:Planted", "script": [["###STOP###"]] * 2, "seed": 1}}
+    run = experiment(notes(0, 1), user=user)
+    forks = scored_forks(run, 1, samples=2, overrides={"model.seed": None}).forks
+    configs = [Trace(fork.run_dir).manifest["config"] for fork in forks]
+    assert len({config["user"]["model"]["seed"] for config in configs}) == 2
+    assert all(config["model"].get("seed") is None for config in configs)
+    assert [fork.tokens for fork in forks] == [20, 20]
+
+
+def test_a_change_to_the_env_reaches_one_that_is_scored_live():
+    script = [["Action: fill(litres=1)"], DONE]
+    run = experiment(script, env={"use": "why_parts:Leaky"}, scorer="why_parts:IsFull")
+    assert scored_forks(run, 0, overrides={"env.first": 2}).forks[0].success
+
+
+def test_commands_that_had_a_network_are_repeated_only_on_request():
+    require_program("bwrap")
+    run = coding_task(env={"use": "sandbox", "network": True})
+    with pytest.raises(ConfigError, match=r"run_command.*has a network.*--rebuild"):
+        scored_forks(run, 3)
+    assert scored_forks(run, 3, rebuild=True).forks[0].success is False
+
+
+def test_a_run_whose_trace_is_in_its_workspace_is_forked_on_its_files_alone():
+    Path("a.txt").write_text("A")
+    agent = ReActAgent(llm=ScriptedModel(["Final Answer: 5"]))
+    run = agent.run("2 + 2?", workspace=".", trace_logdir="runs", return_state=True).run_dir
+    [fork] = scored_forks(run, 0, scorer="numeric", expected="4", agent=agent).forks
+    files = Path("runs/.workspaces", Path(fork.run_dir).name)
+    assert fork.success is False and (files / "a.txt").exists()
+    assert not any((files / "runs").iterdir())

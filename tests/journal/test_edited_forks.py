@@ -1,12 +1,14 @@
 import itertools
 import logging
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from qitos import ConfigError, Env, fork, rerun, tool
+from qitos.envs import ContainerEnv, RemoteEnv
 from qitos.kit import ReActAgent, coding_tools
-from qitos.sdk import EnvObservation, EnvStepResult, Trace
+from qitos.sdk import EnvObservation, EnvStepResult, Trace, create
 from qitos.testing import ScriptedModel
 
 REPLIES = ["Action: pay(amount=1)", "Action: pay(amount=2)", "Final Answer: paid"]
@@ -136,3 +138,28 @@ def test_results_that_differ_from_the_record_are_reported(caplog):
 
     forked_walk(Unseeded)
     assert 'Of 2 repeated calls, 2 gave another result: "go" of step 0' in caplog.text
+
+
+@pytest.mark.parametrize(
+    "call", ['write_file(path="a.txt", content="A")', 'run_command(command="touch a.txt")']
+)
+def test_nothing_is_repeated_on_a_remote_machine(call, caplog):
+    Path("far").mkdir()
+
+    def execute(command):
+        return subprocess.run(
+            ["sh", "-c", command], cwd="far", capture_output=True, text=True
+        ).stdout
+
+    script = ScriptedModel([f"Action: {call}", "Final Answer: done"])
+    agent = ReActAgent(llm=script, toolset=coding_tools())
+    parent = agent.run("Write.", env=RemoteEnv(execute), return_state=True)
+    Path("far/a.txt").unlink()
+    fork(parent.run_dir, agent, step=1, env=RemoteEnv(execute), rebuild=True)
+    assert not Path("far/a.txt").exists() and "is not repeated" in caplog.text
+
+
+def test_an_env_is_isolated_only_if_nothing_leads_out_of_it():
+    assert ContainerEnv(run_args=["--user=0"]).isolated is True
+    assert ContainerEnv(run_args=["-v", "/data:/data"]).isolated is False
+    assert create("env", "desktop").isolated is False

@@ -33,6 +33,7 @@ WORKSPACE = "/workspace"
 
 _HIGHEST_ULIMIT = 32768
 _PULL_SECONDS = 1800
+_WAYS_OUT = ("-v", "--volume", "--mount", "--device", "--privileged", "--net", "--pid=", "--ipc")
 _LIMIT_DROPPED = re.compile(r"limit.*(?:ignored|discarded)", re.IGNORECASE)
 
 # $0 is the container and $1 the copy of the workspace, if there is one.
@@ -118,6 +119,8 @@ class ContainerEnv(ConfinedEnv):
         self.program = program
         self.pull = pull
         self.run_args = tuple(run_args)
+        if any(str(argument).startswith(_WAYS_OUT) for argument in self.run_args):
+            self.isolated = False
         self.build = build
         self.workdir = workdir and os.path.normpath(workdir)
         self.user = None if user is None else str(user)

@@ -24,6 +24,7 @@ class RemoteEnv(Env):
     """
 
     lost_on_resume = "The commands that were running are gone."
+    isolated = False  # a fork would be on the same machine
 
     def __init__(self, execute: Callable[[str], str]) -> None:
         self._shell = RemoteShell(execute)

@@ -35,27 +35,39 @@ class Rebuilding:
     """The ``calls`` to make again, or the ``problem`` that stands in the way.
 
     ``unknown`` names the plain Python tools that may have written files of which there is no
-    snapshot. They are never run again.
+    snapshot. They are never run again. ``left_out`` names the tools that are not repeated, and may
+    have changed more than a snapshot holds.
     """
 
     calls: list[PastCall] = field(default_factory=list)
     problem: str | None = None
     unknown: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
 
 def plan_rebuilding(past: Past | None, env: Env | None, tools: ToolRegistry) -> Rebuilding:
-    if past is None or env is None:
+    if past is None:
         return Rebuilding()
     calls = list(_calls_of(past.trace, past.step, env, tools))
     changes = [call for call in calls if not call.is_read_only]
+    left_out = _left_out(changes, env, past.has_files)
+    if env is None:
+        return Rebuilding(left_out=left_out)
     unknown = sorted({call.name for call in changes if not (call.touches or past.has_files)})
     needed = [call for call in calls if _is_lost(call, env, past.has_files)]
     if all(call.is_read_only for call in needed):
-        return Rebuilding(unknown=unknown)
+        return Rebuilding(unknown=unknown, left_out=left_out)
     if problem := _obstacle(past, env, [call for call in needed if not call.is_read_only], tools):
         return Rebuilding(problem=problem, unknown=unknown)
     known = (c for c in needed if c.trace is past.trace or c.name in tools or c.touches == _THE_ENV)
-    return Rebuilding(list(known), unknown=unknown)
+    return Rebuilding(list(known), unknown=unknown, left_out=left_out)
+
+
+def _left_out(changes: list[PastCall], env: Env | None, has_files: bool) -> list[str]:
+    """Plain Python tools, and commands of which only the files are kept."""
+    plain = {call.name for call in changes} - {call.name for call in changes if call.touches}
+    commands = (call for call in changes if call.touches & _IN_FILES - {"file"})
+    return sorted(plain | {c.name for c in commands if not (env and _is_lost(c, env, has_files))})
 
 
 def _is_lost(call: PastCall, env: Env, has_files: bool) -> bool:
@@ -72,10 +84,12 @@ def _obstacle(past: Past, env: Env, changes: list[PastCall], tools: ToolRegistry
         return "It was asked to repeat no call."
     if any(c.touches & _IN_FILES for c in changes) and not (past.has_files or past.may_repeat):
         return "The run kept no snapshots of its files. Run it with snapshots: true."
-    if beyond_files := [call for call in changes if call.touches != {"file"}]:
+    has_workspace = getattr(env, "workspace_root", None)  # which keeps a fork's edits apart
+    if beyond_files := [c for c in changes if c.touches != {"file"} or not has_workspace]:
         what = f'"{beyond_files[0].name}" of step {beyond_files[0].step} is not repeated'
         if isolated is False:
-            advice = "a sandbox or a container" if past.has_files else "snapshots: true"
+            has_no_snapshots = not (past.has_files or getattr(env, "lost_on_resume", None))
+            advice = "snapshots: true" if has_no_snapshots else "a sandbox or a closed container"
             return f"{what}, since it could reach beyond the env {name}. Run it with {advice}."
         if not (isolated or past.may_repeat):
             return f"{what}, since the env {name} does not say that it is isolated."
@@ -94,7 +108,7 @@ def _isolation_of(env: Env) -> bool | None:
 
 
 def _calls_of(
-    trace: Trace, before: float, env: Env, tools: ToolRegistry, step: int | None = None
+    trace: Trace, before: float, env: Env | None, tools: ToolRegistry, step: int | None = None
 ) -> Iterator[PastCall]:
     """In the order made. A child's calls count as part of the ``step`` that ran it."""
     specs = {spec["name"]: spec for spec in trace.manifest["tool_manifest"]}
@@ -119,7 +133,7 @@ def _calls_of(
 
 
 def _touched_by(
-    effect: RecordedEffect, spec: dict[str, Any], env: Env, tools: ToolRegistry
+    effect: RecordedEffect, spec: dict[str, Any], env: Env | None, tools: ToolRegistry
 ) -> frozenset[str]:
     if not spec:
         return (

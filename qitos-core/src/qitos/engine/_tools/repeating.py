@@ -18,6 +18,7 @@ from qitos.core.observation import error_result
 from qitos.core.tool_registry import RegisteredTool, ToolRegistry
 from qitos.engine._drafts import StateDraft
 from qitos.engine._journal.announcer import Announcer
+from qitos.engine._journal.modes import Past
 from qitos.engine._tools.past_calls import PastCall, Rebuilding
 
 
@@ -70,14 +71,37 @@ def _text_of(value: Any, place: Place) -> str:
     return text
 
 
-def report(plan: Rebuilding, differing: list[PastCall], step: int, announcer: Announcer) -> None:
-    if not (plan.calls or plan.problem or plan.unknown):
+def looks_different(past: Past, place: Place, views: list[Any]) -> bool:
+    """Whether none of these ``views`` of a new env is what the parent had seen by that step."""
+    effects = past.trace.effects.values()
+    starts = (
+        e.result for e in effects if e.intent["name"] == "start" and e.intent["kind"] == "setup"
+    )
+    start = (next(starts, None) or {}).get("value", {})
+    progress = past.trace.snapshot_at(past.step)["progress"] if past.step else {}
+    seen = progress.get("observed", {}) if past.step else start.get("observation", {})
+    return _text_of(seen, place) not in [_text_of(to_data(view), place) for view in views]
+
+
+def report(
+    plan: Rebuilding,
+    differing: list[PastCall],
+    step: int,
+    announcer: Announcer,
+    is_unlike: bool = False,
+) -> None:
+    if not (plan.calls or plan.problem or plan.unknown or plan.left_out or is_unlike):
         return
     facts = {"repeated": len(plan.calls), "problem": plan.problem, "unknown": plan.unknown}
+    facts |= {"left_out": plan.left_out, "looks_different": is_unlike}
     places = [{"step": call.step, "name": call.name} for call in differing]
     announcer.emit("world_rebuilt", {**facts, "differing": places})
     if plan.problem:
         announcer.warn(f"The fork's world is not as it was at step {step}. {plan.problem}")
+    if is_unlike and not differing:
+        announcer.warn(
+            f"The fork's world is not as it was at step {step}: its env shows something else."
+        )
     if differing:
         named = ", ".join(f'"{call.name}" of step {call.step}' for call in differing[:5])
         announcer.warn(

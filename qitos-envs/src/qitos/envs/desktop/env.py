@@ -80,7 +80,7 @@ class DesktopEnv(Env, GuiOps):
         if not 0 <= settle <= 10:
             raise ConfigError(f"settle is from 0 to 10 seconds, not {settle}.")
         self.inside, display = _build_provider(provider, os.fspath(workspace_root))
-        self.workspace_root = self.inside.workspace_root
+        self.workspace_root, self.isolated = self.inside.workspace_root, self.inside.isolated
         self.settle = settle
         self.terminal = TmuxTerminal()
         self._settings = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -37,7 +38,10 @@ _USUAL_COLUMNS = {
     "solution_command": (),
     "persona": (),
 }
+_EASILY_FORGOTTEN = ("env", "setup", "solution_command", "persona")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w[\w -]*)\}")
+
+log = logging.getLogger("qitos")
 
 
 class TaskFile(Benchmark):
@@ -209,6 +213,14 @@ class TaskFile(Benchmark):
                     f"Choose one with fields: {{{field}: COLUMN}}."
                 )
             columns |= {field: found[0]} if found else {}
+        used = {*columns, *named, *map(column_key, self.metadata)}
+        if idle := [name for name in _EASILY_FORGOTTEN if name in present and name not in used]:
+            log.warning(
+                "%s: a column named %s has no effect, unless you add fields: {%s}.",
+                self.path,
+                " or ".join(idle),
+                ", ".join(f"{name}: {name}" for name in idle),
+            )
         hidden = ("expected", "solution", "solution_command", "metadata")
         shown = (*self._quoted, *(column for f, column in columns.items() if f not in hidden))
         if columns.get("expected") in shown:

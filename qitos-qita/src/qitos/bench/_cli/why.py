@@ -16,9 +16,10 @@ from qitos.bench._cli.options import json_option
 from qitos.sdk import parse_override, parse_spec, printable, to_data, write_atomically
 
 if TYPE_CHECKING:
+    from qitos.bench._why.allowance import Allowance
     from qitos.bench._why.diagnosis import Diagnosis
     from qitos.bench._why.forks import ScoredFork
-    from qitos.bench._why.search import Allowance, Search
+    from qitos.bench._why.search import Search
 
 
 @click.command()
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 @click.option(
     "--concurrency", type=click.IntRange(1, 1024), default=4, help="For DIR: runs at a time."
 )
+@click.option("--rebuild", is_flag=True, help="Repeat the run's commands despite a network.")
 @click.option("--experiment", metavar="FILE", help="The experiment file, if it has moved.")
 @click.option("--config", type=click.Path(dir_okay=False), help="In place of the recorded config.")
 @click.option("--agent", metavar="MODULE:ATTR", help="The agent, if it was built in Python.")
@@ -58,6 +60,7 @@ def why(
     arms: tuple[str, ...],
     limit: int | None,
     concurrency: int,
+    rebuild: bool,
     experiment: str | None,
     config: str | None,
     agent: str | None,
@@ -71,14 +74,15 @@ def why(
     """
     from qitos.bench._execution.trial import mute_failed_runs
     from qitos.bench._why import failures as experiments
-    from qitos.bench._why.search import Allowance, Search
+    from qitos.bench._why.allowance import Allowance
+    from qitos.bench._why.search import Search
     from qitos.bench._why.subject import Trials, subject_of
 
     mute_failed_runs()
     logging.getLogger("qitos").addFilter(_Once())
     allowance, spec = Allowance(max_rollouts, max_cost), scorer and parse_spec(scorer)
     given = {"config": config, "agent": agent, "overrides": dict(map(parse_override, assignments))}
-    arguments = {name: value for name, value in given.items() if value}
+    arguments = {name: value for name, value in (given | {"rebuild": rebuild}).items() if value}
     if read_record(Path(path)) is None:
         if arms or limit:
             raise click.UsageError("--arm and --limit are for an experiment's folder.")

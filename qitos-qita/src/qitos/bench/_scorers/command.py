@@ -6,8 +6,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from qitos.bench._contracts import Sample, Score, Scorer, Submission
@@ -45,8 +46,14 @@ def scratch_env(spec: Any, copy_of: str | None = None) -> Iterator[Env]:
             yield env
 
 
-def copy_workspace(source: PathLike, target: PathLike) -> None:
-    shutil.copytree(source, target, symlinks=True, ignore=_special, dirs_exist_ok=True)
+def copy_workspace(
+    source: PathLike, target: PathLike, leave_out: Callable[[Path], bool] | None = None
+) -> None:
+    def ignored(folder: str, names: list[str]) -> list[str]:
+        unwanted = [name for name in names if leave_out and leave_out(Path(folder, name))]
+        return _special(folder, names) + unwanted
+
+    shutil.copytree(source, target, symlinks=True, ignore=ignored, dirs_exist_ok=True)
 
 
 def _special(folder: str, names: list[str]) -> list[str]:

@@ -25,6 +25,7 @@ _LEAST_FALL = 0.14
 _HOPELESS = (0.003, 0.03, 0.08)
 _PRIORS = {"sudden": 0.52, "in two": 0.06, "slow": 0.2, "hopeless": 0.18, "level": 0.04}
 _CANDIDATES = 12
+_AS_GOOD_AS_CERTAIN = 50  # failed forks
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +47,13 @@ class _Curve:
 
 
 class Belief:
-    """About a failed run of ``steps`` steps, which can be forked at 0 to ``steps``."""
+    """About a failed run of ``steps`` steps, which can be forked at 0 to ``steps``.
 
-    def __init__(self, steps: int) -> None:
-        self._steps = steps
+    If it ``broke_off`` in its last step, nothing can be forked after that, and nothing is left.
+    """
+
+    def __init__(self, steps: int, broke_off: bool = False) -> None:
+        self.steps, self._last_fork = steps, steps - broke_off
         self._curves: list[_Curve] = []
         self._weights: list[float] = []
         for family, members in _families(steps).items():
@@ -57,7 +61,8 @@ class Belief:
             self._curves += [curve for curve, _ in members]
             self._weights += [_PRIORS[family] * weight / total for _, weight in members]
         self._chances: dict[int, list[float]] = {}
-        self.add(steps, success=False)  # the run itself
+        for _ in range(_AS_GOOD_AS_CERTAIN if broke_off else 1):
+            self.add(steps, success=False)  # the run itself
 
     def add(self, step: int, success: bool) -> None:
         """Take in the outcome of one fork at ``step``."""
@@ -81,7 +86,8 @@ class Belief:
     def next_step(self) -> int:
         """Of two forks that would tell as much, the later is chosen, since it is shorter."""
         middles = self._quantiles(tuple((n + 0.5) / _CANDIDATES for n in range(_CANDIDATES)))
-        candidates = {0, self._steps, *middles, *(step + 1 for step in middles)}
+        candidates = {0, self.steps, *middles, *(step + 1 for step in middles)}
+        candidates = {min(step, self._last_fork) for step in candidates}
         return max(sorted(candidates, reverse=True), key=self._information)
 
     def _information(self, step: int) -> float:
@@ -98,7 +104,7 @@ class Belief:
 
     def _quantiles(self, shares: tuple[float, ...]) -> list[int]:
         found = self.findings()
-        sums = list(itertools.accumulate(found[step] for step in range(self._steps)))
+        sums = list(itertools.accumulate(found[step] for step in range(self.steps)))
         return [next(n for n, s in enumerate(sums) if s >= share * sums[-1]) for share in shares]
 
     def _chances_at(self, step: int) -> list[float]:

@@ -11,7 +11,7 @@ from qitos.bench._analysis.statistics import Interval
 from qitos.bench._analysis.tables import count, percent
 from qitos.bench._why.belief import FROM_THE_START, NO_SINGLE_STEP, Belief, Finding
 from qitos.bench._why.decisions import decision_at, in_words, kind_of_error, tools_of
-from qitos.bench._why.forks import ScoredFork, ScoredForks
+from qitos.bench._why.forks import ScoredFork, ScoredForks, notes_on
 from qitos.sdk import Trace
 
 FORMAT_VERSION = 1
@@ -87,7 +87,7 @@ def diagnose(trace: Trace, forks: list[ScoredFork], belief: Belief, finding: Fin
     found.rollouts, found.tokens = len(forks), sum(fork.tokens for fork in forks)
     costs = [fork.cost for fork in forks if fork.cost is not None]
     found.cost = sum(costs) if all(f.cost is not None or not f.tokens for f in forks) else None
-    found.confidence, found.notes = belief.findings().get(finding), _notes(forks)
+    found.confidence, found.notes = belief.findings().get(finding), _notes(forks, belief.steps)
     for at in sorted({fork.step for fork in forks if fork.success is not None}):
         there = ScoredForks(at, [fork for fork in forks if fork.step == at])
         counts = len(there.outcomes), sum(there.outcomes)
@@ -144,13 +144,10 @@ def _summary(found: Diagnosis) -> str:
     }[found.verdict]
 
 
-def _notes(forks: list[ScoredFork]) -> list[str]:
+def _notes(forks: list[ScoredFork], steps: int) -> list[str]:
     notes = []
     if errors := [fork.error for fork in forks if fork.success is None]:
         notes.append(f"{count(len(errors), 'fork')} ended in error and did not count: {errors[-1]}")
-    if steps := sorted({step for fork in forks for step in fork.differing}):
-        notes.append(
-            f"When the calls of step {', '.join(map(str, steps))} were repeated in a new env, they "
-            "gave other results. Forks after that may not have had the run's world."
-        )
-    return notes
+    if any(fork.success and fork.step == steps for fork in forks):
+        notes.append("The run's own outcome is not always scored the same.")
+    return notes + notes_on(forks)

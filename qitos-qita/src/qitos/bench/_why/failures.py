@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +11,10 @@ from typing import Any
 
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
+from qitos.bench._why.allowance import DEFAULT_ROLLOUTS, Allowance
 from qitos.bench._why.diagnosis import DECISIVE, Diagnosis
 from qitos.bench._why.forks import ScoredFork
-from qitos.bench._why.search import DEFAULT_ROLLOUTS, Allowance, Search
+from qitos.bench._why.search import Search
 from qitos.bench._why.subject import Trials, subject_of
 from qitos.sdk import ConfigError, PathLike, QitosRuntimeError, did_you_mean
 
@@ -80,9 +80,7 @@ def failures_in(
         try:
             if trial.run_dir is None:
                 raise ConfigError("It has no trace.")
-            subject = trials.subject(trial.run_dir)
-            subject = dataclasses.replace(subject, arguments=subject.arguments | arguments)
-            failure.search = Search(subject, allowance)
+            failure.search = Search(trials.subject(trial.run_dir).changed_by(arguments), allowance)
         except QitosRuntimeError as error:
             failure.error = str(error)
     return failures
@@ -122,9 +120,11 @@ def grouped(failures: list[Failure]) -> dict[str, dict[str, int]]:
 
 def in_text(failures: list[Failure]) -> str:
     titles = ("Verdicts", "Decisive steps by tool", "Decisive steps by kind of error")
-    parts = ["\n".join(map(str, failures))]
+    parts = ["\n".join(map(str, failures))] if failures else []
     for title, group in zip(titles, grouped(failures).values(), strict=True):
         lines = [f"{number:>6}  {name}" for name, number in group.items()]
         parts += ["\n".join([f"{title}:", *lines])] if lines else []
+    notes = Counter(note for f in failures if f.diagnosis for note in f.diagnosis.notes)
+    parts += [f"In {count(runs, 'run')}: {note}" for note, runs in notes.items()]
     forks = sum(failure.diagnosis.rollouts for failure in failures if failure.diagnosis)
     return "\n\n".join([*parts, f"{count(len(failures), 'failure')}, {count(forks, 'fork')}."])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import os
 import uuid
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,24 +18,18 @@ from qitos.bench._analysis.tables import count, percent, percent_interval
 from qitos.bench._contracts import Job
 from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._execution.trial import LocalWorker
-from qitos.bench._scorers.command import copy_workspace
+from qitos.bench._why.seeds import seed_for, seeded
 from qitos.bench._why.subject import Subject, subject_of, trial_behind
+from qitos.bench._why.world import WorldCheck, WrongWorld, check_repeating, copy_unchanged_files
 from qitos.sdk import (
-    Config,
     ConfigError,
-    Engine,
-    EngineHook,
     EngineResult,
     Env,
-    Event,
     PathLike,
     StopReason,
     TraceWriter,
-    accepts_option,
-    catalog,
-    expand_variables,
     fork,
-    load_config,
+    one_line,
 )
 
 MAX_SAMPLES = 10_000
@@ -43,16 +37,13 @@ MAX_SAMPLES = 10_000
 _SPENDING = ("calls", "priced", "cost", "total_tokens")
 
 
-class WrongWorld(ConfigError):
-    """A fork cannot be given the env and the files that the run had at its step."""
-
-
 @dataclass
 class ScoredFork:
     """One fork, and its scorer's verdict. ``success`` is None if ``error`` kept it from one.
 
     ``tokens`` and ``cost`` are what the fork itself spent, scoring included. ``differing`` has the
-    steps whose calls gave another result when they were repeated.
+    steps whose calls gave another result when they were repeated, and ``notes`` any other doubt
+    about its world.
     """
 
     step: int
@@ -64,12 +55,16 @@ class ScoredFork:
     tokens: int = 0
     cost: float | None = None
     differing: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     result: EngineResult[Any] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "result"}
 
     def __str__(self) -> str:
+        return "\n".join([self._verdict(), *self.notes])
+
+    def _verdict(self) -> str:
         if self.success is None:
             return f"not scored: {self.error}"
         verdict = f"{'success' if self.success else 'failure'}, score {self.score:g}"
@@ -105,7 +100,8 @@ class ScoredForks:
     def __str__(self) -> str:
         rate = f"{percent(self.success_rate)} (95% interval {percent_interval(self.interval)})"
         share = f"{sum(self.outcomes)} of {count(len(self.outcomes), 'scored fork')}"
-        lines = [f"{fork.run_dir}  {' '.join(str(fork).split())[:200]}" for fork in self.forks]
+        lines = [f"{fork.run_dir}  {one_line(fork._verdict(), 200)}" for fork in self.forks]
+        lines += notes_on(self.forks)
         return "\n".join([*lines, f"From step {self.step}, {share} succeeded: {rate}."])
 
 
@@ -126,37 +122,14 @@ class _ForkJob(Job):
         return self.places[1]
 
 
-class _WorldCheck(EngineHook):
-    """Ends a fork on a wrong world before it has called the model."""
-
-    def __init__(self, subject: Subject) -> None:
-        workspace = subject.trace.workspace
-        self._has_files = bool(workspace and os.path.isdir(workspace) and os.listdir(workspace))
-        self.problem: str | None = None
-        self.differing: list[int] = []
-
-    def on_event(self, event: Event, engine: Engine) -> None:
-        if event["type"] == "world_rebuilt":
-            facts = event["data"]
-            self.differing = sorted({call["step"] for call in facts["differing"]})
-            self.problem = facts["problem"]
-            if facts["unknown"] and self._has_files and not self.problem:
-                self.problem = (
-                    f'The tool "{facts["unknown"][0]}" may have changed files, and the run kept no '
-                    "snapshots. Run it with snapshots: true, or mark the tool read_only."
-                )
-            if self.problem:
-                engine.cancel()
-
-
 class ForkWorker(LocalWorker):
     """Makes one fork as a trial is made, so that set-up steps and live scorers apply."""
 
     def __init__(self, subject: Subject, step: int, seed: int | None, **arguments: Any) -> None:
         super().__init__()
         self._subject, self._step = subject, step
-        self._arguments = _seeded(subject, subject.arguments | arguments, seed)
-        self._check = _WorldCheck(subject)
+        self._arguments = seeded(subject, subject.arguments | arguments, seed)
+        self._check = WorldCheck(subject)
         self._result: EngineResult[Any] | None = None
         self._refusal: ConfigError | None = None
 
@@ -171,7 +144,8 @@ class ForkWorker(LocalWorker):
         notes, scored = row["metadata"], not is_error(row)
         made = ScoredFork(self._step, str(run_dir), row["success"] if scored else None)
         made.score, made.explanation = row.get("score"), notes.get("explanation")
-        made.error, made.differing = notes.get("error"), self._check.differing
+        made.error = notes.get("error")
+        made.differing, made.notes = self._check.differing, self._check.notes
         return _with_spending(made, self._result, notes)
 
     def _run_agent(self, job: Job, goes_on: bool, env: Env | None = None) -> Row | None:
@@ -192,11 +166,15 @@ class ForkWorker(LocalWorker):
     def _fork(self, job: Job, env: Env | None) -> EngineResult[Any]:
         trace, arguments = self._subject.trace, dict(self._arguments)
         arguments["hooks"] = [*arguments.get("hooks", ()), self._canceller, self._check]
+        if env and isinstance(arguments.get("env"), Env):
+            raise ConfigError("A set-up step or a scorer needs the env. Give env= as a spec.")
         arguments |= {"env": env} if env else {}
-        if self._subject.is_trial:  # an experiment resets and repeats its envs at will
-            arguments.setdefault("rebuild", True)
-        elif trace.workspace and not any("files" in event for event in trace.events):
-            _copy_unchanged_files(self._subject, job.workspace)
+        if self._subject.is_trial and "rebuild" not in arguments:
+            check_repeating(self._subject, self._step + ("tool_result" in arguments))
+            arguments["rebuild"] = True  # an experiment resets and repeats its envs at will
+        has_snapshots = any("files" in event for event in trace.events)
+        if trace.workspace and not (self._subject.is_trial or has_snapshots):
+            copy_unchanged_files(self._subject, job.workspace)
         workspace = job.workspace if trace.workspace else None
         writer = TraceWriter(job.run_dir.parent, job.id)
         return fork(trace.run_dir, step=self._step, trace=writer, workspace=workspace, **arguments)
@@ -236,7 +214,8 @@ def scored_forks(
 
     if samples == 1:  # on this thread, where Ctrl-C and a terminal's prompts reach it
         return ScoredForks(step, [make(workers[0], names[0])])
-    with ThreadPoolExecutor(concurrency) as pool:
+    shares_an_env = isinstance(arguments.get("env"), Env)
+    with ThreadPoolExecutor(1 if shares_an_env else concurrency) as pool:
         try:
             return ScoredForks(step, list(pool.map(make, workers, names)))
         finally:
@@ -257,49 +236,30 @@ def obstacle_to_scoring(run_dir: PathLike, workspace: PathLike | None) -> str | 
     return None
 
 
-def seed_for(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) % 2**31
+def notes_on(forks: list[ScoredFork]) -> list[str]:
+    """What leaves a doubt that these forks had the run's world."""
+    notes = list(dict.fromkeys(note for fork in forks for note in fork.notes))
+    if steps := sorted({step for fork in forks for step in fork.differing}):
+        notes.append(
+            f"When the calls of step {', '.join(map(str, steps))} were repeated in a new env, they "
+            "gave other results. Forks after that may not have had the run's world."
+        )
+    return notes
 
 
-def _seeded(subject: Subject, arguments: dict[str, Any], seed: int | None) -> dict[str, Any]:
-    """With a seed of its own for the config's model, if that takes one."""
-    config = arguments.get("config")
-    config = config if config is None or isinstance(config, Config) else load_config(config)
-    given = config.data if config else subject.trace.manifest["config"]
-    overrides = dict(arguments.get("overrides") or {})
-    model = overrides.get("model", (given or {}).get("model"))
-    if seed is None or not isinstance(model, dict):
-        return arguments
-    backend = expand_variables(model.get("use", "auto"), "model", strict=False)
-    is_known = backend in catalog()["model"] or ":" in backend
-    if "seed" in model or (is_known and accepts_option("model", backend, "seed")):
-        overrides["model.seed"] = seed
-    return arguments | {"overrides": overrides}
-
-
-def _copy_unchanged_files(subject: Subject, workspace: Path) -> None:
-    """With no snapshots, the files as they are now will do only if the run changed none."""
-    trace = subject.trace
-    changers = {spec["name"] for spec in trace.manifest["tool_manifest"] if not spec["read_only"]}
-    names = changers | {name.rpartition(".")[2] for name in changers}
-    for intent in (effect.intent for effect in trace.effects.values()):
-        if intent["kind"] == "agent" or (intent["kind"] == "tool" and intent["name"] in names):
-            raise WrongWorld(
-                f'A fork cannot have the run\'s files: "{intent["name"]}" may have changed them, '
-                "and it kept no snapshots. Run it with snapshots: true."
-            )
-    workspace.rmdir()
-    copy_workspace(Path(str(trace.workspace)), workspace)
+def spending(meter: Mapping[str, Any]) -> dict[str, Any]:
+    """What the agent and its simulated user have spent together, by a reading of the meter."""
+    parts = meter["usage"], meter.get("user_usage", {})
+    return {key: sum(part.get(key, 0) for part in parts) for key in _SPENDING}
 
 
 def _with_spending(made: ScoredFork, result: EngineResult[Any] | None, notes: Row) -> ScoredFork:
     """A fork's totals include the steps that it kept."""
     if result is None:
         return made
-    kept = next(e for e in reversed(result.events) if e["type"] == "snapshot")["meter"]
-    own = {k: result.usage.get(k, 0) - kept["usage"].get(k, 0) for k in _SPENDING}
-    user = notes.get("user_cost", 0) - kept.get("user_usage", {}).get("cost", 0)
-    cost = (
-        own["cost"] + user + notes.get("scoring_cost", 0) if own["calls"] == own["priced"] else None
-    )
+    kept = spending(next(e for e in reversed(result.events) if e["type"] == "snapshot")["meter"])
+    total = spending({"usage": result.usage, "user_usage": result.user_usage})
+    own = {key: total[key] - kept[key] for key in _SPENDING}
+    is_priced = own["calls"] == own["priced"] and not notes.get("scoring_unpriced")
+    cost = own["cost"] + notes.get("scoring_cost", 0) if is_priced else None
     return dataclasses.replace(made, tokens=own["total_tokens"], cost=cost, result=result)

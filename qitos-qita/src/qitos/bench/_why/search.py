@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.outages import own_outage
 from qitos.bench._execution.workspace import remove_tree
 from qitos.bench._experiment.digests import digest
 from qitos.bench._experiment.folder import locked
+from qitos.bench._why.allowance import Allowance
 from qitos.bench._why.belief import Belief, Finding
 from qitos.bench._why.diagnosis import (
     DETERMINISTIC,
@@ -21,34 +21,27 @@ from qitos.bench._why.diagnosis import (
     diagnose,
     stored_form,
 )
-from qitos.bench._why.forks import ForkWorker, ScoredFork, seed_for
+from qitos.bench._why.forks import ForkWorker, ScoredFork, spending
+from qitos.bench._why.seeds import seed_for
 from qitos.bench._why.subject import Subject
-from qitos.sdk import ConfigError, QitosRuntimeError, Trace, TraceError, to_data, write_atomically
+from qitos.sdk import (
+    ConfigError,
+    QitosRuntimeError,
+    StopReason,
+    Trace,
+    TraceError,
+    load_config,
+    to_data,
+    write_atomically,
+)
 
 FOLDER, RESULT, LOG = "why", "why.json", "rollouts.json"
-DEFAULT_ROLLOUTS = 100
 
 _SURE_OF_A_STEP, _SURE_OF_NONE = 0.99, 0.9
 _TWINS_TO_BE_DETERMINISTIC = 6
 _MAX_ERRORS_IN_A_ROW = 3
-
-
-@dataclass
-class Allowance:
-    """What may still be spent, by all the searches that share it."""
-
-    max_rollouts: int = DEFAULT_ROLLOUTS
-    max_cost: float | None = None
-    spent: float = 0.0
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def admits(self, rollouts: int, expected_cost: float) -> bool:
-        is_affordable = self.max_cost is None or self.spent + expected_cost <= self.max_cost
-        return rollouts < self.max_rollouts and is_affordable
-
-    def pay(self, cost: float | None) -> None:
-        with self._lock:
-            self.spent += cost or 0
+_SCORINGS_TO_BE_A_SUCCESS = 5  # a scorer may be flaky
+_NEEDS_PRICES = "--max-cost needs the prices of each model that a fork calls. Use --max-rollouts."
 
 
 class Search:
@@ -61,33 +54,35 @@ class Search:
         self._worker: ForkWorker | None = None
         self._is_cancelled = False
         self._twins = 0  # the forks that have repeated the run, or -1 once one has not
-        if self._trace.step_count == 0:
+        self._broke_off = _broke_off(self._trace)
+        self._end = self._trace.step_count + self._broke_off
+        if self._end == 0:
             raise ConfigError(f"{self._trace.run_dir} finished no step, so none can have lost it.")
-        if allowance.max_cost is not None and self._usage.get("calls") != self._usage.get("priced"):
-            raise ConfigError("--max-cost needs the model's prices. Use --max-rollouts.")
-        self._belief = Belief(self._trace.step_count)
+        self._spent = spending(self._trace.latest["meter"])
+        self._is_priced = self._spent["calls"] == self._spent["priced"]
+        if allowance.max_cost is not None and not self._is_priced:
+            raise ConfigError(_NEEDS_PRICES)
+        self._belief = Belief(self._end, self._broke_off)
+        allowance.pay(sum(fork.cost or 0 for fork in self._logged() or ()))
 
     def forecast(self) -> tuple[int, float | None]:
         """The tokens and the cost of the most forks allowed, were each as long as the whole run."""
-        usage, most = self._usage, self._allowance.max_rollouts
-        is_priced = usage.get("calls") == usage.get("priced")
-        return most * usage.get("total_tokens", 0), most * usage.get(
-            "cost", 0
-        ) if is_priced else None
+        most = self._allowance.max_rollouts
+        cost = most * self._spent["cost"] if self._is_priced else None
+        return most * self._spent["total_tokens"], cost
 
     def run(self, on_fork: Callable[[ScoredFork, int], None] | None = None) -> Diagnosis:
         with locked(self._folder):
-            for fork in self._logged():
+            if (logged := self._logged()) is None:
+                self._set_aside()
+            for fork in logged or ():
                 self._take(fork)
-            while (finding := self._finding()) is None:
-                step = self._next_step()
-                if not self._allowance.admits(len(self._forks), self._expected_cost(step)):
-                    break
-                self._take(self._fork_at(step))
+            while (finding := self._finding()) is None and self._make_fork():
                 self._log()
                 if on_fork:
                     on_fork(self._forks[-1], len(self._forks))
                 self._check_progress()
+            self._check_it_failed(tries=1)
             found = diagnose(
                 self._trace, self._forks, self._belief, UNDECIDED if finding is None else finding
             )
@@ -101,11 +96,9 @@ class Search:
         if worker := self._worker:
             worker.cancel()
 
-    @property
-    def _usage(self) -> dict[str, Any]:
-        return dict(self._trace.latest["meter"]["usage"])
-
     def _finding(self) -> Finding | None:
+        if not self._has_failed():
+            return None
         if self._twins >= _TWINS_TO_BE_DETERMINISTIC:
             return DETERMINISTIC
         finding, probability = next(iter(self._belief.findings().items()))
@@ -116,17 +109,30 @@ class Search:
 
     def _next_step(self) -> int:
         """A fork at the end calls no model, and shows whether the scorer fails the run at all."""
-        if not any(fork.success is not None for fork in self._forks):
-            return self._trace.step_count
+        if not self._has_failed():
+            return self._end
         finding, probability = next(iter(self._belief.findings().items()))
         if isinstance(finding, int) and probability >= _SURE_OF_A_STEP:
             return finding  # to see what it should have done
         return 0 if self._twins >= 2 else self._belief.next_step()
 
     def _expected_cost(self, step: int) -> float:
-        before = self._trace.snapshot_at(step)["meter"]["usage"].get("cost", 0)
+        before = spending(self._trace.snapshot_at(step)["meter"])["cost"]
         seen = [fork.cost or 0 for fork in self._forks if fork.step >= step]
-        return float(max([self._usage.get("cost", 0) - before, *seen]))
+        return float(max([self._spent["cost"] - before, *seen]))
+
+    def _make_fork(self) -> bool:
+        """False if the allowance has no room for it."""
+        step = self._next_step()
+        expected = self._expected_cost(step)
+        if not self._allowance.reserve(len(self._forks), expected):
+            return False
+        try:
+            self._take(fork := self._fork_at(step))
+            self._allowance.pay(fork.cost or 0)
+        finally:
+            self._allowance.pay(-expected)
+        return True
 
     def _fork_at(self, step: int) -> ScoredFork:
         name = f"{len(self._forks):03}-at-step-{step}"
@@ -143,29 +149,34 @@ class Search:
 
     def _take(self, fork: ScoredFork) -> None:
         self._forks.append(fork)
-        self._allowance.pay(fork.cost)
         if fork.success is None:
             return
-        if (
-            fork.success
-            and fork.step == self._trace.step_count
-            and not self._has_failed_at_the_end()
-        ):
+        self._check_it_failed(tries=1 if fork.tokens else _SCORINGS_TO_BE_A_SUCCESS)
+        self._belief.add(fork.step, fork.success)
+        if fork.step < self._end and self._twins >= 0:
+            self._twins = self._twins + 1 if self._is_twin(fork) else -1
+
+    def _outcomes_at_the_end(self) -> list[bool]:
+        return [f.success for f in self._forks if f.step == self._end and f.success is not None]
+
+    def _has_failed(self) -> bool:
+        return self._broke_off or not all(self._outcomes_at_the_end())
+
+    def _check_it_failed(self, tries: int) -> None:
+        outcomes = self._outcomes_at_the_end()
+        if len(outcomes) >= tries and all(outcomes):
             raise ConfigError(
                 f"{self._trace.run_dir} has not failed: it succeeds if it is scored again, or if "
                 "it is allowed to go on."
             )
-        self._belief.add(fork.step, fork.success)
-        if fork.step < self._trace.step_count and self._twins >= 0:
-            self._twins = self._twins + 1 if self._is_twin(fork) else -1
-
-    def _has_failed_at_the_end(self) -> bool:
-        return any(f.success is False and f.step == self._trace.step_count for f in self._forks)
 
     def _is_twin(self, fork: ScoredFork) -> bool:
         return not fork.success and _replies(Trace(fork.run_dir)) == _replies(self._trace)
 
     def _check_progress(self) -> None:
+        fork = self._forks[-1]
+        if self._allowance.max_cost is not None and fork.cost is None and fork.success is not None:
+            raise ConfigError(_NEEDS_PRICES)
         last = self._forks[-_MAX_ERRORS_IN_A_ROW:]
         if len(last) == _MAX_ERRORS_IN_A_ROW and all(fork.success is None for fork in last):
             raise QitosRuntimeError(
@@ -179,24 +190,22 @@ class Search:
         job, arguments = self._subject.job, self._subject.arguments
         config, agent = arguments.get("config"), arguments.get("agent")
         given = [job.scorer, job.sample.expected, arguments.get("overrides") or None]
-        given += [item if isinstance(item, str) else None for item in (config, agent)]
+        given.append(load_config(config).data if isinstance(config, str | Path) else None)
+        given.append(agent if isinstance(agent, str) else None)
         return digest([*given, len(self._trace.events)])
 
-    def _logged(self) -> list[ScoredFork]:
-        path = self._folder / LOG
+    def _logged(self) -> list[ScoredFork] | None:
+        """None if the log is of other settings."""
+        path, runs = self._folder / LOG, self._folder / "runs"
         try:
             log = json.loads(path.read_bytes()) if path.exists() else {}
             if log.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
                 raise TraceError(f"{path}: a later QitOS wrote this. Upgrade QitOS.")
             if log and log["settings"] != self._settings:
-                self._set_aside()
-                return []
-            runs = self._folder / "runs"
-            return [
-                ScoredFork(**f | {"run_dir": str(runs / f["run_dir"])})
-                for f in log.get("forks", ())
-            ]
-        except (ValueError, KeyError, TypeError) as error:
+                return None
+            forks = log.get("forks", ())
+            return [ScoredFork(**f | {"run_dir": str(runs / f["run_dir"])}) for f in forks]
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise TraceError(f"{path}: damaged: {error}. Delete it to start anew.") from error
 
     def _set_aside(self) -> None:
@@ -211,6 +220,15 @@ class Search:
         forks = [fork.to_dict() | {"run_dir": Path(fork.run_dir).name} for fork in self._forks]
         log = {"format_version": FORMAT_VERSION, "settings": self._settings, "forks": forks}
         write_atomically(self._folder / LOG, json.dumps(log).encode())
+
+
+def _broke_off(trace: Trace) -> bool:
+    """Whether the agent's own doing, such as a crash or a call without end, cut a step short."""
+    reasons = (StopReason.UNRECOVERABLE_ERROR, StopReason.BUDGET_TIME)
+    step = trace.steps.get(trace.step_count)
+    has_decided = bool(step and step.of_type("decision"))
+    is_cut_short = bool(trace.end and trace.end["stop_reason"] in reasons)
+    return has_decided and is_cut_short and not own_outage(trace.run_dir)
 
 
 def _replies(trace: Trace) -> list[Any]:

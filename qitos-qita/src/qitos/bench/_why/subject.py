@@ -21,6 +21,7 @@ from qitos.sdk import (
     RunSpec,
     Task,
     Trace,
+    load_config,
     to_data,
 )
 
@@ -33,6 +34,28 @@ class Subject:
     job: Job
     is_trial: bool
     arguments: dict[str, Any]
+
+    @property
+    def files(self) -> Path | None:
+        """The run's workspace, which may have moved with it."""
+        trace = self.trace
+        if trace.workspace is None:
+            return None
+        is_the_trial = self.is_trial and trace.run_dir.name == self.job.id
+        return self.job.workspace if is_the_trial else Path(trace.workspace)
+
+    def changed_by(self, arguments: dict[str, Any]) -> Subject:
+        """The env is built from the job if it is set up or scored live, so that follows too."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        changes: dict[str, Any] = {}
+        if config := given.get("config"):
+            data = (config if isinstance(config, Config) else load_config(config)).data
+            changes |= {"env": data["env"]} if data.get("env") else {}
+        overrides = given.get("overrides", {}).items()
+        changes |= {path: value for path, value in overrides if path.partition(".")[0] == "env"}
+        changes |= {"env": given["env"]} if isinstance(given.get("env"), str | dict) else {}
+        job = dataclasses.replace(self.job, config=self.job.config.with_overrides(changes))
+        return dataclasses.replace(self, job=job, arguments=self.arguments | given)
 
 
 class Trials:
@@ -101,6 +124,7 @@ def subject_of(
     if trial := trial_behind(run_dir):
         subject = Trials(trial.parents[1], experiment, scorer).subject(run_dir)
     elif scorer is None:
+        Trace(run_dir)  # a folder that holds no run is refused as that
         raise ConfigError(
             f"{run_dir} is no trial of an experiment, so it has no scorer. Name one with --scorer, "
             "and give the right answer with --expected."
@@ -114,8 +138,7 @@ def subject_of(
         build_component("scorer", job.scorer, job.experiment_path).check(job.sample)
     except ValueError as error:
         raise ConfigError(f"The scorer cannot score this run: {error}. See --expected.") from None
-    given = {name: value for name, value in arguments.items() if value is not None}
-    return dataclasses.replace(subject, arguments=subject.arguments | given)
+    return subject.changed_by(arguments)
 
 
 def _standing_alone(trace: Trace, scorer: Any) -> Subject:
