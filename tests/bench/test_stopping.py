@@ -211,3 +211,12 @@ def test_what_does_not_fit_a_folder(bench, stopping):
     record = Path("out/experiment.json")
     record.write_text(record.read_text().replace('"margin"', '"margarine"'))
     assert '"stop_early" cannot be read' in bench("report", "out", status=2).output
+
+
+def test_a_verdict_outlasts_a_choice_of_other_tasks(bench, stopping):
+    path = stopping("wrong", "right", tasks=30)
+    bench("run", path, "-o", "out", "--limit", "20")
+    before = stops()
+    other = max(set(json.loads(Path("out/experiment.json").read_text())["task_ids"]) - set(order()))
+    bench("run", path, "-o", "out", "--task-ids", other)
+    assert before["right"].verdict == "better" and stops() == before and order()[-1] == other

@@ -123,7 +123,9 @@ def extend_record(
         mixed = old.get("mixed_code", {})
         mixed |= {arm: sorted({*mixed.get(arm, ()), *parts}) for arm, parts in edited.items()}
         new |= {"mixed_code": mixed} if mixed else {}
-        new |= {"stop_early": rule} if (rule := extended_rule(old, new)) else {}
+        new |= (
+            {"stop_early": rule} if (rule := extended_rule(old, new, set(_tried(folder)))) else {}
+        )
         new["epochs"] = max(old["epochs"], new["epochs"])
         new |= _planned(
             new["task_ids"], _planned_ids({"task_ids": kept["task_ids"]} | old) | _planned_ids(new)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import pydantic
@@ -57,8 +57,13 @@ def describe_rule(options: StopEarly, task_ids: Sequence[str]) -> dict[str, Any]
     return rule | {"order": sorted(task_ids, key=rank)}
 
 
-def extended_rule(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any] | None:
-    """From a folder's record and a new run's. Added tasks come last, so that verdicts stand."""
+def extended_rule(
+    old: Mapping[str, Any], new: Mapping[str, Any], tried: Collection[str]
+) -> dict[str, Any] | None:
+    """From a folder's record and a new run's.
+
+    Added tasks come last, and those that were ``tried`` keep their place, so that verdicts stand.
+    """
     before, rule = old.get("stop_early"), new.get("stop_early")
     if not rule:
         return before | {"active": False} if before else None
@@ -72,7 +77,7 @@ def extended_rule(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, A
         raise _refusal(f"its seed is {before['seed']}, and a second order would be a second chance")
     known, chosen = set(before["order"]), set(rule["order"])
     added = [task for task in rule["order"] if task not in known]
-    kept = [task for task in before["order"] if task in chosen or not added]
+    kept = [task for task in before["order"] if task in chosen or task in tried or not added]
     return {**rule, "order": kept + added}
 
 
