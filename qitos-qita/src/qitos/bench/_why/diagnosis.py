@@ -67,6 +67,8 @@ class Diagnosis:
             instead = Counter(won["did"] for won in self.won if won["step"] == self.step)
             lines = [f"Step {self.step} did:", f"  {self.lost}", "The forks that succeeded did:"]
             lines += [f"  {did}  ({count(n, 'fork')})" for did, n in instead.most_common(5)]
+            if set(instead) == {self.lost}:
+                lines.append("So look at what the call gave, or at the sub-agent that it ran.")
             parts.append("\n".join([*lines, f"One of them: {self.won[0]['run_dir']}"]))
         table = ["Forked at  Succeeded  Chance  95% interval"]
         for row in self.estimates:
