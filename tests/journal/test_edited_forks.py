@@ -163,3 +163,21 @@ def test_an_env_is_isolated_only_if_nothing_leads_out_of_it():
     assert ContainerEnv(run_args=["--user=0"]).isolated is True
     assert ContainerEnv(run_args=["-v", "/data:/data"]).isolated is False
     assert create("env", "desktop").isolated is False
+
+
+@pytest.mark.parametrize("step", [0, 2])
+def test_a_simulator_that_starts_elsewhere_is_reported(step, caplog):
+    starts = itertools.count(0, 10)
+
+    class Scattered(IsolatedWalk):
+        def reset(self, task=None, workspace=None, **kwargs):
+            self.place = next(starts)
+            return self.observe()
+
+        def step(self, action, state=None):
+            self.place += 1
+            return EnvStepResult(self.observe(), text="You walk.")
+
+    parent = walker().run("Walk.", env=Scattered(), return_state=True)
+    fork(parent.run_dir, walker(), step=step, env=Scattered())
+    assert "its env shows something else" in caplog.text

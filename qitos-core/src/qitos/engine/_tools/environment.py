@@ -29,7 +29,7 @@ from qitos.engine._tools.env_choice import choose_env, with_env_spec
 from qitos.engine._tools.env_fit import misfits
 from qitos.engine._tools.episode import Episode, declared_actions, overrides, take_step
 from qitos.engine._tools.past_calls import plan_rebuilding
-from qitos.engine._tools.repeating import repeat, report
+from qitos.engine._tools.repeating import looks_different, repeat, report
 from qitos.engine._tools.task_check import prepare_task
 from qitos.engine._tools.workspace import WorkspaceHistory, check_workspaces
 from qitos.plugins import create
@@ -236,7 +236,7 @@ class RunEnvironment:
     def _rebuild(self) -> dict[str, Any]:
         """Bring a fork's env to where its parent had it. Returns what the agent is to see."""
         plan, at = self._rebuilding, self._position
-        if not (self._past and self.env):
+        if not self._past:
             return {}
         rewinds = bool(plan.calls and self.workspace and self._past.has_files)
         if rewinds:
@@ -245,10 +245,10 @@ class RunEnvironment:
         differing = list(repeat(plan.calls, self, at.state, self._run.run_id))
         if rewinds and self.files:  # with all that plain Python tools have written
             self.snapshots.store.restore(self.files, str(self.workspace))
-        report(plan, differing, self._past.step, self._announcer)
-        if self._past.is_ahead:
-            return {"observation": at.observed}
-        return {"observation": self.env.observe(at.state).data} if plan.calls else {}
+        found = {"observation": self.env.observe(at.state).data} if self.env and plan.calls else {}
+        is_unlike = not plan.problem and looks_different(self._past, self, self._found | found)
+        report(plan, differing, is_unlike, self._past.step, self._announcer)
+        return {"observation": at.observed} if self.env and self._past.is_ahead else found
 
     def _start_env(self) -> dict[str, Any]:
         env = self.env

@@ -19,6 +19,7 @@ from qitos.core.tool_registry import RegisteredTool, ToolRegistry
 from qitos.engine._drafts import StateDraft
 from qitos.engine._journal.announcer import Announcer
 from qitos.engine._journal.modes import Past
+from qitos.engine._tools.episode import overrides
 from qitos.engine._tools.past_calls import PastCall, Rebuilding
 
 
@@ -71,24 +72,29 @@ def _text_of(value: Any, place: Place) -> str:
     return text
 
 
-def looks_different(past: Past, place: Place, views: list[Any]) -> bool:
-    """Whether none of these ``views`` of a new env is what the parent had seen by that step."""
-    effects = past.trace.effects.values()
-    starts = (
-        e.result for e in effects if e.intent["name"] == "start" and e.intent["kind"] == "setup"
+def looks_different(past: Past, place: Place, found: dict[str, Any]) -> bool:
+    """Whether a simulator with no snapshots shows something else than the parent last saw.
+
+    Only fields that both views have count, since ``reset`` may give others than ``observe``.
+    """
+    env = place.env
+    is_simulator = overrides(env, "step") or overrides(env, "declare_actions")
+    if not is_simulator or overrides(env, "restore") or getattr(env, "lost_on_resume", None):
+        return False
+    if past.step:
+        then = past.trace.snapshot_at(past.step)["progress"].get("observed", {})
+    else:
+        starts = (e for e in past.trace.effects.values() if e.intent["kind"] == "setup")
+        start = next((e.result for e in starts if e.intent["name"] == "start"), None) or {}
+        then = start.get("value", {}).get("observation", {})
+    now = to_data(found.get("observation", {}))
+    return any(
+        _text_of(now[k], place) != _text_of(then[k], place) for k in now.keys() & then.keys()
     )
-    start = (next(starts, None) or {}).get("value", {})
-    progress = past.trace.snapshot_at(past.step)["progress"] if past.step else {}
-    seen = progress.get("observed", {}) if past.step else start.get("observation", {})
-    return _text_of(seen, place) not in [_text_of(to_data(view), place) for view in views]
 
 
 def report(
-    plan: Rebuilding,
-    differing: list[PastCall],
-    step: int,
-    announcer: Announcer,
-    is_unlike: bool = False,
+    plan: Rebuilding, differing: list[PastCall], is_unlike: bool, step: int, announcer: Announcer
 ) -> None:
     if not (plan.calls or plan.problem or plan.unknown or plan.left_out or is_unlike):
         return
