@@ -184,3 +184,21 @@ def test_an_mcp_server_that_outlasts_its_input_ends_with_a_killed_run(sleeper):
     RunFiles.reopen(next(Path("runs").iterdir())).close()
     assert not sleeper.running()
     wait_until(lambda: not still_running(started))
+
+
+ADOPTER = """
+import ctypes, os, time
+from qitos.sdk import HostEnv
+
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # orphans fall to us, as to a container's first process
+env = HostEnv(".")
+env.reset()
+daemon = "(env -i setsid sh -c 'echo $$ >pid; exec sleep 20' >/dev/null 2>&1 &)"
+env.get_ops("process").run(daemon + "; until [ -s pid ]; do sleep 0.01; done")
+env.close()
+print(os.WIFSIGNALED(os.waitpid(int(open("pid").read()), 0)[1]))
+"""
+
+
+def test_an_orphan_that_falls_to_the_run_itself_ends_with_it():
+    assert subprocess.check_output([sys.executable, "-c", ADOPTER], text=True) == "True\n"

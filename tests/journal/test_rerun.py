@@ -280,3 +280,11 @@ def test_a_stop_by_the_clock_reruns_at_the_recorded_step():
     report = qitos.rerun(result.run_dir, react(toolset=[nap]), stop_criteria=criteria)
     assert result.stop_reason == "budget_time"
     assert (report.matched, report.result.step_count) == (True, result.step_count)
+
+
+def test_a_run_that_a_very_long_error_ended_matches():
+    def fail(messages):
+        raise ModelError("<html>" + "gateway " * 2000)
+
+    result = ReActAgent(llm=fail).run("Go.", return_state=True)
+    assert len(result.error) < 4100 and qitos.rerun(result.run_dir, ReActAgent(llm=never)).matched

@@ -57,7 +57,7 @@ def ask_on_terminal(request: ApprovalRequest) -> bool | None:
 
 
 def finish(result: EngineResult[Any], as_json: bool, **more: Any) -> NoReturn:
-    """Print a run's outcome, and exit with 0 if it has an answer."""
+    """Print a run's outcome, and exit with 0 if it has an answer and no error."""
     if as_json:
         outcome = {
             name: getattr(result, name) for name in ("run_dir", "final_result", "stop_reason")
@@ -69,7 +69,8 @@ def finish(result: EngineResult[Any], as_json: bool, **more: Any) -> NoReturn:
         click.echo(
             f"To go on: qitos resume {shlex.quote(str(result.run_dir))}{hint.rstrip()}", err=True
         )
-    sys.exit(0 if result.final_result is not None else 1)
+    has_failed = result.stop_reason == StopReason.UNRECOVERABLE_ERROR
+    sys.exit(1 if has_failed or result.final_result is None else 0)
 
 
 def _how_to_go_on(result: EngineResult[Any]) -> str | None:

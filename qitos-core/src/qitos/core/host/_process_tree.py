@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 0.5
 _KILL_SECONDS = 10.0  # a process may be slow to give back its memory, or be waiting for a disk
 _EXEC_SECONDS = 0.5
-_PARENT, _GROUP, _START = 1, 2, 19  # places in /proc/PID/stat, after the program's name
+_PARENT, _GROUP, _FLAGS, _START = 1, 2, 6, 19  # places in /proc/PID/stat, after the program's name
+_HAS_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC
 # Rootless podman starts this once, for all of a user's containers.
 _SHARED_HELPER = b"_PODMAN_PAUSE="
 
@@ -95,7 +96,9 @@ class _Tree:
         with suppress(OSError):
             has_pipe = os.readlink(f"/proc/{pid}/fd/{self.descriptor}") == f"pipe:[{self.pipe}]"
             # A child that another thread is starting has, for a moment, all that we have open.
-            if has_pipe and int(status[_PARENT]) != os.getpid():
+            # Orphans are our children too, if we are a container's first process.
+            is_starting = int(status[_FLAGS]) & _HAS_NOT_EXECUTED
+            if has_pipe and not (is_starting and int(status[_PARENT]) == os.getpid()):
                 return True
         variables = _read(f"/proc/{pid}/environ") if self.variable else b""
         return f"{self.variable}=".encode() in variables and _SHARED_HELPER not in variables

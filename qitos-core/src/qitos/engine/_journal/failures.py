@@ -6,14 +6,15 @@ from typing import Any
 
 from qitos._moved import present_path
 from qitos.core._snapshot import plain_attributes
-from qitos.core.data import to_data
+from qitos.core.data import MAX_RESULT_CHARS, to_data
 
 _MAX_CHARS = 4000
 
 
 def record_error(error: Exception) -> dict[str, Any]:
     types = [_name(cls) for cls in type(error).__mro__ if issubclass(cls, Exception)]
-    message, attributes = to_data([str(error), plain_attributes(error)], _MAX_CHARS)[:2]
+    message = to_data(str(error), MAX_RESULT_CHARS)  # whole, or a replay would shorten it twice
+    attributes = to_data(plain_attributes(error), _MAX_CHARS)
     return {"types": types, "message": message, "attributes": attributes}
 
 
