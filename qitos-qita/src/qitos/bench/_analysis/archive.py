@@ -35,8 +35,10 @@ _opened: dict[tuple[int, ...], tempfile.TemporaryDirectory[str]] = {}
 
 
 def is_archive(path: PathLike) -> bool:
-    is_named_so = Path(path).suffix.lower() == ".zip"
-    return os.path.isfile(path) and (is_named_so or zipfile.is_zipfile(path))
+    suffix = Path(path).suffix.lower()
+    if suffix == ".eval":  # Inspect's logs are zip files too
+        return False
+    return os.path.isfile(path) and (suffix == ".zip" or zipfile.is_zipfile(path))
 
 
 def as_unpacked(path: PathLike) -> Path:
