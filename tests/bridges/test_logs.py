@@ -106,6 +106,23 @@ def test_two_logs_are_paired_by_sample_across_epochs():
     assert {t.epoch for t in only_arm("a.eval", "match.right").trials} == {0, 1}
 
 
+def test_samples_that_were_numbered_after_a_shuffle_are_not_paired():
+    def log(name, questions):
+        turns = [[{"id": name, "role": "user", "content": question}] for question in questions]
+        return inspect_log(name, [sample(n, "C", input=turn) for n, turn in enumerate(turns, 1)])
+
+    first = log("first.eval", "abc")
+    assert "content" not in run("compare", first, log("same.json", "abc"))
+    assert "The content of 1 task differs" in run("compare", first, log("edited.json", "abx"))
+    with pytest.raises(ConfigError, match=r'"2" of first.eval is "3" in shuffled.json.*an id'):
+        run("compare", first, log("shuffled.json", "acb"))
+
+
+def test_a_harbor_task_that_changed_between_two_jobs_is_pointed_out():
+    jobs = [harbor_job(name, [trial("a", {"reward": 1}, task_checksum=name)]) for name in "xy"]
+    assert "The content of 1 task differs" in run("compare", *jobs)
+
+
 @pytest.mark.parametrize("name", ["log.eval", "log.json"])
 @pytest.mark.parametrize(
     ("changes", "message"),

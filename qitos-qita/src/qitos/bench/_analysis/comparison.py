@@ -89,7 +89,7 @@ def _compare_pair(a: Arm, b: Arm) -> Comparison:
         corrected_for=1,
         significant=False,
         verdict="",
-        notes=stop_notes + _notes(a, b, len(shared)),
+        notes=stop_notes + _pairing_notes(a, b) + _notes(a, b, len(shared)),
         flipped=[
             _flip(task, rate_a, rate_b, trials_a[task], trials_b[task])
             for task, (rate_a, rate_b) in rates.items()
@@ -192,6 +192,26 @@ def _flip(task: str, rate_a: Fraction, rate_b: Fraction, a: list[Trial], b: list
     run_a = next(trial.run_dir for trial in a if trial.success is (not b_wins))
     run_b = next(trial.run_dir for trial in b if trial.success is b_wins)
     return Flip(task, float(rate_a), float(rate_b), run_a, run_b)
+
+
+def _pairing_notes(a: Arm, b: Arm) -> list[str]:
+    """Inspect numbers the samples that have no id by their place, even after a shuffle."""
+    in_b = b.task_digests
+    changed = {task: own for task, own in a.task_digests.items() if in_b.get(task, own) != own}
+    id_in_b = {digest: task for task, digest in in_b.items() if digest != a.task_digests.get(task)}
+    for task, digest in changed.items():
+        if digest in id_in_b:
+            raise ConfigError(
+                f'The task "{task}" of {a.name} is "{id_in_b[digest]}" in {b.name}, so the two '
+                "cannot be paired by id. Give each sample an id of its own, or shuffle both by "
+                "one seed, and run them again."
+            )
+    if not changed:
+        return []
+    return [
+        f'The content of {count(len(changed), "task")} differs, as that of "{next(iter(changed))}" '
+        "does. If the same id stands for another task, these figures are wrong."
+    ]
 
 
 def _notes(a: Arm, b: Arm, shared: int) -> list[str]:

@@ -71,7 +71,8 @@ class Arm:
 
     ``build`` has a digest of each part of its code, and ``mixed_code`` names the parts that
     changed between its trials. Under a ``stop_rule``, its intervals are anytime-valid, and
-    ``stop`` says where and why it stopped early, if it did.
+    ``stop`` says where and why it stopped early, if it did. Another harness's results have
+    ``task_digests``, which tell by its content which task an id stood for.
     """
 
     name: str
@@ -84,6 +85,7 @@ class Arm:
     stop_rule: StopRule | None = field(default=None, repr=False)
     stop: EarlyStop | None = None
     is_baseline: bool = False
+    task_digests: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def is_graded(self) -> bool:

@@ -57,6 +57,8 @@ def read_job(path: Path, scorer: str | None) -> Log:
         task = f"{result.get('source')}/{task}" if namesakes[task] > 1 else task
         arm.trials.append(trial := _trial(place, result, task, epochs[arm.name, task]))
         epochs[arm.name, task] += 1
+        if checksum := result.get("task_checksum"):
+            arm.task_digests[task] = checksum
         give_score(trial, _rewards(result), chosen, f'no reward named "{chosen or _MAIN_REWARD}"')
     sources = sorted({source for source, _ in tasks if source})
     return Log(folder.name, ", ".join(sources) or None, dict(sorted(arms.items())))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
 import math
@@ -77,7 +78,10 @@ def _read(path: Path, header: Json, samples: Iterable[Json], scorer: str | None)
     check_version(path, "Inspect", header.get("version"), _VERSIONS)
     _check_finished(path, header)
     spec = header["eval"]
-    rows = [(_trial(sample), _values(sample)) for sample in samples]
+    rows, digests = [], {}
+    for sample in samples:
+        rows.append((_trial(sample), _values(sample)))
+        digests[str(sample["id"])] = _digest(sample)
     if not rows:
         raise TraceError(f"{path} has no samples. Run the task again without --no-log-samples.")
     chosen = choose_score(path, {name: None for _, values in rows for name in values}, scorer)
@@ -93,7 +97,7 @@ def _read(path: Path, header: Json, samples: Iterable[Json], scorer: str | None)
         log.warning("%s: Inspect joins epochs by %s, and QitOS by their mean.", path, reducers[0])
     trials = sorted((trial for trial, _ in rows), key=lambda t: (natural_order(t.task_id), t.epoch))
     planned = (header.get("results") or {}).get("total_samples")
-    arm = Arm(spec["model"], trials, _settings(header), planned, chosen)
+    arm = Arm(spec["model"], trials, _settings(header), planned, chosen, task_digests=digests)
     return Log(path.stem, spec["task"].rpartition("/")[2], {arm.name: arm})
 
 
@@ -145,6 +149,15 @@ def _trial(sample: Json) -> Trial:
         metadata=metadata or None,
         run_error="the sample was invalidated" if sample.get("invalidation") else error,
     )
+
+
+def _digest(sample: Json) -> str:
+    """Of the text only, since a message's id is random and an image may not be logged."""
+    given = sample.get("input") or ""
+    contents = [given] if isinstance(given, str) else [message["content"] for message in given]
+    texts = [c if isinstance(c, str) else [part.get("text") for part in c] for c in contents]
+    choices = sorted(sample.get("choices") or ())
+    return hashlib.sha256(json.dumps([texts, choices]).encode()).hexdigest()
 
 
 def _values(sample: Json) -> Json:
