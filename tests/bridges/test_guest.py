@@ -12,6 +12,8 @@ import qitos
 from qitos.bridges._guest import Guest
 from qitos.config import Config
 from qitos.envs._remote_process import killing
+from qitos.qita._forks import fork_view
+from qitos.qita.run import RunDir
 from qitos.sdk import RunFolder
 from support.doors import door_to
 from support.programs import require_program
@@ -93,3 +95,10 @@ def test_a_cancelled_run_ends_its_command_and_leaves_a_whole_trace():
 def test_an_env_that_cannot_be_a_guest_is_refused():
     with pytest.raises(qitos.ConfigError, match='"text-web" cannot act'):
         Guest(Config({"model": scripted(), "env": "text-web"}))
+
+
+def test_qita_offers_no_fork_of_a_run_whose_sandbox_is_gone():
+    run_dir = asyncio.run(visit(model=scripted())).run_dir
+    with pytest.raises(qitos.ConfigError, match="Pass it again"):
+        qitos.fork(run_dir, step=0)
+    assert fork_view(RunDir(run_dir)) == {"fork_command": None}

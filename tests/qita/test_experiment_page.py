@@ -15,6 +15,7 @@ from qita.serving import serving
 
 from qitos import bench
 from qitos.cli._main import cli
+from qitos.qita._experiments.causes import causes_of
 from support.http import completion, serve
 
 
@@ -161,6 +162,33 @@ def test_failures_are_grouped_by_cause_and_visited_by_key(page, study):
     expect(page.locator("#toast")).to_have_text("There is no later failure.")
     page.locator("#crumbs a").click()
     expect(listed(page)).to_have_text(["q3", "q8"])
+
+
+def test_errors_that_differ_only_in_an_id_are_one_cause():
+    ids = ["req_011CSHoEeqs5C35K2UUqR7Fy", "6f1c2a9e-aaaa-4bcd-8e11-c0ffee123abc", "b7e4d1a09fce"]
+    errors = [*(f"Overloaded (request {id})." for id in ids), "RateLimitError", "ConnectionError"]
+    causes = causes_of([bench.Trial("t", 0, None, error) for error in errors])
+    assert [cause.label.removeprefix("Not scored: ") for cause in causes] == [
+        *["Overloaded (request …)."] * 3,
+        *errors[3:],
+    ]
+
+
+def test_a_scored_fork_shows_its_verdict(page, tmp_path):
+    run = scenes.sums(tmp_path / "runs", "sums", 1, answer="2")
+    won, lost, torn = (
+        Path(bench.scored_forks(run, 1, scorer="exact", expected=expected).forks[0].run_dir)
+        for expected in "233"
+    )
+    (torn / "verdict.json").write_text("{")
+    with serving(tmp_path / "runs") as site:
+        verdicts = {row["id"]: row["verdict"] for row in site.api("runs")["runs"]}
+        assert verdicts == {"sums": None, won.name: "right", lost.name: "wrong", torn.name: "error"}
+        assert "verdict.json is damaged" in site.api("run", id=torn.name)["trial"]["error"]
+        page.goto(f"{site.url}/run?id={lost.name}")
+        expect(page.locator(".judged .bar")).to_have_text("Wrongscore 0")
+        expect(page.locator(".chart").first).to_be_visible()
+        page.goto("about:blank")
 
 
 def test_the_next_failure_may_be_on_another_page(page, tmp_path):

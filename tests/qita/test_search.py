@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from qita import scenes
 from qita.serving import serving
 
-from qitos import function_tool
+from qitos import SimulatedUser, function_tool
 from qitos.kit import ReActAgent
 from qitos.qita.cli import main
 
@@ -31,6 +31,8 @@ def places(phrase, folder):
         ("even LENGTH", [("fix", None, "task"), ("fix", 1, "thought"), ("no-fix", None, "task")]),
         ("middle - 1]) ", []),
         ("2 checks passed", [("fix", 3, "result")]),
+        ("returncode 1", [("no-fix", 2, "result")]),  # a name and its value, as a page shows them
+        ("path  tests.py", [("no-fix", 4, "call")]),
         ("have not been run", [("fix", 2, "critic")]),
         ("think about this some more", [("no-fix", 3, "reply")]),
         ("division by zero", [("legacy", 0, "result")]),
@@ -62,6 +64,13 @@ def test_any_piece_of_an_argument_or_a_result_is_found(tmp_path):
     for piece in (*pieces, "οδος", "пРИВЕТ", "éMILE", '"', "\\"):
         found = places(piece.swapcase(), tmp_path)
         assert found == [("odd", 0, "call"), ("odd", 0, "result")], piece
+
+
+def test_each_turn_of_a_conversation_is_found_once(tmp_path):
+    user = SimulatedUser(scenes.scripted("A table, please.", "###STOP###"), greeting="A table?")
+    agent = ReActAgent(llm=scenes.scripted("Final Answer: The table is yours."))
+    scenes.run(tmp_path, "talk", agent, "Serve.", user=user)
+    assert [where for *_, where in places("table", tmp_path)] == ["greeting", "user", "answer"]
 
 
 def test_the_page_and_the_command_line_agree(site):

@@ -31,7 +31,7 @@ _NOT_SHOWN = (b"message", b"options", b"snapshot", b"step_end", b"run_resume")
 _OF_A_MODEL = re.compile(rb'"t":[\d.]+,"path":"[^"]*/model\.\d+","value"')
 _LONG_TEXT = re.compile(rb'\.txt"')
 _STORED_COLOUR = rb"\\u001b\[[0-9;?]*[a-z]"
-_STORED_GAP = rb"(?:[ \x80-\xff]|%s|\\[nrtf]|\\u[0-9a-f]{4})+" % _STORED_COLOUR
+_STORED_GAP = rb'(?:[ \x80-\xff]|%s|\\[nrtf]|\\u[0-9a-f]{4}|":"?)+' % _STORED_COLOUR
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _SIGMAS = "σςΣ"
 _SPACES = re.compile(r"\s+")
@@ -208,8 +208,12 @@ def _places(event: Event) -> list[Place]:
     if kind == "intent":  # an action's arguments are in the decision
         is_own = event["kind"] in ("tool", "agent") and not ACTION.fullmatch(event["path"])
         return [("call", [event["name"], event["request"]])] if is_own else []
-    if kind == "user_turn":  # what the agent said is its answer
-        return [("user", event["data"]["user"])]
+    if kind == "user_turn":  # all else that the agent said is its answer
+        turn = event["data"]
+        return [
+            ("greeting", turn["agent"] if turn.get("opening") else None),
+            ("user", turn["user"]),
+        ]
     if kind != "result":
         return [(kind, list(data.values()) if isinstance(data, dict) else data)]
     if "error" in event:
@@ -238,7 +242,8 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _texts(item)
-            yield key
+            # A page shows a name before its value, as in "returncode 1".
+            yield key if isinstance(item, dict | list) else " ".join([key, *_texts(item)])
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item)

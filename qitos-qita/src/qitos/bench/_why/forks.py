@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.fork_verdicts import keep_verdict
 from qitos.bench._analysis.outages import child_outage, own_outage
 from qitos.bench._analysis.rows import Row
 from qitos.bench._analysis.statistics import Interval, rate_interval
@@ -146,6 +147,8 @@ class ForkWorker(LocalWorker):
         made.score, made.explanation = row.get("score"), notes.get("explanation")
         made.error = notes.get("error")
         made.differing, made.notes = self._check.differing, self._check.notes
+        if self._result:
+            keep_verdict(run_dir, made)
         return _with_spending(made, self._result, notes)
 
     def _run_agent(self, job: Job, goes_on: bool, env: Env | None = None) -> Row | None:

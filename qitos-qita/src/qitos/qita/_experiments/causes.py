@@ -13,7 +13,8 @@ from qitos.qita.reading import without_escapes
 _WRONG = "Wrong answer"
 _ANSWERED = (None, "final", "success", "agent_condition", "env_terminal")
 _LINE_CHARS = 160
-_PARTICULARS = re.compile(r"""((?<!\w)(?:'[^']*'|"[^"]*"|/[^\s:,]+)|\d+(?:\.\d+)*)""")
+_ID = r"(?=[\w-]*\d)[A-Za-z0-9][\w-]{9,}"  # a request's, a container's, a UUID
+_PARTICULARS = re.compile(rf"""((?<!\w)(?:'[^']*'|"[^"]*"|/[^\s:,]+|{_ID})|\d+(?:\.\d+)*)""")
 
 
 class Cause(NamedTuple):
@@ -24,7 +25,7 @@ class Cause(NamedTuple):
 
 
 def causes_of(failures: Sequence[Trial]) -> list[Cause]:
-    """Messages that differ only in numbers, paths and quotations are one cause.
+    """Messages that differ only in numbers, ids, paths and quotations are one cause.
 
     A scorer's reason that no other trial shares, such as a judge's own words, is not a cause.
     """

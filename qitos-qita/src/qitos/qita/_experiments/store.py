@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from qitos.bench import Trial
+from qitos.bench._analysis.fork_verdicts import VERDICT, read_verdict
 from qitos.bench._analysis.results import RECORD, RESULTS, RUNS, is_experiment, read_record
 from qitos.bench._experiment.watching import is_in_use
 from qitos.qita._experiments.snapshot import PENDING, Entry, Snapshot
@@ -84,13 +86,24 @@ class Experiments:
 
         def verdict(run_dir: str, row: Json) -> str | None:
             is_awaited = run_dir not in entries and run_dir.rpartition("/")[0] in homes
-            return verdict_of(entries.get(run_dir), row, is_awaited)
+            return verdict_of(entries.get(run_dir) or scored_fork(run_dir, row), row, is_awaited)
 
         return verdict
 
 
+def scored_fork(run_dir: str, row: Json) -> Entry | None:
+    """The verdict that ``qitos fork`` or ``qitos why`` left in a fork. It is of no arm."""
+    if not row["parent"] or os.path.islink(f"{run_dir}/{VERDICT}"):
+        return None
+    try:
+        trial = read_verdict(Path(run_dir))
+    except TraceError as error:
+        trial = Trial(row["run_id"], 0, None, f"The verdict cannot be read: {error}")
+    return Entry("", trial) if trial else None
+
+
 def verdict_of(entry: Entry | None, row: Json, is_awaited: bool) -> str | None:
-    """A run that is going again has outlived its row, and a fork beside a trial never has one."""
+    """A run that is going again has outlived its row, and a fork beside a trial awaits none."""
     if row["outcome"] in ("running", "damaged"):
         return None
     if entry:

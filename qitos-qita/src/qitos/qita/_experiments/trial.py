@@ -11,7 +11,7 @@ from qitos.bench._experiment.watching import expected_answers
 from qitos.qita._experiments.figures import trial_figures
 from qitos.qita._experiments.selection import Query, selected
 from qitos.qita._experiments.snapshot import Entry, Snapshot
-from qitos.qita._experiments.store import Experiments, verdict_of
+from qitos.qita._experiments.store import Experiments, scored_fork, verdict_of
 from qitos.qita.reading import Json, NotFound, id_below
 from qitos.qita.run import RunDir, is_run
 from qitos.sdk import QitosRuntimeError, TraceError, as_text, shorten, to_data
@@ -20,11 +20,15 @@ _EXPECTED_CHARS = 20_000
 
 
 def trial_view(experiments: Experiments, run: RunDir, root: str) -> Json:
-    """The run's ``verdict`` and ``trial``, both None if it is no trial."""
+    """The run's ``verdict`` and ``trial``, both None unless it is a trial or a scored fork."""
     try:
         snapshot, entry = experiments.find(run.path) or (None, None)
     except TraceError as error:
         return {"verdict": "error", "trial": {"error": f"The verdict cannot be read: {error}"}}
+    if entry is None and (fork := scored_fork(run.path, run.row)):
+        reasons = {"scorer": fork.trial.explanation} if fork.trial.explanation else {}
+        judged = {"reasons": reasons, "error": fork.trial.error, **trial_figures(fork.trial)}
+        return {"verdict": verdict_of(fork, run.row, is_awaited=False), "trial": judged}
     if snapshot is None or (entry is None and run.row["parent"]):
         return {"verdict": None, "trial": None}
     verdict = verdict_of(entry, run.row, is_awaited=True)

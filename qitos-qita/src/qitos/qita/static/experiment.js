@@ -53,7 +53,7 @@ export function experimentPage(view, first) {
 
 function experimentHeading(data, change) {
   const { state, done, total, unfinished } = data;
-  const facts = [done < total ? `${count(done)} of ${plural(total, "trial")}` : plural(done, "trial"), data.benchmark && `benchmark ${data.benchmark}`, plural(data.task_count, "task"), plural(data.arms.length, "arm")];
+  const facts = [done < total ? `${count(done)} of ${plural(total, "trial")}` : plural(done, "trial"), data.benchmark && `benchmark ${data.benchmark}`, data.task_count > 0 && `${plural(data.task_count, "task")}${done < total ? " so far" : ""}`, plural(data.arms.length, "arm")];
   const baseline = data.arms.length > 1 && h("label", "Baseline ", choice("Baseline", data.arms.map(({ name }) => [name, name]), data.baseline, (name) => change({ baseline: name })));
   return h("header.heading",
     h("h1", data.name),

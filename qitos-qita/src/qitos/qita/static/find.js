@@ -88,10 +88,11 @@ function rangesIn(element, phrase) {
 /** An exported page has no server to ask, but it has all its steps. */
 function hitsIn(steps, phrase) {
   const texts = (value) => (value && typeof value === "object" ? Object.values(value).flatMap(texts) : [uncoloured(String(value ?? ""))]);
+  const named = (value) => (value && typeof value === "object" ? Object.entries(value).flatMap(([name, own]) => (typeof own === "object" ? named(own) : Array.isArray(value) ? [] : `${name} ${own}`)) : []);
   const places = (step) => [
     ["thought", step.thought],
-    ...step.calls.flatMap((call) => [["call", [call.name, call.args]], ["result", [call.result, call.error]]]),
-    ["answer", step.answer], ["user", step.turns.map((turn) => turn.user)], ["critic", step.critics], ["note", step.notes.map((note) => [note.text, note.detail])],
+    ...step.calls.flatMap((call) => [["call", [call.name, call.args, named(call.args)]], ["result", [call.result, call.error, named(call.result)]]]),
+    ["answer", step.answer], ["greeting", step.turns.map((turn) => turn.opening ? turn.agent : "")], ["user", step.turns.map((turn) => turn.user)], ["critic", step.critics], ["note", step.notes.map((note) => [note.text, note.detail])],
   ];
   const hit = (step, [where, value]) => {
     const match = texts(value).map((text) => phrasePattern(phrase).exec(text)).find(Boolean);

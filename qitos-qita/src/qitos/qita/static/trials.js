@@ -13,6 +13,9 @@ function trialAddress(run, { id, page, ...among }) {
   return runAddress(run, undefined, { among: String(new URLSearchParams(among)) });
 }
 
+/** An arm's name is never cut short, since arms may differ only at the end. It breaks where its settings meet. */
+const breakable = (name) => name.split(/(?<=[,=/.])(?!\d)/).map((part) => [part, h("wbr")]);
+
 export function taskGrid({ arms, tasks, baseline }, query) {
   const trialMark = ({ verdict, run, epoch, stop, score, shared, is_chosen: isChosen }) => {
     const { word, tone, sign } = VERDICTS[verdict];
@@ -27,8 +30,7 @@ export function taskGrid({ arms, tasks, baseline }, query) {
   };
   const cell = ({ trials, flip }, n) => h("td", h(".trials", trials.map(trialMark), flip && flipMark(flip),
     trials.length === 0 && arms[n].stopped_early && h("span.muted", { title: "Not run: the arm was stopped early" }, "–")));
-  // A name may break where its settings meet.
-  const heading = (arm) => h(`th.${arm.name === baseline ? "baseline" : ""}`, arm.name.split(/(?<=[,=/.])(?!\d)/).map((part) => [part, h("wbr")]), stopMark(arm));
+  const heading = (arm) => h(`th.${arm.name === baseline ? "baseline" : ""}`, breakable(arm.name), stopMark(arm));
   return h(`.${arms.length > 12 ? "scrolls" : "fits"}`, h(`table.grid.${arms.length > 4 ? "many" : ""}`,
     h("thead", h("tr", h("th", "Task"), arms.map(heading))),
     h("tbody", tasks.map((task) => h("tr", { "data-key": task.id }, h("td", { title: task.id }, task.id), task.cells.map(cell))))));
@@ -50,7 +52,7 @@ export function trialList(data, query, change) {
   const row = (trial) => h("tr", { "data-key": JSON.stringify([trial.arm, trial.task, trial.epoch]) },
     h("td", verdictBadge(trial.verdict), h(".sub", trial.stop)),
     h("td", h(`${trial.run ? "a" : "span"}.clipped.${trial.verdict === "right" ? "" : "failure"}`, { href: trial.run && trialAddress(trial.run, query) }, trial.task), h(".sub.clipped", { title: about(trial) }, about(trial))),
-    h("td", h(".clipped", { title: trial.arm }, trial.arm), h(".sub", trial.shared)),
+    h("td", h(".arm", breakable(trial.arm)), h(".sub", trial.shared)),
     h("td.task", h(".clipped", isPresent(trial.answer) && firstLine(trial.answer)), h(".sub", { title: trial.reason }, firstLine(trial.reason))),
     numbers.map(([, , cell]) => h("td.right", cell(trial))));
   return h(".scrolls", h("table.runs.listing",
