@@ -39,10 +39,11 @@ def test_sixty_steps_compact_three_times_and_rerun_offline(llama_url, monkeypatc
         """Read the next page."""
         return f"Page {next(numbers)}. {PAGE}"
 
+    brief = {"stop": ["."]}  # short replies keep it quick, but a summary must be whole
     agent = KeepsReading(
         examples=[(TASK, "Action: read()")] * 3,
         llm=OpenAICompatibleModel(
-            "smol", None, llama_url, temperature=0, max_tokens=12, timeout=200
+            "smol", None, llama_url, temperature=0, max_tokens=60, timeout=200, extra_body=brief
         ),
         toolset=[read],
         history={"use": "compact", "keep_last_messages": 4},

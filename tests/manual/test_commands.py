@@ -15,8 +15,7 @@ import pytest
 from support.manual import PAGES, ROOT, blocks, snippets
 
 COMMAND = re.compile(r"^\| `((?:qitos|qita)(?: [a-z]+)+)[^`]*` \|.*\|(.*)\|$", re.MULTILINE)
-NOT_RUN = {"performance.md": "its commands install other frameworks and run long benchmarks"}
-WITH_COMMANDS = [page for page in PAGES if snippets(page, "sh") and page.name not in NOT_RUN]
+WITH_COMMANDS = [page for page in PAGES if snippets(page, "sh")]
 
 
 @pytest.fixture

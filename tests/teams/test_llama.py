@@ -31,7 +31,9 @@ def test_it_is_killed_resumes_to_an_end_and_reruns_offline(agent, llama_url, mon
         headers = {"Content-Type": "application/json"}
         onward = urllib.request.Request(llama_url + request.path, request.body, headers)
         with urllib.request.urlopen(onward, timeout=200) as reply:
-            return json.load(reply)
+            body = json.load(reply)
+        body["choices"][0]["finish_reason"] = "stop"  # twelve tokens are quick, and must be used
+        return body
 
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     toolsets = ["math"] if agent["use"] == "reflexion" else []
