@@ -192,6 +192,7 @@ def test_the_user_is_told_of_an_env_that_starts_afresh(env, warnings, caplog):
         Engine(agent, env=env(), checkpoint_store=store).run("Do it.", checkpoint_config=branch),
         qitos.resume(first.run_dir, agent, env=env(), max_steps=9),
     ):
-        assert len(warnings_of(result)) == warnings
+        assert sum("starts afresh" in warning for warning in warnings_of(result)) == warnings
+        assert bool(warnings_of(result)) == bool(warnings)
     assert caplog.text.count("The env Counter starts afresh") == 3 * warnings
     store.close()

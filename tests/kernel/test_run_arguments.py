@@ -32,8 +32,9 @@ def test_every_setting_of_a_run_is_a_typed_argument(function):
 
 def test_the_overloads_of_run_hide_no_argument():
     names = inspect.signature(AgentModule.run).parameters.keys()
-    overloads = typing.get_overloads(AgentModule.run)
-    assert overloads and all(inspect.signature(f).parameters.keys() == names for f in overloads)
+    overloads = [inspect.signature(f).parameters for f in typing.get_overloads(AgentModule.run)]
+    general = [p for p in overloads if p["output_type"].default is None]  # others type the answer
+    assert len(general) == 2 and all(parameters.keys() == names for parameters in general)
 
 
 def test_an_approver_that_answers_in_words_is_refused():

@@ -306,7 +306,13 @@ def test_a_reply_is_streamed_only_when_a_hook_listens():
     with served(lambda request: stream if request.get("stream") else DONE) as (llm, server):
         assert run(llm).final_result == run(llm, hooks=[listener]).final_result == "Noon."
     assert ["stream" in request for request in server.sent] == [False, True]
-    assert listener.heard == [("reasoning", "Hm"), ("content", "No"), ("content", "on.")]
+    # An end that could begin another test's secret is held back, so the pieces may differ.
+    heard = {name: [t for c, t in listener.heard if c == name] for name in ("reasoning", "content")}
+    assert {name: "".join(texts) for name, texts in heard.items()} == {
+        "reasoning": "Hm",
+        "content": "Noon.",
+    }
+    assert len(heard["content"]) > 1
 
 
 def test_a_hook_hears_each_piece_before_the_next_is_sent():

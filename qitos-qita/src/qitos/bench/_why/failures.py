@@ -11,6 +11,7 @@ from typing import Any
 
 from qitos.bench._analysis.results import read_results
 from qitos.bench._analysis.tables import count
+from qitos.bench._analysis.trials import natural_order
 from qitos.bench._why.allowance import DEFAULT_ROLLOUTS, Allowance
 from qitos.bench._why.diagnosis import DECISIVE, Diagnosis
 from qitos.bench._why.forks import ScoredFork
@@ -74,6 +75,7 @@ def failures_in(
         raise ConfigError(f'{folder} has no arm "{name}".{did_you_mean(name, results.arms)}')
     chosen = [arm for arm in results.arms.values() if arm.name in arms or not arms]
     failed = [(arm.name, t) for arm in chosen for t in arm.trials if t.success is False]
+    failed.sort(key=lambda pair: (pair[1].epoch, natural_order(pair[1].task_id)))  # not by arrival
     failures = []
     for arm, trial in failed[:limit]:
         failures.append(failure := Failure(arm, trial.task_id, trial.epoch))
