@@ -20,6 +20,7 @@ from qitos.bench._execution.rescoring import score_experiment
 from qitos.bench._packing.masking import Mask
 from qitos.qita.cli import main as qita
 from qitos.sdk import ConfigError, TraceError, shorten
+from support.cli import qitos
 
 KEY = "sk-Zq81vTr4LmX09bYw7Kd2PcHs"
 TOOLS = """
@@ -199,6 +200,40 @@ def test_a_trial_whose_files_were_left_out_is_not_scored_or_resumed_without_them
     bench("run", "e.json", "-o", "a")
     assert rows("a")[0]["success"]
     assert [path.name for path in Path("a/workspaces").glob("*/*")] == ["given.txt"]
+
+
+@pytest.mark.parametrize("command", [("fork", "--step=1"), ("why",)])
+def test_a_fork_that_needs_snapshots_which_were_left_out_says_so(study, command):
+    unpack_experiment(study / "out.zip", "copy")
+    run = read_results("copy").arms["plain"].trials[1].run_dir
+    refusal = qitos(*command, run).stderr
+    assert "snapshots are not in" in refusal and "without --workspaces" in refusal
+    assert not [*Path("copy").glob("**/fork_*"), *Path(run).glob("why/runs/*")]
+
+
+def test_why_says_how_to_get_at_an_archive(study):
+    shutil.copy(study / "out.zip", "a.zip")
+    assert "First run: qitos bench unpack a.zip" in qitos("why", "a.zip/runs/any").stderr
+
+
+def test_files_that_were_left_out_do_not_pass_for_files_that_no_tool_can_have_changed(
+    bench, scripted, module
+):
+    source = "from qitos import tool\n@tool\ndef tidy() -> str:\n    'Tidy up.'\n    return 'ok'"
+    model = {"use": "scripted", "replies": ["Action: tidy()", "Final Answer: no"]}
+    config = {
+        "model": model,
+        "env": "host",
+        "snapshots": False,
+        "toolsets": [f"{module(source)}:tidy"],
+    }
+    task = {"id": "t", "input": "Look", "target": "done", "files": {"given.txt": "text"}}
+    bench("run", scripted([task], config=config, fields=["files"]), "-o", "out")
+    bench("pack", "out", "-o", "a.zip")
+    bench("unpack", "a.zip")
+    for folder in ("out", "a"):
+        [run] = Path(folder, "runs").iterdir()
+        assert '"tidy" may have changed files' in qitos("fork", run, "--step=1").stderr
 
 
 def test_a_key_in_the_experiment_file_is_not_packed(bench, experiment):

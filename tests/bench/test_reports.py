@@ -166,3 +166,17 @@ def test_a_folder_of_format_1_is_read_and_goes_on(bench):
 def test_a_newer_format_is_refused(bench):
     Path("experiment.json").write_text('{"format_version": 2}')
     assert "Upgrade QitOS" in bench("report", ".", status=2).stderr
+
+
+def test_errors_that_differ_only_in_a_request_id_are_one_kind(bench):
+    ids = ["req_011CSHoEeqs5C35K2UUqR7Fy", "req_abcDEF", "6f1c2a9e-aaaa-4bcd-8e11-c0ffee123abc"]
+    errors = ["It answered 503: Busy (b7e4d1a09fce)."] * 2
+    errors += [f"It answered 500: Busy ({id})." for id in reversed(ids)]
+    rows = [
+        {"task_id": n, "success": False, "metadata": {"status": "error", "error": error}}
+        for n, error in enumerate(errors)
+    ]
+    assert bench("report", write("r.jsonl", rows)).stdout.splitlines()[-2:] == [
+        f"- 3 × errors like this: {errors[2]}",
+        f"- 2 × {errors[0]}",
+    ]

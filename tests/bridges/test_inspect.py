@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -130,6 +131,15 @@ def test_every_trace_reruns_without_inspect_or_a_model_and_opens_in_qita(boxed, 
     trace = RunDir(boxed.trials("sandboxed", "copied")["copy"].run_dir)
     called = [call.name for step in trace.sound_steps() for call in step.calls]
     assert called == ["divide", "bash", "own.create"]
+
+
+def test_a_fork_is_refused_with_the_reason_whether_inspect_is_installed_or_not(boxed):
+    run = boxed.trials("sandboxed", "copied")["copy"].run_dir
+    with pytest.raises(ConfigError, match=r"made under Inspect.*inspect eval --sample-id"):
+        qitos.fork(run, step=1)
+    beside_inspect = Path(shutil.which("inspect")).resolve().with_name("qitos")
+    done = subprocess.run([beside_inspect, "fork", run, "--step=1"], capture_output=True, text=True)
+    assert "made under Inspect" in done.stderr
 
 
 @pytest.mark.parametrize(("scorer", "accuracy"), [("copied", 0.5), ("includes", 1.0)])

@@ -33,6 +33,7 @@ def inspect_log(name, samples, model="a/m", config=None, **header):
 def trial(task, rewards, kwargs=None, error=None, **more):
     return {
         "task_name": task,
+        "trial_name": f"{task}__x",
         "source": "tb",
         "config": {"agent": {"name": "terminus", "kwargs": kwargs or {}, "env": {"KEY": "k"}}},
         "agent_info": {"name": "terminus", "model_info": {"name": "m"}},
@@ -192,6 +193,16 @@ def test_each_setting_of_an_agent_is_an_arm():
 def test_a_job_that_cannot_be_used_says_what_to_do(rewards, job, message):
     with pytest.raises((TraceError, ConfigError), match=message):
         read_results(harbor_job("job", [trial("a", rewards)], **job))
+
+
+@pytest.mark.parametrize("part", ["t0", "t0/result.json"])
+def test_one_trial_of_a_job_is_refused_with_the_way_to_its_job(part):
+    harbor_job("job", [trial("a", {"reward": 1})])
+    with pytest.raises(TraceError, match=r"t0 is one trial of Harbor's\. .* job: /.*/job$"):
+        run("report", f"job/{part}")
+    Path("job/t0").rename("t0")
+    with pytest.raises(TraceError, match="whole job, which `harbor run` makes"):
+        run("report", part)
 
 
 def test_our_results_are_compared_with_a_job_and_take_no_scorer_alone():

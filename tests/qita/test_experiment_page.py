@@ -143,6 +143,12 @@ def test_trials_are_filtered_and_sorted_from_the_address_and_the_controls(page, 
     assert "min must be a number" in study.api("experiment", id="out", min="high")["error"]
 
 
+def test_a_baseline_that_is_no_arm_is_refused(study):
+    assert study.api("experiment", id="out", baseline="weak")["baseline"] == "weak"
+    refusal = study.api("experiment", id="out", baseline="weakk")["error"]
+    assert refusal.endswith('has no arm named "weakk". Did you mean "weak"?')
+
+
 def test_failures_are_grouped_by_cause_and_visited_by_key(page, study):
     page.goto(f"{study.url}/experiment?id=out")
     expect(page.locator(".cause")).to_have_text(

@@ -41,11 +41,16 @@ def is_archive(path: PathLike) -> bool:
     return os.path.isfile(path) and (suffix == ".zip" or zipfile.is_zipfile(path))
 
 
+def archive_around(path: Path) -> Path | None:
+    """The archive that ``path`` is, or leads into."""
+    file = next((place for place in (path, *path.parents) if os.path.exists(place)), path)
+    return file if is_archive(file) else None
+
+
 def as_unpacked(path: PathLike) -> Path:
     """``path``, or if it is or leads into an archive, its place in a copy that ends with us."""
     path = Path(path)
-    file = next((place for place in (path, *path.parents) if os.path.exists(place)), path)
-    if not is_archive(file):
+    if not (file := archive_around(path)):
         return path
     facts = file.stat()
     key = facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns

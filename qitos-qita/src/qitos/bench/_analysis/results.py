@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench._analysis.archive import as_unpacked
-from qitos.bench._analysis.logs import is_log, read_log, refuse_folder_of_logs
+from qitos.bench._analysis.logs import is_log, read_log, refuse_near_miss
 from qitos.bench._analysis.report import caveats, report_tables
 from qitos.bench._analysis.rows import Row, trial_of
 from qitos.bench._analysis.stopping import StopRule, Stops
@@ -24,6 +24,7 @@ from qitos.sdk import ConfigError, PathLike, TraceError, did_you_mean
 
 FORMAT_VERSION = 1
 RECORD, RESULTS, RUNS, WORKSPACES = "experiment.json", "results.jsonl", "runs", "workspaces"
+SNAPSHOTS, GIT_SNAPSHOTS = "files", "files.git"  # in a run's folder
 log = logging.getLogger("qitos")
 
 
@@ -61,8 +62,8 @@ def read_results(path: PathLike, scorer: str | None = None) -> Results:
     path = as_unpacked(path).absolute()
     if is_log(path):
         return Results(path, *read_log(path, scorer))
-    if path.is_dir() and not is_experiment(path):
-        refuse_folder_of_logs(path)
+    if not is_experiment(path):
+        refuse_near_miss(path)
     if scorer is not None:
         raise ConfigError(f"--scorer is for an Inspect log or a Harbor job, and {path} is neither.")
     file = path / RESULTS if path.is_dir() else path

@@ -6,12 +6,12 @@ import csv
 import dataclasses
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qitos.bench._analysis.differences import Comparison, comparison_tables
 from qitos.bench._analysis.groups import groups_of
+from qitos.bench._analysis.messages import by_wording
 from qitos.bench._analysis.report import caveats, report_tables, stops_text
 from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.summary import ArmSummary, summarize
@@ -40,9 +40,10 @@ def report_markdown(results: Results, group_by: str | None = None) -> str:
     parts = [_markdown(table) for table in report_tables(results.arms, group_by)]
     for arm in results.arms.values():
         parts += map(_text, caveats(arm))
-        errors = Counter(trial.error for trial in arm.trials if trial.error)
-        for error, times in errors.most_common(5):
-            parts[-1] += f"\n- {times} × {_text(_brief(error, 300))}"
+        kinds = by_wording(trial.error for trial in arm.trials if trial.error).values()
+        for errors in sorted(kinds, key=len, reverse=True)[:5]:
+            like = "errors like this: " if len(set(errors)) > 1 else ""
+            parts[-1] += f"\n- {len(errors)} × {like}{_text(_brief(errors[0], 300))}"
     return "\n\n".join(parts)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import logging
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from qitos.bench._analysis.archive import archive_around
 from qitos.bench._analysis.results import read_record
 from qitos.bench._analysis.tables import count
 from qitos.bench._cli.options import json_option
@@ -22,8 +24,15 @@ if TYPE_CHECKING:
     from qitos.bench._why.search import Search
 
 
+def _folder(context: click.Context, argument: click.Parameter, path: str) -> Any:
+    if archive := archive_around(Path(path)):
+        command = shlex.join(["qitos", "bench", "unpack", str(archive)])
+        raise click.BadParameter(f"Forks cannot be made inside an archive. First run: {command}")
+    return click.Path(exists=True, file_okay=False).convert(path, argument, context)
+
+
 @click.command()
-@click.argument("path", metavar="RUN|DIR", type=click.Path(exists=True, file_okay=False))
+@click.argument("path", metavar="RUN|DIR", type=click.Path(), callback=_folder)
 @click.option("--scorer", metavar="SPEC", help="Judges the forks. A trial has its experiment's.")
 @click.option("--expected", metavar="ANSWER", help="The right answer, for the scorer.")
 @click.option(

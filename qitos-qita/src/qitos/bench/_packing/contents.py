@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qitos.bench._analysis.archive import LEFT_OUT
-from qitos.bench._analysis.results import RUNS, WORKSPACES
+from qitos.bench._analysis.results import GIT_SNAPSHOTS, RUNS, SNAPSHOTS, WORKSPACES
 from qitos.bench._execution.rescoring import PREVIOUS_RESULTS
 from qitos.bench._packing.masking import MEMORIES, Mask
 from qitos.bench._packing.project import Project
@@ -22,7 +22,7 @@ from qitos.sdk import RunFolder, TraceError
 
 # No machine has this folder, so a run is found to have moved, and its config's folder with it.
 NOWHERE = PurePosixPath("/qitos-pack")
-_SNAPSHOTS, _GIT_SNAPSHOTS, _FORKS_WORKSPACE = "files", "files.git", "workspace"
+_FORKS_WORKSPACE = "workspace"
 _VARIABLES = re.compile(r"\.env(\..*)?|.*\.env")
 
 log = logging.getLogger("qitos")
@@ -87,7 +87,7 @@ class Contents:
         if RunFolder(run_dir).is_alive():
             raise TraceError(f"The run {run_dir} is still running. Pack it when it has ended.")
         self.manifests[run_dir] = manifest
-        self._snapshots += filter(Path.is_dir, [run_dir / _SNAPSHOTS, run_dir / _GIT_SNAPSHOTS])
+        self._snapshots += filter(Path.is_dir, [run_dir / SNAPSHOTS, run_dir / GIT_SNAPSHOTS])
         self._workspaces += filter(Path.is_dir, [run_dir / _FORKS_WORKSPACE])
         examined = run_dir / why.FOLDER
         files = [*_inside(run_dir), *_inside(run_dir / RunFolder.ASSETS), examined / why.RESULT]
@@ -102,7 +102,7 @@ class Contents:
         """They name each other by their hashes, so they go as they are or not at all."""
         files = sorted(filter(Path.is_file, store.rglob("*")))
         stored = (file for file in files if file.parent != store and file.suffix != ".partial")
-        if store.name == _GIT_SNAPSHOTS or not all(_is_clean(file, mask) for file in stored):
+        if store.name == GIT_SNAPSHOTS or not all(_is_clean(file, mask) for file in stored):
             log.warning("%s is left out: it may hold a path of yours or a secret.", store)
         else:
             yield from (Entry(self._name_of(file), file.read_bytes()) for file in files)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qitos.bench._analysis.results import read_results
+from qitos.bench._analysis.results import arm_named, read_results
 from qitos.bench._analysis.tables import count
 from qitos.bench._analysis.trials import natural_order
 from qitos.bench._why.allowance import DEFAULT_ROLLOUTS, Allowance
@@ -17,7 +17,7 @@ from qitos.bench._why.diagnosis import DECISIVE, Diagnosis
 from qitos.bench._why.forks import ScoredFork
 from qitos.bench._why.search import Search
 from qitos.bench._why.subject import Trials, subject_of
-from qitos.sdk import ConfigError, PathLike, QitosRuntimeError, did_you_mean
+from qitos.sdk import ConfigError, PathLike, QitosRuntimeError
 
 
 def why(
@@ -71,9 +71,7 @@ def failures_in(
     arguments: dict[str, Any],
 ) -> list[Failure]:
     results = read_results(folder)
-    for name in set(arms) - results.arms.keys():
-        raise ConfigError(f'{folder} has no arm "{name}".{did_you_mean(name, results.arms)}')
-    chosen = [arm for arm in results.arms.values() if arm.name in arms or not arms]
+    chosen = [arm_named(results, name) for name in dict.fromkeys(arms or results.arms)]
     failed = [(arm.name, t) for arm in chosen for t in arm.trials if t.success is False]
     failed.sort(key=lambda pair: (pair[1].epoch, natural_order(pair[1].task_id)))  # not by arrival
     failures = []

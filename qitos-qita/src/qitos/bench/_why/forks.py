@@ -21,7 +21,14 @@ from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._execution.trial import LocalWorker
 from qitos.bench._why.seeds import seed_for, seeded
 from qitos.bench._why.subject import Subject, subject_of, trial_behind
-from qitos.bench._why.world import WorldCheck, WrongWorld, check_repeating, copy_unchanged_files
+from qitos.bench._why.world import (
+    WorldCheck,
+    WrongWorld,
+    check_repeating,
+    check_snapshots,
+    copy_unchanged_files,
+    has_snapshots,
+)
 from qitos.sdk import (
     ConfigError,
     EngineResult,
@@ -128,6 +135,7 @@ class ForkWorker(LocalWorker):
 
     def __init__(self, subject: Subject, step: int, seed: int | None, **arguments: Any) -> None:
         super().__init__()
+        check_snapshots(subject.trace)
         self._subject, self._step = subject, step
         self._arguments = seeded(subject, subject.arguments | arguments, seed)
         self._check = WorldCheck(subject)
@@ -175,8 +183,7 @@ class ForkWorker(LocalWorker):
         if self._subject.is_trial and "rebuild" not in arguments:
             check_repeating(self._subject, self._step + ("tool_result" in arguments))
             arguments["rebuild"] = True  # an experiment resets and repeats its envs at will
-        has_snapshots = any("files" in event for event in trace.events)
-        if trace.workspace and not (self._subject.is_trial or has_snapshots):
+        if trace.workspace and not (self._subject.is_trial or has_snapshots(trace)):
             copy_unchanged_files(self._subject, job.workspace)
         workspace = job.workspace if trace.workspace else None
         writer = TraceWriter(job.run_dir.parent, job.id)

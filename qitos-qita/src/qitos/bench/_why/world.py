@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from qitos.bench._analysis.archive import LEFT_OUT
+from qitos.bench._analysis.results import GIT_SNAPSHOTS, SNAPSHOTS
 from qitos.bench._scorers.command import copy_workspace
 from qitos.bench._why.subject import Subject
 from qitos.sdk import ConfigError, Engine, EngineHook, Event, RunFolder, Trace, split_spec
@@ -21,7 +23,8 @@ class WorldCheck(EngineHook):
 
     def __init__(self, subject: Subject) -> None:
         files = subject.files
-        self._has_files = files is not None and files.is_dir() and any(files.iterdir())
+        is_at_hand = files is not None and files.is_dir() and any(files.iterdir())
+        self._has_files = is_at_hand or (subject.trace.run_dir / LEFT_OUT).exists()
         self.problem: str | None = None
         self.differing: list[int] = []
         self.notes: list[str] = []
@@ -59,6 +62,20 @@ def check_repeating(subject: Subject, step: int) -> None:
         raise WrongWorld(
             f'A fork cannot have the world of step {step} without repeating "{name}", and the '
             "env has a network. If that can do no harm, pass --rebuild."
+        )
+
+
+def has_snapshots(trace: Trace) -> bool:
+    return any("files" in event for event in trace.events)
+
+
+def check_snapshots(trace: Trace) -> None:
+    stores = (trace.run_dir / name for name in (SNAPSHOTS, GIT_SNAPSHOTS))
+    if has_snapshots(trace) and not any(map(Path.is_dir, stores)):
+        raise WrongWorld(
+            f"A fork cannot have the run's files: its snapshots are not in {trace.run_dir}. "
+            "qitos bench pack leaves them out without --workspaces. Use the original run, or a "
+            "copy that has them."
         )
 
 

@@ -5,11 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from inspect_ai.model import GenerateConfig, ModelUsage, get_model, get_model_info
-from inspect_ai.tool import ToolFunction, ToolInfo, ToolParams
-
-from qitos.bridges._inspect.host import current_host
-from qitos.bridges._inspect.messages import Json, extra_of, to_inspect, tool_calls_of
 from qitos.sdk import (
     ConfigError,
     ContextOverflowError,
@@ -23,13 +18,28 @@ from qitos.sdk import (
     check_model_calls_allowed,
 )
 
+_OUTSIDE_INSPECT = (
+    "The run was made under Inspect, whose model, tools and sandbox ended with the sample, so it "
+    "cannot be resumed or forked. Replay it with `qitos rerun`, or run the sample anew with "
+    "`inspect eval --sample-id ID`"
+)
+
+try:  # a trace names this module, and may be taken to a machine that has no Inspect
+    from inspect_ai.model import GenerateConfig, ModelUsage, get_model, get_model_info
+    from inspect_ai.tool import ToolFunction, ToolInfo, ToolParams
+
+    from qitos.bridges._inspect.host import current_host
+    from qitos.bridges._inspect.messages import Json, extra_of, to_inspect, tool_calls_of
+except ModuleNotFoundError as error:
+    raise ConfigError(_OUTSIDE_INSPECT) from error
+
 
 class InspectModel(Model):
     """The model that Inspect is evaluating. It exists only inside a sample."""
 
     def __init__(self) -> None:
         if (host := current_host.get(None)) is None:
-            raise ConfigError("Inspect's model exists only inside `inspect eval`. Give another.")
+            raise ConfigError(f"{_OUTSIDE_INSPECT}.")
         self._host, self._model = host, get_model()
         self._tool_choice = host.request.tool_choice
         info = get_model_info(self._model)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from qitos.bench import Trial
+from qitos.bench._analysis.messages import by_wording, in_common
 from qitos.qita.reading import without_escapes
 
 _WRONG = "Wrong answer"
 _ANSWERED = (None, "final", "success", "agent_condition", "env_terminal")
 _LINE_CHARS = 160
-_ID = r"(?=[\w-]*\d)[A-Za-z0-9][\w-]{9,}"  # a request's, a container's, a UUID
-_PARTICULARS = re.compile(rf"""((?<!\w)(?:'[^']*'|"[^"]*"|/[^\s:,]+|{_ID})|\d+(?:\.\d+)*)""")
 
 
 class Cause(NamedTuple):
@@ -31,13 +29,9 @@ def causes_of(failures: Sequence[Trial]) -> list[Cause]:
     """
     told = [_told(trial) for trial in failures]
     times = Counter(told)
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for message in times:
-        groups.setdefault(tuple(_PARTICULARS.split(message)[::2]), []).append(message)
     causes: dict[str, Cause] = {}
-    for wording, messages in groups.items():
-        parts = zip(*map(_PARTICULARS.split, messages), strict=True)
-        cause = Cause("…".join(wording), "".join(p[0] if len(set(p)) == 1 else "…" for p in parts))
+    for wording, messages in by_wording(times).items():
+        cause = Cause("…".join(wording), in_common(messages))
         is_unique = cause.key.startswith(_WRONG) and sum(times[m] for m in messages) == 1
         causes |= dict.fromkeys(messages, Cause(_WRONG, _WRONG) if is_unique else cause)
     return [causes[message] for message in told]

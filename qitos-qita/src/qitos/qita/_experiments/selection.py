@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from qitos.bench._analysis.groups import NO_VALUE
+from qitos.bench._analysis.results import arm_named
 from qitos.bench._analysis.trials import natural_order
 from qitos.qita._experiments.snapshot import VERDICTS, Entry, Snapshot
 from qitos.sdk import ConfigError
@@ -26,8 +27,9 @@ Query = Mapping[str, str]
 
 
 def baseline_of(snapshot: Snapshot, query: Query) -> str:
-    arms = snapshot.results.arms
-    return query["baseline"] if query.get("baseline") in arms else next(iter(arms), "")
+    if name := query.get("baseline"):
+        return arm_named(snapshot.results, name).name
+    return next(iter(snapshot.results.arms), "")
 
 
 def selected(snapshot: Snapshot, query: Query) -> list[Entry]:

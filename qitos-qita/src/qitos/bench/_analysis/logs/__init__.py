@@ -25,7 +25,8 @@ def read_log(path: Path, scorer: str | None) -> Log:
         ) from error
 
 
-def refuse_folder_of_logs(folder: Path) -> None:
-    """Both harnesses keep all their runs in one folder, which is easily given in place of one."""
-    if logs := sorted(filter(is_log, folder.iterdir())):
-        raise TraceError(f"{folder} holds another harness's runs. Give one, such as {logs[-1]}")
+def refuse_near_miss(path: Path) -> None:
+    """A part of a log, or the folder of all a harness's logs, is easily given in place of one."""
+    harbor.refuse_trial(path)
+    if path.is_dir() and (logs := sorted(filter(is_log, path.iterdir()))):
+        raise TraceError(f"{path} holds another harness's runs. Give one, such as {logs[-1]}")

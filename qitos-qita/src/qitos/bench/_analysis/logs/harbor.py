@@ -30,6 +30,17 @@ def is_job(path: Path) -> bool:
     return b'"n_total_trials"' in result.read_bytes()
 
 
+def refuse_trial(path: Path) -> None:
+    """A trial's folder looks much like its job's, and has a result file of the same name."""
+    folder = path.parent if path.name == _RESULT else path
+    result = folder / _RESULT
+    if (folder / "trial.log").is_file() or (
+        result.is_file() and b'"trial_name"' in result.read_bytes()
+    ):
+        job = f": {folder.parent}" if is_job(folder.parent) else ", which `harbor run` makes."
+        raise TraceError(f"{folder} is one trial of Harbor's. Give the folder of a whole job{job}")
+
+
 def read_job(path: Path, scorer: str | None) -> Log:
     folder = path.parent if path.name == _RESULT else path
     job = _result(folder) if (folder / _RESULT).is_file() else {}
