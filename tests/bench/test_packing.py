@@ -20,6 +20,7 @@ from qitos.bench._execution.rescoring import score_experiment
 from qitos.bench._packing.masking import Mask
 from qitos.qita.cli import main as qita
 from qitos.sdk import ConfigError, TraceError, shorten
+from support.agents import files_of
 from support.cli import qitos
 
 KEY = "sk-Zq81vTr4LmX09bYw7Kd2PcHs"
@@ -73,13 +74,9 @@ def study(tmp_path_factory):
     return home
 
 
-def files_in(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-
-
 def unpacked(archive):
     unpack_experiment(archive, "copy")
-    return files_in(Path("copy"))
+    return files_of(Path("copy"))
 
 
 @pytest.mark.parametrize(
@@ -174,7 +171,7 @@ def test_packing_an_unpacked_folder_changes_nothing(study):
     files = unpacked(study / "out.zip")
     pack_experiment("copy", "again.zip")
     unpack_experiment("again.zip", "again")
-    assert files_in(Path("again")) == files
+    assert files_of(Path("again")) == files
 
 
 def test_a_folder_that_has_moved_or_lost_its_experiment_file_is_packed(bench, experiment, caplog):

@@ -17,6 +17,7 @@ from qitos.qita.run import RunDir
 from qitos.sdk import RunFolder
 from support.doors import door_to
 from support.programs import require_program
+from support.waiting import is_alive
 
 SERVICE = "echo $$ >pid; exec sleep 60"
 TRIAL = contextvars.ContextVar("trial")
@@ -40,10 +41,6 @@ def service():
     while not (Path("box/pid").exists() and (pid := Path("box/pid").read_text())):
         time.sleep(0.05)
     return int(pid)
-
-
-def is_running(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_team_works_in_the_sandbox_and_its_trace_reruns():
@@ -71,7 +68,7 @@ def test_a_service_outlives_the_run(toolset, action):
     assert asyncio.run(visit(model=scripted(action), toolsets=[toolset])).final_result == "Ok."
     process = psutil.Process(service())
     time.sleep(0.3)
-    assert is_running(process.pid)
+    assert is_alive(process.pid)
     # As the harness removes its sandbox.
     env_mark = process.environ()["QITOS_COMMAND"][:16]
     door_to("box")(f"{killing(env_mark)}rm -rf /tmp/.qitos-{env_mark}*")
@@ -87,7 +84,7 @@ def test_a_cancelled_run_ends_its_command_and_leaves_a_whole_trace():
         with pytest.raises(asyncio.CancelledError):
             await visiting
         assert RunFolder("traces/run").manifest()["status"] == "interrupted"
-        assert not is_running(pid)
+        assert not is_alive(pid)
 
     asyncio.run(cancel_it())
 

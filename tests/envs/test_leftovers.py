@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from qitos.core.host._process import HostProcessOps
 from qitos.tracing._files import is_alive
 from qitos.tracing._writer import RunFiles
 from support.agents import CallsInOrder
+from support.waiting import wait_for_end, wait_until
 
 ESCAPES = {
     "background": "{} >/dev/null 2>&1 &",
@@ -56,25 +56,9 @@ agent.run("Go.", env=env, trace_logdir="runs")
 """
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def count(sleeper):
     lines = [process.info["cmdline"] for process in psutil.process_iter(["cmdline"])]
     return sum(line[1:] == [sleeper.seconds] for line in lines if line)
-
-
-def still_running(processes):
-    running = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                running.append(process.cmdline())
-    return running
 
 
 @pytest.mark.parametrize(
@@ -108,7 +92,7 @@ def test_a_resume_begins_when_nothing_is_left(spec, kill, number, workspace, sle
             wait_until(lambda: not is_alive(run_dir))
             RunFiles.reopen(run_dir).close()
             assert count(sleeper) == 0
-            wait_until(lambda: not still_running(started))
+            wait_for_end(started)
         finally:
             victim.kill()
             with suppress(psutil.NoSuchProcess):
@@ -183,7 +167,7 @@ def test_an_mcp_server_that_outlasts_its_input_ends_with_a_killed_run(sleeper):
             victim.kill()
     RunFiles.reopen(next(Path("runs").iterdir())).close()
     assert not sleeper.running()
-    wait_until(lambda: not still_running(started))
+    wait_for_end(started)
 
 
 ADOPTER = """

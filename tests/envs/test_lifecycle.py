@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -20,22 +19,9 @@ from qitos.core.message import content_text
 from qitos.kit import ReActAgent
 from qitos.plugins import create
 from support.agents import CallsInOrder
+from support.waiting import is_alive, wait_until
 
 EVERY_BACKEND = ["sandbox", "busybox", "tmux", "desktop"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def no_model(messages, **options):
@@ -87,7 +73,7 @@ def kill_backend(env, use):
         ask = ["tmux", "-S", env.terminal.socket_path, "display-message", "-p", "#{pid}"]
         os.kill(int(subprocess.check_output(ask)), signal.SIGKILL)
     else:
-        ours = [p for p in psutil.Process().children(recursive=True) if not is_gone(p)]
+        ours = [p for p in psutil.Process().children(recursive=True) if is_alive(p)]
         if use == "sandbox":
             (victim,) = [child for p in ours if p.name() == "bwrap" for child in p.children()]
         else:
@@ -166,7 +152,7 @@ def test_a_killed_run_leaves_nothing_and_its_resume_is_told(spec, number, worksp
         finally:
             victim.kill()
 
-    wait_until(lambda: all(map(is_gone, started)) and not sleeper.running())
+    wait_until(lambda: not any(map(is_alive, started)) and not sleeper.running())
     assert not any(map(os.path.exists, paths))
     if container:
         wait_until(lambda: subprocess.run(["podman", "container", "exists", container]).returncode)

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from qitos.kit import ReActAgent
 from qitos.sdk import RunFolder, Trace, TraceError
 from support import crowd
 from support.http import completion, serve
+from support.waiting import wait_until
 
 RUNS, FILES = 40, 64  # with the 24 to spare that 1,000 runs have under 1,024
 
@@ -60,10 +60,7 @@ def test_each_run_keeps_its_lock_and_a_whole_trace():
 
 def test_the_locks_die_with_a_killed_process_and_its_runs_resume():
     assert run_crowd(lambda process: process.kill()) == ""
-    deadline = time.monotonic() + 30
-    while alive():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: not alive())
     for run_dir in Path("runs").iterdir():
         assert Trace(run_dir).action_results(0) == [3]
     assert resume(run_dir, agent()).final_result == "3"

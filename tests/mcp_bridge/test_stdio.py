@@ -2,11 +2,9 @@ import asyncio
 import json
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
 import pytest
 
 import qitos
@@ -16,6 +14,7 @@ from qitos.core.message import image_part
 from qitos.engine import EngineHook
 from qitos.mcp import MCPServerStdio, MCPToolSet, ToolFilter, mcp_server_to_function_tools
 from support.agents import CallsInOrder, run_tools
+from support.waiting import wait_for_end
 
 SERVER = str(Path(__file__).with_name("plain_server.py"))
 
@@ -28,20 +27,10 @@ def started():
     return [int(pid) for file in Path().rglob("pids") for pid in file.read_text().split()]
 
 
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @pytest.fixture(autouse=True)
 def no_process_is_left(_in_temporary_folder):
     yield
-    deadline = time.monotonic() + 2  # a killed process takes a moment to go
-    while any(map(is_alive, started())) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert not any(map(is_alive, started()))
+    wait_for_end(started(), seconds=2)  # a killed process takes a moment to go
 
 
 def test_results_images_and_errors_from_every_page_of_the_list():

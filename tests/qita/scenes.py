@@ -12,6 +12,7 @@ from qitos.core.message import image_part
 from qitos.engine.critic import Critic
 from qitos.kit import ReActAgent
 from qitos.tracing import TraceWriter
+from support.cli import scripted
 
 LEGACY_RUN = Path(__file__).with_name("legacy_run")
 ATTACK = '</script><script>window.attacked = 1</script><img src=x onerror="window.attacked = 1">'
@@ -36,10 +37,6 @@ FIX = """\
     return (ordered[middle - 1] + ordered[middle]) / 2"""
 FIX_TASK = "median() is wrong for lists of even length. Fix it so that check.py passes."
 RUN_CHECK = f"Action: run_command(command='{Path(sys.executable).name} -B check.py')"
-
-
-def scripted(*replies):
-    return {"use": "scripted", "replies": list(replies)}
 
 
 def run(logdir, name, agent, task, **kwargs):

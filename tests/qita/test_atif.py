@@ -10,6 +10,7 @@ from qita import scenes
 from qitos.config import Config
 from qitos.kit import ReActAgent
 from qitos.qita.cli import main
+from support.cli import scripted
 from support.http import completion, serve
 
 
@@ -91,8 +92,8 @@ def test_native_calls_keep_their_results_reasoning_and_cost():
 
 
 def test_a_delegate_belongs_to_the_call_that_started_it():
-    members = {"helper": {"model": scenes.scripted("Final Answer: Found.")}}
-    model = scenes.scripted('Action: delegate_to_helper(task="Look.")', "Final Answer: Done.")
+    members = {"helper": {"model": scripted("Final Answer: Found.")}}
+    model = scripted('Action: delegate_to_helper(task="Look.")', "Final Answer: Done.")
     trajectory = export(Config({"model": model, "team": {"members": members}}).run("Go.").run_dir)
     (child,), (result,) = trajectory["subagent_trajectories"], results_of(trajectory["steps"][2])
     assert result["subagent_trajectory_ref"] == [{"trajectory_id": child["trajectory_id"]}]

@@ -7,6 +7,7 @@ import qitos
 from qitos import function_tool
 from qitos.kit import ReActAgent
 from qitos.qita import diff_runs
+from support.cli import scripted
 
 
 def changed_lines(diff):
@@ -31,7 +32,7 @@ def test_examples_that_differ_are_shown(tmp_path):
 
     runs = []
     for two in ("2", "Two."):
-        runs.append(scenes.run(tmp_path, f"with-{two}", Asks(llm=scenes.scripted("4")), "Add."))
+        runs.append(scenes.run(tmp_path, f"with-{two}", Asks(llm=scripted("4")), "Add."))
     assert changed_lines(diff_runs(*runs)) == {"messages": ["-assistant: 2", "+assistant: Two."]}
 
 
@@ -51,7 +52,7 @@ def test_workspaces_are_no_difference_and_do_not_hide_the_real_one(tmp_path):
 
         paths = (workspace, workspace / "gone", last.format(workspace))
         replies = [f"Thought: In {workspace}.\nAction: look(path='{path}')" for path in paths]
-        llm = scenes.scripted(*replies, f"Final Answer: {workspace}")
+        llm = scripted(*replies, f"Final Answer: {workspace}")
         agent = ReActAgent(f"Work in {workspace}.", llm=llm, toolset=[look])
         return scenes.run(tmp_path / "runs", name, agent, "Look.", workspace=workspace)
 

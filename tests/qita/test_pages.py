@@ -16,6 +16,7 @@ from qita.serving import serving
 from qitos import function_tool
 from qitos.kit import ReActAgent
 from qitos.tracing import Trace
+from support.cli import scripted
 
 
 def test_the_board_searches_filters_sorts_and_compares(page, site):
@@ -215,7 +216,7 @@ def test_a_live_run_updates_the_board_and_its_page(page, tmp_path):
         may_end.wait(60)
         return "released"
 
-    agent = ReActAgent(llm=scenes.scripted("Action: wait()", "Final Answer: Over."), toolset=[wait])
+    agent = ReActAgent(llm=scripted("Action: wait()", "Final Answer: Over."), toolset=[wait])
     worker = threading.Thread(target=scenes.run, args=(tmp_path, "live", agent, "Wait for it."))
     with serving(tmp_path) as site:
         page.goto(site.url)

@@ -17,6 +17,7 @@ from qitos.qita.cli import main
 from qitos.qita.run import RunDir, messages_of
 from qitos.qita.views import RunViews
 from qitos.tracing import Trace
+from support.cli import scripted
 
 
 def qita(*arguments, exit_code=0):
@@ -69,7 +70,7 @@ def test_long_results_come_back_from_their_assets(tmp_path):
     def dump() -> str:
         return "x" * 50_000
 
-    agent = ReActAgent(llm=scenes.scripted("Action: dump()", "Final Answer: ok"), toolset=[dump])
+    agent = ReActAgent(llm=scripted("Action: dump()", "Final Answer: ok"), toolset=[dump])
     run_dir = scenes.run(tmp_path, "big", agent, "Dump.")
     assert read_steps(run_dir)[0]["results"] == ["x" * 50_000]
     shutil.rmtree(run_dir / "assets")
@@ -93,7 +94,7 @@ def test_a_team_is_told_by_its_members_names_and_its_handoff(tmp_path):
 
 def test_a_call_that_waits_for_approval_has_not_started(tmp_path):
     remove = function_tool(name="remove", needs_approval=True)(lambda: "gone")
-    agent = ReActAgent(llm=scenes.scripted("Action: remove()"), toolset=[remove])
+    agent = ReActAgent(llm=scripted("Action: remove()"), toolset=[remove])
     run = RunDir(scenes.run(tmp_path, "asks", agent, "Remove it."))
     (step,) = run.source.steps()
     assert (run.row["outcome"], step.calls[0].started) == ("stopped", False)
@@ -159,7 +160,7 @@ def test_diff_has_the_summary_and_every_config_and_tool_difference(tmp_path):
 def test_where_two_runs_part(tmp_path, replies, value, parting):
     def run(name, replies, value):
         look = function_tool(name="look", description=f"Gives {value}.")(lambda: value)
-        agent = ReActAgent(llm=scenes.scripted(*replies), toolset=[look])
+        agent = ReActAgent(llm=scripted(*replies), toolset=[look])
         return scenes.run(tmp_path, name, agent, "Look.", max_steps=len(replies))
 
     a = run("a", ["Thought: Look.\nAction: look()", "Final Answer: 1"], 1)
@@ -197,7 +198,7 @@ def test_a_run_is_one_chat_row_that_ends_with_its_answer(logdir):
 
 
 def test_native_calls_keep_their_tools_and_ids_and_images_are_inline(tmp_path, logdir):
-    llm = scenes.scripted({"tool_calls": [{"name": "add", "args": {"a": 1, "b": 2}}]}, "3")
+    llm = scripted({"tool_calls": [{"name": "add", "args": {"a": 1, "b": 2}}]}, "3")
     native = scenes.run(tmp_path, "native", ReActAgent(llm=llm, toolset=["math"]), "1 + 2?")
     row, screens = chat_rows("--run", native, logdir / "screens")
     *_, call, result, answer = row["messages"]

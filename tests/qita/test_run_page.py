@@ -20,6 +20,7 @@ from qitos.config import Config
 from qitos.core.message import image_part
 from qitos.kit import ReActAgent
 from qitos.tracing import TraceWriter
+from support.cli import scripted
 from support.http import Reply, completion, serve
 
 CURRENT = re.compile("current")
@@ -45,9 +46,7 @@ def test_a_killed_run_goes_on_when_it_is_resumed_and_its_panels_stay_open(page, 
         return "never called again"
 
     thought = "Thought: " + "One line.\n" * 30
-    llm = scenes.scripted(
-        "Action: add(a=1, b=2)", f"{thought}Action: wait()", "Final Answer: Over."
-    )
+    llm = scripted("Action: add(a=1, b=2)", f"{thought}Action: wait()", "Final Answer: Over.")
     command = [sys.executable, "-c", HANGS.format(llm=llm)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process, serving(tmp_path) as site:
         try:
@@ -130,9 +129,9 @@ def test_copy_json_gives_the_body_that_the_server_got(page, tmp_path):
 
 def test_the_fork_command_of_a_child_agents_step_runs(page, tmp_path):
     helper = {"description": "Adds.", "toolsets": ["math"]}
-    helper["model"] = scenes.scripted("Action: add(a=1, b=2)", "Final Answer: 3")
+    helper["model"] = scripted("Action: add(a=1, b=2)", "Final Answer: 3")
     replies = ["Action: add(a=0, b=0)", "Action: delegate_to_adder(task='1+2')", "Final Answer: 3"]
-    config = {"model": scenes.scripted(*replies), "toolsets": ["math"]}
+    config = {"model": scripted(*replies), "toolsets": ["math"]}
     config["team"] = {"members": {"adder": helper}}
     Config(config).run("Add.", trace=TraceWriter(tmp_path / "my runs", "lead"))
     with serving(tmp_path / "my runs") as site:
@@ -173,7 +172,7 @@ def test_a_run_that_crashed_shows_its_traceback(page, tmp_path):
             except KeyError as error:
                 raise RuntimeError("The state is lost.") from error
 
-    run_dir = scenes.run(tmp_path, "crash", Crashes(llm=scenes.scripted("Final Answer: 1")), "Go.")
+    run_dir = scenes.run(tmp_path, "crash", Crashes(llm=scripted("Final Answer: 1")), "Go.")
     page.goto(exported(run_dir, tmp_path))
     traceback = page.locator(".traceback")
     expect(traceback).to_contain_text(re.compile(r'test_run_page.py", line \d+, in reduce'))
@@ -188,7 +187,7 @@ def test_a_terminals_codes_show_as_colours_and_large_numbers_whole(page, tmp_pat
         report = "\x1b[1;31mFAILED\x1b[0m test_a \x1b[2K\x1b]8;;file:///a\x07[x]"
         return {"stdout": report, "parts": [{"text": report}], "source": "\\u001b[0m", "n": 7**30}
 
-    llm = scenes.scripted("Action: check(what='\x1b[32mall')", "Final Answer: \x1b[32mok\x1b[m")
+    llm = scripted("Action: check(what='\x1b[32mall')", "Final Answer: \x1b[32mok\x1b[m")
     scenes.run(tmp_path, "colours", ReActAgent(llm=llm, toolset=[check]), "\x1b[34mCheck.")
     with serving(tmp_path) as site:
         for path in ("/", "/search?q=failed+test_a", "/run?id=colours"):
@@ -239,7 +238,7 @@ def test_a_search_of_the_folder_leads_to_the_step_and_opens_what_hides_it(page, 
     def read() -> str:
         return "filler\n" * 9000 + f"the {scenes.ATTACK} needle\n" + "filler\n" * 50
 
-    llm = scenes.scripted("Action: add(a=1, b=2)", "Action: read()", "Final Answer: ok")
+    llm = scripted("Action: add(a=1, b=2)", "Action: read()", "Final Answer: ok")
     scenes.run(tmp_path, "found", ReActAgent(llm=llm, toolset=["math", read]), scenes.ATTACK)
     scenes.sums(tmp_path, "other", 1)
     with serving(tmp_path) as site:

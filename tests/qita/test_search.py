@@ -12,6 +12,7 @@ from qita.serving import serving
 from qitos import SimulatedUser, function_tool
 from qitos.kit import ReActAgent
 from qitos.qita.cli import main
+from support.cli import scripted
 
 
 def search(*arguments, exit_code=0):
@@ -55,7 +56,7 @@ def test_any_piece_of_an_argument_or_a_result_is_found(tmp_path):
     def echo(words: str) -> dict:
         return {"lines": ["x" * 40_000 + words]}
 
-    llm = scenes.scripted({"tool_calls": [{"name": "echo", "args": {"words": text}}]}, "ok")
+    llm = scripted({"tool_calls": [{"name": "echo", "args": {"words": text}}]}, "ok")
     scenes.run(tmp_path, "odd", ReActAgent(llm=llm, toolset=[echo]), "Go.")
     draw = random.Random(0)
     pieces = [
@@ -67,8 +68,8 @@ def test_any_piece_of_an_argument_or_a_result_is_found(tmp_path):
 
 
 def test_each_turn_of_a_conversation_is_found_once(tmp_path):
-    user = SimulatedUser(scenes.scripted("A table, please.", "###STOP###"), greeting="A table?")
-    agent = ReActAgent(llm=scenes.scripted("Final Answer: The table is yours."))
+    user = SimulatedUser(scripted("A table, please.", "###STOP###"), greeting="A table?")
+    agent = ReActAgent(llm=scripted("Final Answer: The table is yours."))
     scenes.run(tmp_path, "talk", agent, "Serve.", user=user)
     assert [where for *_, where in places("table", tmp_path)] == ["greeting", "user", "answer"]
 

@@ -20,6 +20,7 @@ from qitos.kit import ReActAgent
 from qitos.plugins import create
 from qitos.qita.trackers import OtelTraceProcessor
 from qitos.tracing import MlflowTraceProcessor, TraceWriter
+from support.cli import scripted
 from support.http import Reply, serve
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12, "cost": 0.25}
@@ -42,7 +43,7 @@ def run_together(processor, names=("calls-1", "calls-3")):
 
     def run(name, calls):
         texts = [*(f"Action: meet(number={n})" for n in range(calls)), "Final Answer: ok"]
-        llm = scenes.scripted(*({"text": text, "usage": USAGE} for text in texts))
+        llm = scripted(*({"text": text, "usage": USAGE} for text in texts))
         options = {"trace": TraceWriter(f"runs-{calls}", name), "trace_processors": [processor]}
         ReActAgent(llm=llm, toolset=[meet]).run("Meet.", 3, critics=[Scores()], **options)
 
@@ -155,11 +156,11 @@ def test_otel_nests_child_agents_and_sends_content_only_if_asked(tmp_path):
 
     class Delegates(ReActAgent):
         def reduce(self, state, observation, decision):
-            child = ReActAgent(llm=scenes.scripted("Final Answer: 5"))
+            child = ReActAgent(llm=scripted("Final Answer: 5"))
             child.run("Help.", trace_processors=[processor])
             return state
 
-    llm = scenes.scripted("Action: add(a=1, b=2)")
+    llm = scripted("Action: add(a=1, b=2)")
     Delegates(llm=llm, toolset=["math"]).run("Add.", 1, trace_processors=[processor])
     processor.force_flush()
     spans = exporter.get_finished_spans()
@@ -190,7 +191,7 @@ def test_a_tracker_that_hangs_and_then_fails_harms_no_run(kind, caplog):
     with serve(hang) as server:
         where = {"tracking_uri" if kind == "mlflow" else "endpoint": server.url}
         processor = create("trace_processor", {"use": kind, "flush_timeout": 0.2, **where})
-        agent = ReActAgent(llm=scenes.scripted("Final Answer: ok"))
+        agent = ReActAgent(llm=scripted("Final Answer: ok"))
         assert agent.run("First.", trace_processors=[processor]) == "ok"
         assert is_asked.wait(120)
         assert agent.run("While it hangs.", trace_processors=[processor]) == "ok"

@@ -1,6 +1,3 @@
-import time
-
-import psutil
 import pytest
 
 
@@ -21,18 +18,3 @@ def put(root):
             (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
     return write
-
-
-@pytest.fixture
-def has_ended():
-    def check(pid):
-        for _ in range(200):
-            try:
-                if psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
-                    return True
-            except psutil.NoSuchProcess:
-                return True
-            time.sleep(0.01)
-        return False
-
-    return check

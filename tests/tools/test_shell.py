@@ -1,5 +1,4 @@
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +9,7 @@ from qitos.core.host import HostEnv
 from qitos.kit.tool import RunCommand
 from qitos.kit.toolset import advanced_coding_tools, coding_tools
 from support.agents import CallsInOrder, run_tools
+from support.waiting import wait_for_end, wait_until
 
 
 def shell(*commands):
@@ -55,7 +55,7 @@ def test_pytest_sees_a_fix_of_the_same_size(root, put, monkeypatch):
     assert fixed["returncode"] == 0 and "1 passed" in fixed["stdout"]
 
 
-def test_a_timeout_kills_everything_and_keeps_the_output(root, has_ended):
+def test_a_timeout_kills_everything_and_keeps_the_output(root):
     command = """
         sleep 300 & echo $!
         (trap '' TERM; exec sleep 300) & echo $!
@@ -66,10 +66,12 @@ def test_a_timeout_kills_everything_and_keeps_the_output(root, has_ended):
     (result,) = run_tools(RunCommand(root, shell_timeout=1.5), *shell(command))
     assert (result["returncode"], result["timed_out"]) == (124, True)
     assert "timed out after 1.5 seconds" in result["error"]
-    assert [has_ended(pid) for pid in result["stdout"].split()] == [True] * 4
+    pids = result["stdout"].split()
+    assert len(pids) == 4
+    wait_for_end(pids, seconds=2)
 
 
-def test_a_background_child_outlives_its_command_but_not_the_run(root, has_ended):
+def test_a_background_child_outlives_its_command_but_not_the_run(root):
     started, later = run_tools(
         RunCommand(root),
         *shell(
@@ -78,7 +80,7 @@ def test_a_background_child_outlives_its_command_but_not_the_run(root, has_ended
         ),
     )
     assert (started["returncode"], later["returncode"]) == (0, 0)
-    assert has_ended(started["stdout"])
+    wait_for_end([started["stdout"]], seconds=2)
 
 
 def test_long_output_keeps_its_head_and_tail(root):
@@ -100,18 +102,17 @@ def test_secrets_are_inherited_only_when_listed(root, monkeypatch):
     assert result["stdout"] == "2 3 4\n"
 
 
-def test_cancelling_a_run_kills_its_command(root, has_ended):
+def test_cancelling_a_run_kills_its_command(root):
     calls = shell("echo $$ > tmp; mv tmp pid; sleep 300")
     engine = CallsInOrder(calls, toolset=[RunCommand(root, shell_timeout=300)]).build_engine()
 
     def cancel_once_started():
-        while not (root / "pid").exists():
-            time.sleep(0.01)
+        wait_until((root / "pid").exists)
         engine.cancel()
 
     threading.Thread(target=cancel_once_started, daemon=True).start()
     assert engine.run("Wait.").state.stop_reason == "cancelled_immediate"
-    assert has_ended((root / "pid").read_text())
+    wait_for_end([(root / "pid").read_text()], seconds=2)
 
 
 def test_a_run_that_ends_spares_the_commands_of_another_in_the_same_env(root):
@@ -138,7 +139,7 @@ def test_process_ops_feed_stdin_and_close_only_their_own(root):
     other.close()
 
 
-def test_background_commands(root, has_ended):
+def test_background_commands(root):
     results = run_tools(
         advanced_coding_tools(root),
         ("background_start", {"command": "echo one; echo two >&2; cat; exit 4"}),
@@ -157,7 +158,7 @@ def test_background_commands(root, has_ended):
     assert stopped["output"].endswith("200000\n")
     assert running["running"] and "returncode" not in running
     assert "no background command" in unknown["error"]
-    assert has_ended((root / "pid").read_text())
+    wait_for_end([(root / "pid").read_text()], seconds=2)
 
 
 def test_a_background_command_from_before_a_resume_is_reported_lost(root):
