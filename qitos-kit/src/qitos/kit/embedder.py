@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from qitos.sdk import ConfigError, check_counts
+from qitos.sdk import ConfigError, check_counts, install_command
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"  # written without spaces, so each character is a word
 _WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")
@@ -87,7 +87,7 @@ class FastEmbedEmbedder:
             from fastembed import TextEmbedding
             from fastembed.common.model_description import ModelSource, PoolingType
         except ImportError as error:
-            advice = 'pip install "./qitos-kit[fastembed]"'
+            advice = install_command("qitos-kit", "fastembed")
             raise ConfigError(f"The fastembed embedder needs its extra: {advice}") from error
         listed = {entry["model"].lower() for entry in TextEmbedding.list_supported_models()}
         if self.model.lower() not in listed:

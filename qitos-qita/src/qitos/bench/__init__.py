@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from qitos.bench._packing.writing import pack_experiment as pack_experiment
     from qitos.bench._why.diagnosis import Diagnosis as Diagnosis
     from qitos.bench._why.failures import why as why
-    from qitos.bench._why.forks import ScoredFork as ScoredFork
-    from qitos.bench._why.forks import ScoredForks as ScoredForks
     from qitos.bench._why.forks import scored_forks as scored_forks
+    from qitos.bench._why.outcomes import ScoredFork as ScoredFork
+    from qitos.bench._why.outcomes import ScoredForks as ScoredForks
 else:
     from qitos.sdk import lazy_exports
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from qitos.bench._whole_file import replacing
 from qitos.sdk import QitosRuntimeError, TraceError, printable
 
 if TYPE_CHECKING:
@@ -170,17 +170,8 @@ def _chat_lines(runs: list[RunDir]) -> Iterator[str]:
 
 def _write(path: Path, pieces: Iterable[str]) -> int:
     """Replace the file only once all is written. Returns the number of pieces."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        stream = partial.open("w", encoding="utf-8")
-        try:
-            with stream:
-                count = sum(1 for _ in map(stream.write, pieces))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    return count
+    with _writing(path), replacing(path) as partial, partial.open("w", encoding="utf-8") as stream:
+        return sum(1 for _ in map(stream.write, pieces))
 
 
 @contextmanager

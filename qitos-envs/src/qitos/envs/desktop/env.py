@@ -12,9 +12,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from qitos.envs._tmux_terminal import TmuxTerminal
 from qitos.envs.backend import Backend, require_programs, running
 from qitos.envs.container import ContainerEnv
-from qitos.envs.tmux import TmuxTerminal
 from qitos.sdk import (
     CommandResult,
     ConfigError,

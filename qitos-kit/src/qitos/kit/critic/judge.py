@@ -13,14 +13,12 @@ from qitos.sdk import (
     CriticResult,
     CutOffError,
     Decision,
-    as_text,
+    as_short_text,
     check_counts,
     create,
     current_run,
     emit,
     shorten,
-    split_images,
-    to_data,
 )
 
 _INSTRUCTION = """\
@@ -69,7 +67,8 @@ class JudgeCritic(Critic):
 
     def evaluate(self, state: Any, decision: Decision[Any], results: list[Any]) -> CriticResult:
         calls = [
-            f"{_text(format_action(action), _EVIDENCE_CHARS)} -> {_text(result, _EVIDENCE_CHARS)}"
+            f"{as_short_text(format_action(action), _EVIDENCE_CHARS)} -> "
+            f"{as_short_text(result, _EVIDENCE_CHARS)}"
             for action, result in zip(decision.actions, results, strict=False)
         ]
         self._evidence = (self._evidence + calls)[-_EVIDENCE_CALLS:]
@@ -93,9 +92,9 @@ class JudgeCritic(Critic):
         if not llm:
             raise ConfigError("The judge critic has no model. Give it, or the agent, an llm.")
         sections = {
-            "Task": _text(task, _TEXT_CHARS),
+            "Task": as_short_text(task, _TEXT_CHARS),
             "The agent's latest calls": "\n".join(self._evidence),
-            "Answer": _text(answer, _TEXT_CHARS),
+            "Answer": as_short_text(answer, _TEXT_CHARS),
         }
         material = "\n\n".join(f"{label}:\n{text}" for label, text in sections.items() if text)
         system = {"role": "system", "content": _INSTRUCTION.format(rubric=self.rubric)}
@@ -105,10 +104,6 @@ class JudgeCritic(Critic):
             return str(llm([system, {"role": "user", "content": content}]))
         except CutOffError as error:
             return str(error)  # which holds no score
-
-
-def _text(value: Any, chars: int) -> str:
-    return shorten(as_text(split_images(to_data(value), [])), chars)
 
 
 def read_verdict(reply: str) -> tuple[float | None, str]:

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from qitos.bench._analysis.trials import Trial
-from qitos.sdk import TraceError, describe_error
+from qitos.sdk import TraceError, describe_error, write_atomically
 
 VERDICT, FORMAT_VERSION = "verdict.json", 1
 
@@ -15,9 +15,7 @@ _KEYS = ("success", "score", "explanation", "error")
 
 def keep_verdict(run_dir: Path, fork: object) -> None:
     verdict = {"format_version": FORMAT_VERSION, **{key: getattr(fork, key) for key in _KEYS}}
-    partial = run_dir / f".{VERDICT}"  # qita may be reading
-    partial.write_text(json.dumps(verdict), encoding="utf-8")
-    partial.replace(run_dir / VERDICT)
+    write_atomically(run_dir / VERDICT, json.dumps(verdict).encode())  # qita may be reading
 
 
 def read_verdict(run_dir: Path) -> Trial | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import sys
 import textwrap
 from pathlib import Path
@@ -20,13 +19,14 @@ from qitos.bench._cli.options import (
     group_option,
     json_option,
     latex_option,
+    print_json,
     scorer_option,
     share_option,
     stop_option,
     task_options,
 )
 from qitos.bench._cli.selection import compare_sources, comparisons_within, read_grouped
-from qitos.sdk import parse_spec, printable, to_data
+from qitos.sdk import parse_spec, printable
 
 
 def _spec(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -133,7 +133,7 @@ def compare(
         click.echo(latex.comparisons_latex(comparisons))
     elif form == "json":
         data = [dataclasses.asdict(comparison) for comparison in comparisons]
-        _print_json(data[0] if len(data) == 1 and not group_by else {"comparisons": data})
+        print_json(data[0] if len(data) == 1 and not group_by else {"comparisons": data})
     else:
         click.echo(rendering.comparisons_markdown(comparisons))
 
@@ -210,7 +210,7 @@ def check(experiment: str, as_json: bool, **settings: Any) -> None:
 
     checks = check_experiment(experiment, **settings)
     if as_json:
-        _print_json(checks)
+        print_json(checks)
     else:
         findings = {
             "cannot be passed: its reference solution fails.": checks.cannot_pass,
@@ -248,7 +248,7 @@ def rerun(results: str, as_json: bool) -> None:
                 click.echo(printable(f"{arm}, {trial.task_id}, epoch {trial.epoch}: {problem}\n"))
     matched = trials - len(mismatches)
     if as_json:
-        _print_json({"trials": trials, "matched": matched, "mismatches": mismatches})
+        print_json({"trials": trials, "matched": matched, "mismatches": mismatches})
     else:
         click.echo(f"{matched} of {count(trials, 'trial')} matched.")
     sys.exit(0 if trials and not mismatches else 1)
@@ -266,17 +266,13 @@ def _print_report(
 ) -> None:
     results = read_grouped(path, group_by, scorer)
     if form == "json":
-        _print_json(rendering.report_data(results, group_by))
+        print_json(rendering.report_data(results, group_by))
     elif form == "latex":
         click.echo(latex.report_latex(results, group_by))
     elif form == "csv":
         click.echo(rendering.report_csv(results, group_by), nl=False)
     else:
         click.echo(rendering.report_markdown(results, group_by))
-
-
-def _print_json(data: Any) -> None:
-    click.echo(json.dumps(to_data(data), indent=2))
 
 
 def _notice(text: str) -> None:

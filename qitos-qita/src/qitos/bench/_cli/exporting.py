@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import tempfile
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ import click
 from qitos.bench._analysis.results import RESULTS, read_results, read_source
 from qitos.bench._analysis.tables import count
 from qitos.bench._cli.options import scorer_option
+from qitos.bench._whole_file import replacing
 from qitos.sdk import ConfigError, printable
 
 
@@ -40,9 +40,8 @@ def export(results: str, output: str, form: str, scorer: str | None, **scores: f
     ):
         raise ConfigError(f"{output} is a folder, or holds the results. Name a new file.")
     make_rows = supervised_rows if form == "sft" else preference_rows
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:  # a failure leaves no half file
-        written, partial = 0, Path(folder, "rows")
+    written = 0
+    with replacing(target) as partial:
         with partial.open("w", encoding="utf-8") as stream:
             for row in make_rows([arm] if arm else found.arms.values(), **scores):
                 stream.write(json.dumps(row) + "\n")
@@ -54,5 +53,4 @@ def export(results: str, output: str, form: str, scorer: str | None, **scores: f
                 else "two epochs of a task with unequal scores and different replies to one prompt"
             )
             raise ConfigError(f"There are no rows. It takes {needed}, within the scores asked for.")
-        partial.replace(target)
     click.echo(printable(f"Wrote {count(written, 'row')} to {output}."), err=True)

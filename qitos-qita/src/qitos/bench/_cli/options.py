@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+
+from qitos.sdk import to_data
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -64,3 +67,8 @@ def task_options(command: Command) -> Command:
     for option in reversed(_TASK_OPTIONS):
         command = option(command)
     return command
+
+
+def print_json(data: Any) -> None:
+    """What ``json_option`` asks for."""
+    click.echo(json.dumps(to_data(data), indent=2))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import click
 
 from qitos.bench._analysis.tables import count
 from qitos.bench._cli import options
-from qitos.sdk import printable, to_data
+from qitos.sdk import printable
 
 if TYPE_CHECKING:
     from qitos.bench._execution.forecast import ArmForecast, Forecast
@@ -32,7 +31,10 @@ def plan(experiment: str, as_json: bool, **settings: Any) -> None:
     from qitos.bench._execution.forecast import forecast_experiment
 
     forecast = forecast_experiment(experiment, **settings)
-    click.echo(json.dumps(to_data(forecast), indent=2) if as_json else printable(_text(forecast)))
+    if as_json:
+        options.print_json(forecast)
+    else:
+        click.echo(printable(_text(forecast)))
 
 
 def _text(f: Forecast) -> str:

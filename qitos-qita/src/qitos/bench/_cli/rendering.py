@@ -16,7 +16,7 @@ from qitos.bench._analysis.report import caveats, report_tables, stops_text
 from qitos.bench._analysis.results import Results
 from qitos.bench._analysis.summary import ArmSummary, summarize
 from qitos.bench._analysis.tables import Name, Table, count, percent
-from qitos.sdk import as_text, printable
+from qitos.sdk import as_text, one_line, printable
 
 _MAX_LISTED = 20
 _FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -43,7 +43,7 @@ def report_markdown(results: Results, group_by: str | None = None) -> str:
         kinds = by_wording(trial.error for trial in arm.trials if trial.error).values()
         for errors in sorted(kinds, key=len, reverse=True)[:5]:
             like = "errors like this: " if len(set(errors)) > 1 else ""
-            parts[-1] += f"\n- {len(errors)} × {like}{_text(_brief(errors[0], 300))}"
+            parts[-1] += f"\n- {len(errors)} × {like}{_text(one_line(errors[0], 300))}"
     return "\n\n".join(parts)
 
 
@@ -141,8 +141,4 @@ def _csv_cell(value: Any) -> Any:
 def _setting(value: Any) -> str:
     if value is None or isinstance(value, int | float):
         return "unset" if value is None else as_text(value)
-    return _text(_brief(as_text(value), 60))
-
-
-def _brief(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+    return _text(one_line(as_text(value), 60))

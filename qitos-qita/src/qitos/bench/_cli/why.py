@@ -14,13 +14,13 @@ import click
 from qitos.bench._analysis.archive import archive_around
 from qitos.bench._analysis.results import read_record
 from qitos.bench._analysis.tables import count
-from qitos.bench._cli.options import json_option
-from qitos.sdk import parse_override, parse_spec, printable, to_data, write_atomically
+from qitos.bench._cli.options import json_option, print_json
+from qitos.sdk import parse_override, parse_spec, printable, write_atomically
 
 if TYPE_CHECKING:
     from qitos.bench._why.allowance import Allowance
     from qitos.bench._why.diagnosis import Diagnosis
-    from qitos.bench._why.forks import ScoredFork
+    from qitos.bench._why.outcomes import ScoredFork
     from qitos.bench._why.search import Search
 
 
@@ -159,5 +159,7 @@ def _write_pairs(path: str | None, diagnoses: list[Diagnosis]) -> None:
 
 
 def _print(outcome: Any) -> None:
-    is_text = isinstance(outcome, str)
-    click.echo(printable(outcome) if is_text else json.dumps(to_data(outcome), indent=2))
+    if isinstance(outcome, str):
+        click.echo(printable(outcome))
+    else:
+        print_json(outcome)

@@ -16,7 +16,7 @@ from qitos.bench._analysis.trials import Trial
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import Scoring, is_error
 from qitos.bench._experiment import folder as folders
-from qitos.bench._experiment.file import load_experiment
+from qitos.bench._experiment.recorded import reload_experiment
 from qitos.sdk import Config, ConfigError, PathLike, TraceError, describe_error, rerun
 
 PREVIOUS_RESULTS = "results.previous.jsonl"
@@ -54,14 +54,7 @@ def score_experiment(
         )
     with folders.locked(folder):
         old = read_record(folder) or {}
-        source = Path(experiment) if experiment else (folder.resolve() / old["source"]).resolve()
-        if not source.exists():
-            raise ConfigError(f"{source} is not there. Give the experiment file with --experiment.")
-        loaded = load_experiment(source, **changes)
-        new = folders.describe(loaded, folder, [], {}, {})
-        new = folders.for_recorded_tasks(folder, old, new, loaded.samples)
-        if differences := folders.task_changes(old, new):
-            raise ConfigError(f"{source} is not what ran in {folder}: {'; '.join(differences)}.")
+        loaded, new = reload_experiment(folder, old, experiment, **changes)
         # As they ran, since the file may no longer have every arm.
         loaded.arms = {name: Config(data, name) for name, data in old["arms"].items()}
         plan, outcome = Plan(loaded, folder, loaded.settings.requests_per_minute), Rescored()

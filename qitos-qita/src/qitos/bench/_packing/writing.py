@@ -22,6 +22,7 @@ from qitos.bench._experiment import folder as folders
 from qitos.bench._packing.contents import NOWHERE, Contents, Entry
 from qitos.bench._packing.masking import Mask
 from qitos.bench._packing.project import Project
+from qitos.bench._whole_file import replacing
 from qitos.sdk import ConfigError, PathLike, TraceError
 
 # A quick search, over a window that holds hundreds of traces.
@@ -130,9 +131,7 @@ def _is_someone_elses(module: str) -> bool:
 def _write(
     output: Path, header: dict[str, Any], plain: dict[str, bytes], entries: Iterable[Entry]
 ) -> None:
-    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with replacing(output) as partial:
         with zipfile.ZipFile(partial, "w") as zipped:
             for name, content in plain.items():
                 zipped.writestr(_undated(name), content, zipfile.ZIP_DEFLATED)
@@ -143,9 +142,6 @@ def _write(
             zipped.writestr(_undated(archive.HEADER), f"{json.dumps(header, indent=2)}\n")
         if len(sizes) > archive.MAX_FILES:
             raise ConfigError(f"An archive holds {archive.MAX_FILES:,} files, not {len(sizes):,}.")
-        partial.replace(output)
-    finally:
-        partial.unlink(missing_ok=True)
     if sum(sizes) > archive.MAX_GB * 1e9:
         log.warning("%s holds over %g GB, so it needs unpack --max-gb.", output, archive.MAX_GB)
 

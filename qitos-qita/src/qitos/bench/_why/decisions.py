@@ -35,6 +35,12 @@ def in_words(decision: Decision | None) -> str:
     return one_line("; ".join(calls), _CHARS)
 
 
+def essence(decision: Decision) -> Any:
+    """The decision with the words around it, but not the ids of calls, which servers make up."""
+    calls = [(action["name"], action["args"]) for action in decision["actions"]]
+    return decision["rationale"], decision["final_answer"], calls
+
+
 def tools_of(decision: Decision) -> list[str]:
     return [action["name"] for action in decision["actions"]]
 

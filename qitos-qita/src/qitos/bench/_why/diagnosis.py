@@ -11,7 +11,7 @@ from qitos.bench._analysis.statistics import Interval
 from qitos.bench._analysis.tables import count, percent
 from qitos.bench._why.belief import FROM_THE_START, NO_SINGLE_STEP, Belief, Finding
 from qitos.bench._why.decisions import decision_at, in_words, kind_of_error, tools_of
-from qitos.bench._why.forks import ScoredFork, ScoredForks, notes_on
+from qitos.bench._why.outcomes import ScoredFork, ScoredForks, notes_on
 from qitos.sdk import Trace
 
 FORMAT_VERSION = 1

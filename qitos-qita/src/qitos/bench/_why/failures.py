@@ -14,7 +14,7 @@ from qitos.bench._analysis.tables import count
 from qitos.bench._analysis.trials import natural_order
 from qitos.bench._why.allowance import DEFAULT_ROLLOUTS, Allowance
 from qitos.bench._why.diagnosis import DECISIVE, Diagnosis
-from qitos.bench._why.forks import ScoredFork
+from qitos.bench._why.outcomes import ScoredFork
 from qitos.bench._why.search import Search
 from qitos.bench._why.subject import Trials, subject_of
 from qitos.sdk import ConfigError, PathLike, QitosRuntimeError

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qitos.bench._analysis.training import exchange, paired
-from qitos.bench._why.decisions import decision_at
+from qitos.bench._why.decisions import decision_at, essence
 from qitos.bench._why.diagnosis import Diagnosis
 from qitos.sdk import Trace
 
@@ -29,8 +29,7 @@ def preference_pairs(found: Diagnosis) -> Iterator[dict[str, Any]]:
 def _essence(trace: Trace, step: int) -> Any:
     decision = decision_at(trace, step)
     assert decision is not None
-    calls = [(action["name"], action["args"]) for action in decision["actions"]]
-    return decision["rationale"], decision["final_answer"], calls
+    return essence(decision)
 
 
 def _exchange(trace: Trace, step: int) -> dict[str, Any] | None:

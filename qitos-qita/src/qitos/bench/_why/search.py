@@ -13,6 +13,7 @@ from qitos.bench._experiment.digests import digest
 from qitos.bench._experiment.folder import locked
 from qitos.bench._why.allowance import Allowance
 from qitos.bench._why.belief import Belief, Finding
+from qitos.bench._why.decisions import essence
 from qitos.bench._why.diagnosis import (
     DETERMINISTIC,
     FORMAT_VERSION,
@@ -21,7 +22,8 @@ from qitos.bench._why.diagnosis import (
     diagnose,
     stored_form,
 )
-from qitos.bench._why.forks import ForkWorker, ScoredFork, spending
+from qitos.bench._why.forks import ForkWorker, spending
+from qitos.bench._why.outcomes import ScoredFork
 from qitos.bench._why.seeds import seed_for
 from qitos.bench._why.subject import Subject
 from qitos.sdk import (
@@ -232,9 +234,4 @@ def _broke_off(trace: Trace) -> bool:
 
 
 def _replies(trace: Trace) -> list[Any]:
-    """Each decision, with the words around it. Servers make up the ids of calls."""
-    decisions = (d for step in trace.steps.values() for d in step.of_type("decision"))
-    return [
-        (d["rationale"], d["final_answer"], [(a["name"], a["args"]) for a in d["actions"]])
-        for d in decisions
-    ]
+    return [essence(d) for step in trace.steps.values() for d in step.of_type("decision")]

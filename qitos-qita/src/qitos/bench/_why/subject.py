@@ -10,8 +10,8 @@ from typing import Any
 from qitos.bench._analysis.results import RUNS, read_record
 from qitos.bench._contracts import Job, Sample
 from qitos.bench._execution.plan import Plan
-from qitos.bench._experiment import folder as folders
-from qitos.bench._experiment.file import build_component, load_experiment
+from qitos.bench._experiment.file import build_component
+from qitos.bench._experiment.recorded import reload_experiment
 from qitos.sdk import (
     Config,
     ConfigError,
@@ -64,22 +64,15 @@ class Trials:
     def __init__(
         self, folder: Path, experiment: PathLike | None = None, scorer: Any = None
     ) -> None:
-        self._record = record = read_record(folder) or {}
-        source = Path(experiment) if experiment else (folder.resolve() / record["source"]).resolve()
-        if not source.exists():
-            raise ConfigError(f"{source} is not there. Give the experiment file with --experiment.")
-        loaded = load_experiment(source, scorer=scorer)
-        now = folders.describe(loaded, folder, [], {}, {})
-        now = folders.for_recorded_tasks(folder, record, now, loaded.samples)
-        if changes := folders.task_changes(record, now):
-            raise ConfigError(f"{source} is not what ran in {folder}: {'; '.join(changes)}.")
+        record = read_record(folder) or {}
+        loaded, _ = reload_experiment(folder, record, experiment, scorer=scorer)
         self._current = {
             name: config
             for name, config in loaded.arms.items()
             if to_data(config.data) == record["arms"].get(name)
         }
         recorded = {
-            name: Config(data, name, source.parent) for name, data in record["arms"].items()
+            name: Config(data, name, loaded.path.parent) for name, data in record["arms"].items()
         }
         loaded.arms = recorded | self._current
         self._plan = Plan(loaded, folder.absolute(), loaded.settings.requests_per_minute)

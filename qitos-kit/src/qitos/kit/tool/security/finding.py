@@ -12,6 +12,8 @@ from qitos.kit.tool.security.source import is_test_path
 _SEVERITY = {"critical": 15.0, "high": 8.0, "medium": 4.0, "low": 1.5, "info": 0.5}
 _CONFIDENCE = {"high": 1.0, "medium": 0.6, "low": 0.3}
 
+Hit = tuple[int, str, str, str, str]  # line, category, title, severity, confidence
+
 
 @dataclass(frozen=True)
 class Finding:

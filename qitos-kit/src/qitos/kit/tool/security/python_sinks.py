@@ -1,21 +1,14 @@
-"""Dangerous calls in Python, by syntax tree.
-
-Bandit knows weak settings, such as old ciphers. Injection is judged here, by what reaches the call.
-"""
+"""Injection in Python: dangerous calls, judged by what reaches them in the syntax tree."""
 
 from __future__ import annotations
 
 import ast
-import functools
-import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from qitos.kit.tool.security.finding import Hit
 from qitos.kit.tool.security.python_flow import Module, Origin, Scope
-
-Hit = tuple[int, str, str, str, str]  # line, category, title, severity, confidence
 
 _SQL = re.compile(
     r"\b(select\b.{0,999}\bfrom|insert\s+into|update\b.{0,200}\bset|delete\s+from|where|order\s+by"
@@ -26,14 +19,6 @@ _HTML = re.compile(r"</?[a-zA-Z][a-zA-Z0-9]*[\s>]")
 _SHELLS = re.compile(r"(.*/)?(ba|z|da)?sh|cmd(\.exe)?|powershell")
 _FIXED_START = re.compile(r"https?://[^/{}%]+/|/[^/\\{%]")
 _ESCAPES = r"(.*\.)?(escape|clean|render_template|render|jsonify|format_html|url_for|quote)"
-
-_BANDIT_TESTS = {
-    "crypto": ("Weak cryptography", "B303 B304 B305 B324 B505"),
-    "tls": ("The peer is not verified, or TLS is weak", "B323 B501 B502 B503 B507"),
-    "xss": ("Templates are not escaped", "B701"),
-    "path": ("Unsafe temporary file, archive extraction or file mode", "B103 B202 B306"),
-    "deserialization": ("A model file is loaded with pickle", "B614"),
-}
 
 
 @dataclass(frozen=True)
@@ -273,29 +258,3 @@ def _hit(line: int, category: str, title: str, origin: Origin) -> Hit:
         severity = "critical" if takes_over else "medium" if category == "redirect" else "high"
         return line, category, title.format("request data"), severity, "high"
     return line, category, title.format("a variable"), "high" if takes_over else "medium", "medium"
-
-
-def weak_settings(text: str) -> Iterator[Hit]:
-    """Bandit's findings. ``# nosec`` is not honoured: the code under review does not get a say."""
-    from bandit.core.meta_ast import BanditMetaAst
-    from bandit.core.metrics import Metrics
-    from bandit.core.node_visitor import BanditNodeVisitor
-
-    visitor = BanditNodeVisitor(
-        "./audited.py", io.BytesIO(), BanditMetaAst(), _bandit_tests(), False, {}, Metrics()
-    )
-    visitor.process(text)
-    for issue in visitor.tester.results:
-        for category, (title, tests) in _BANDIT_TESTS.items():
-            if issue.test_id in tests.split() and issue.severity != "LOW":
-                label = f"{title} (Bandit {issue.test_id})"
-                yield issue.lineno, category, label, "medium", issue.confidence.lower()
-
-
-@functools.cache
-def _bandit_tests() -> Any:
-    from bandit.core.config import BanditConfig
-    from bandit.core.test_set import BanditTestSet
-
-    wanted = [test for _, tests in _BANDIT_TESTS.values() for test in tests.split()]
-    return BanditTestSet(BanditConfig(), {"include": wanted})

@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qitos.kit.tool.security import python_sinks, rules
+from qitos.kit.tool.security import rules
 from qitos.kit.tool.security.finding import Finding
 from qitos.kit.tool.security.python_flow import Function, Module, route_of
+from qitos.kit.tool.security.python_settings import weak_settings
+from qitos.kit.tool.security.python_sinks import injections
 from qitos.kit.tool.security.secrets import evidence
 from qitos.kit.tool.security.source import Source
 
@@ -24,15 +26,11 @@ _DECORATED = {
 def sinks(source: Source) -> Iterator[Finding]:
     if (tree := source.python_tree) is not None:
         try:
-            hits = [
-                *python_sinks.injections(Module(tree)),
-                *python_sinks.weak_settings(source.text),
-            ]
+            hits = [*injections(Module(tree)), *weak_settings(source.text)]
         except RecursionError:
             source.problem = "nested too deeply to analyse, so only searched by pattern"
         else:
-            for line, *about in hits:
-                category, title, severity, confidence = map(str, about)
+            for line, category, title, severity, confidence in hits:
                 shown = evidence(source.lines[line - 1])
                 yield Finding(source.path, line, category, title, severity, confidence, shown)
             return
