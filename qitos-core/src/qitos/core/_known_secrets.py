@@ -10,7 +10,7 @@ import math
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
@@ -36,12 +36,13 @@ class _Known(NamedTuple):
     spellings: dict[str, int]  # how much of each is hidden
     anchors: dict[str, tuple[tuple[str, int], ...]]  # the keys that hold each, and where
     signs: tuple[str, ...]  # a text with none of these has nothing to hide
+    signs_in_json: tuple[bytes, ...]
     shortest: float
     longest: int
 
 
 _lock = threading.Lock()
-_known = _Known({}, {}, (), math.inf, 0)
+_known = _Known({}, {}, (), (), math.inf, 0)
 
 
 def register_secret(value: str | None) -> None:
@@ -114,7 +115,17 @@ def _learn(new: dict[str, int], key: str = "") -> None:
                 anchors[piece] = (*anchors.get(piece, ()), (key, at))
         signs = (*anchors, *(s for s in spellings if s[:_ANCHOR] not in anchors))
         lengths = [_MIN_FRAGMENT, *map(len, spellings)]
-        _known = _Known(spellings, anchors, signs, min(lengths), max(lengths))
+        _known = _Known(spellings, anchors, signs, _in_json(signs), min(lengths), max(lengths))
+
+
+def _in_json(texts: Iterable[str]) -> tuple[bytes, ...]:
+    quoted = (json.dumps(text, ensure_ascii=False) for text in texts)
+    return tuple(text[1:-1].encode(errors="surrogatepass") for text in quoted)
+
+
+def may_hold_secret(encoded: bytes) -> bool:
+    """Whether ``redact`` could change a string of this JSON, which escapes only what it must."""
+    return any(map(encoded.__contains__, _known.signs_in_json))
 
 
 def redact(text: str) -> str:

@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 import json
 import math
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sized
 from types import MemberDescriptorType
 from typing import Any
 
 from qitos.core._known_secrets import around, shortest_secret
+from qitos.core._plain_json import encode as encode
+from qitos.core._plain_json import is_deeper_than as is_deeper_than
+from qitos.core._plain_json import plain_copy
 from qitos.core._tables import contents_of
 from qitos.core.secrets import redact
 
@@ -39,18 +41,6 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=
 def dumps(data: Any) -> str:
     """Compact JSON text for JSON data."""
     return _encode(data)
-
-
-def encode(data: Any) -> bytes:
-    """``dumps`` as UTF-8, several times faster. ``data`` must have come from ``to_data``."""
-    return _fast_encoder()(data)
-
-
-@functools.cache
-def _fast_encoder() -> Callable[[Any], bytes]:
-    from pydantic_core import to_json
-
-    return to_json
 
 
 def as_text(data: Any) -> str:
@@ -81,24 +71,16 @@ def printable(text: str) -> str:
     )
 
 
-def is_deeper_than(data: Any, levels: int) -> bool:
-    level = [data]
-    for _ in range(levels + 1):
-        containers = [
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        ]
-        if not containers:
-            return False
-        level = [item for container in containers for item in container]
-    return True
-
-
 def to_data(value: Any, limit: float = math.inf) -> Any:
     """Convert ``value`` to fresh JSON data of about ``limit`` characters at most.
 
     Whatever JSON cannot hold becomes a description that is the same on every run.
     """
-    return None if value is None else _Converter(limit).convert(value)
+    if value is None or (type(value) in (dict, list) and not value):
+        return None if value is None else type(value)()
+    if limit == math.inf and type(value) is not str and (copy := plain_copy(value, MAX_DEPTH)):
+        return copy
+    return _Converter(limit).convert(value)
 
 
 def to_old_data(value: Any) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar
 
+from qitos.models.address import Address
 from qitos.models.chat import ChatCompletions
 from qitos.models.dialect import Dialect, Json
-from qitos.models.endpoint import Address
 from qitos.models.responses import Responses
 from qitos.models.transport import Transport, key_or, variable
 from qitos.sdk import ConfigError

@@ -11,7 +11,7 @@ import importlib_metadata
 
 from qitos import sdk
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS
-from qitos.models.endpoint import NO_KEY, endpoint_at
+from qitos.models.address import NO_KEY, endpoint_at
 from qitos.models.failures import BadKeyError, ServerError, UnreachableError
 from qitos.models.transport import Transport
 from qitos.sdk import (

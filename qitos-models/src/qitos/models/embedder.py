@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qitos.models.endpoint import Address, endpoint_at, register_secrets
+from qitos.models.address import Address, endpoint_at, register_secrets
 from qitos.models.failures import ServerError
 from qitos.models.retry import wait_for_turn, with_retries
 from qitos.models.transport import check_positive, key_or, variable

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from qitos.harness.policy import HarnessPolicy
 from qitos.harness.preset import FamilyPreset
+from qitos.models.address import Address, endpoint_at
 from qitos.models.adjustments import Adjustment, Request
 from qitos.models.body import Toolbox, Toolboxes, join_body
 from qitos.models.dialect import Dialect, Json
 from qitos.models.endings import PAUSED, error_of
-from qitos.models.endpoint import Address, Reply, endpoint_at
 from qitos.models.failures import ServerError, TimedOutError, UnknownShapeError
 from qitos.models.lessons import Lessons
 from qitos.models.prices import Prices
@@ -39,6 +39,9 @@ from qitos.sdk import (
     stream_text,
     token_counter,
 )
+
+if TYPE_CHECKING:
+    from qitos.models.endpoint import Reply
 
 _MAX_CHANGES = 16
 _MAX_PAUSES = 8

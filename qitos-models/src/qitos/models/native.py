@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TIMEOUT, ROOM_TO_THINK
 from qitos.harness.preset import check_choice
+from qitos.models.address import NO_KEY, Address
 from qitos.models.dialect import Dialect, Json, limit_name
-from qitos.models.endpoint import NO_KEY, Address
 from qitos.models.gemini_api import GenerateContent
 from qitos.models.messages_api import VERSION, AnthropicMessages
 from qitos.models.transport import Transport, key_or, variable, with_shared_options

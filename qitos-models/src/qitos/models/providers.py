@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE, DEFAULT_TIMEOUT
+from qitos.models.address import NO_KEY, Address
 from qitos.models.compatible import OpenAICompatibleModel
 from qitos.models.dialect import Json
-from qitos.models.endpoint import NO_KEY, Address
 from qitos.models.prices import Prices
 from qitos.models.transport import key_or, variable, with_shared_options
 from qitos.sdk import ConfigError

@@ -12,10 +12,10 @@ from qitos.harness.defaults import DEFAULT_MAX_TOKENS, DEFAULT_TEMPERATURE, DEFA
 from qitos.harness.families import GENERIC
 from qitos.harness.policy import build_harness_policy
 from qitos.harness.preset import FamilyPreset, check_choice
+from qitos.models.address import NO_KEY, Address, register_secrets
 from qitos.models.adjustments import Adjustment
 from qitos.models.body import TOOL_FIELDS, Toolboxes
 from qitos.models.dialect import OUTPUT_LIMITS, Dialect, Json
-from qitos.models.endpoint import NO_KEY, Address, register_secrets
 from qitos.models.exchange import Exchange
 from qitos.models.failures import NoSuchModelError, ServerError
 from qitos.models.lessons import Lessons

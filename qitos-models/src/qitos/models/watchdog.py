@@ -3,46 +3,17 @@
 from __future__ import annotations
 
 import os
-import resource
-import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from qitos.sdk import cancellation_check, current_run
 
 if TYPE_CHECKING:
-    import httpx2
+    from qitos.models.line import Line
 
 _POLL_SECONDS = 0.1
-_CONNECTED = ("connect_tcp.complete", "start_tls.complete")
-
-
-class Line:
-    """An HTTP client that serves one request at a time, and so has one socket."""
-
-    def __init__(self, client: httpx2.Client) -> None:
-        self.client = client
-        self._socket: socket.socket | None = None
-
-    def trace(self, event: str, info: Mapping[str, Any]) -> None:
-        """The HTTP library's ``trace`` extension, which is how it shows a new socket."""
-        if event.endswith(_CONNECTED):
-            self._socket = info["return_value"].get_extra_info("socket")
-
-    @property
-    def is_scarce(self) -> bool:
-        """Whether half of the allowed files were open as it connected. Numbers go lowest first."""
-        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        return self._socket is not None and 0 < limit <= 2 * self._socket.fileno()
-
-    def hang_up(self) -> None:
-        if self._socket is not None:
-            with suppress(OSError):  # it is closed already
-                # Not SSLSocket's own method, which would pull the session from under the reader.
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
 
 class Watchdog:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
@@ -40,7 +41,12 @@ UNKNOWN_OUTCOME = (
     "Check whether it took effect before you call it again."
 )
 
-_LIMITS = {"tool": MAX_RESULT_CHARS, "env": MAX_RESULT_CHARS, "setup": 10 * MAX_RESULT_CHARS}
+_LIMITS = {
+    "tool": MAX_RESULT_CHARS,
+    "env": MAX_RESULT_CHARS,
+    "setup": 10 * MAX_RESULT_CHARS,
+    "model": math.inf,
+}
 _OTHER_LIMIT = 100 * MAX_RESULT_CHARS
 _INHERITED = ("value", "edits", "env_steps", "edited")
 _MAY_CHANGE_ENV = ("tool", "env", "setup")
@@ -52,7 +58,7 @@ def active_scope() -> Scope:
     return scope
 
 
-def _as_data(effect: Effect, value: Any, limit: int) -> Any:
+def _as_data(effect: Effect, value: Any, limit: float) -> Any:
     return (to_result if effect.kind == "tool" else to_data)(value, limit)
 
 
