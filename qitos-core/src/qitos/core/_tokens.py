@@ -80,7 +80,8 @@ def count_images(content: Any) -> int:
 def choose_counter(name: str | None = None) -> TokenCounter:
     """The counter for a new run: the one named, else an encoding on disk, else the estimate."""
     if not name:
-        return TokenCounter(next(filter(_is_on_disk, _ENCODINGS), ESTIMATE))
+        cached = filter(_is_on_disk, _ENCODINGS if os.path.isdir(_cache_folder()) else ())
+        return TokenCounter(next(cached, ESTIMATE))
     if name != ESTIMATE and name not in _ENCODINGS:
         import tiktoken
 
@@ -103,11 +104,14 @@ def recorded_counter(name: str) -> TokenCounter:
     return choose_counter(name)
 
 
-def _is_on_disk(name: str) -> bool:
+def _cache_folder() -> str:
+    """Empty if tiktoken's cache is turned off."""
     folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
-    if folder is None:
-        folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
-    return bool(folder) and all(  # "" turns tiktoken's cache off
+    return os.path.join(tempfile.gettempdir(), "data-gym-cache") if folder is None else folder
+
+
+def _is_on_disk(name: str) -> bool:
+    return bool(folder := _cache_folder()) and all(
         _is_cached(folder, _SOURCE + path, digest) for path, digest in _ENCODINGS[name].items()
     )
 

@@ -30,12 +30,18 @@ __all__ = [
 
 # Without these a command reaches nothing, or installs from another index than the user's.
 _ROUTES = re.compile(r"(?:PROXY|INDEX_URL)$", re.IGNORECASE)
+_registered: dict[object, object] = {}
 
 
 def register_environment_secrets() -> None:
     """Register the secrets among the environment's variables, and those inside their values."""
-    for name, value in list(os.environ.items()):
-        register_named_secret(name, value)
+    global _registered
+    # Every run asks, and decoding all the variables costs as much as one of its steps.
+    undecoded = dict(getattr(os.environ, "_data", os.environ))
+    if undecoded != _registered:
+        for name, value in list(os.environ.items()):
+            register_named_secret(name, value)
+        _registered = undecoded
 
 
 def redact_stream(text: str) -> tuple[str, str]:

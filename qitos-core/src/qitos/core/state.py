@@ -95,6 +95,8 @@ class StateSchema:
 def attributes_of(state: StateSchema) -> dict[str, Any]:
     """The state's fields, and any public attribute that has been added to it."""
     cls: type = type(state)
+    if list(vars(state)) == _field_names(cls):
+        return dict(vars(state))
     added = {name: value for name, value in vars(state).items() if name[:1] != "_"}
     return {name: getattr(state, name) for name in _field_names(cls)} | added
 

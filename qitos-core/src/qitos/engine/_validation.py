@@ -15,15 +15,15 @@ class StateValidationGate:
         self.validators = list(validators)
 
     def before_phase(self, state: Any, phase: str) -> None:
-        self._check(state, f"before {phase}")
+        self._check(state, "before", phase)
 
     def after_phase(self, state: Any, phase: str) -> None:
-        self._check(state, f"after {phase}")
+        self._check(state, "after", phase)
 
-    def _check(self, state: Any, when: str) -> None:
+    def _check(self, state: Any, when: str, phase: str) -> None:
         try:
             state.validate()
             for validator in self.validators:
                 validator(state)
         except (ValueError, AssertionError) as error:
-            raise StateError(f"The state is invalid {when}: {error}") from error
+            raise StateError(f"The state is invalid {when} {phase}: {error}") from error

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from itertools import repeat
+from types import MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from qitos.core._known_secrets import register_named_secret, register_option, register_secret
@@ -20,6 +20,7 @@ _MAX_OBJECTS = 500  # a component may hold a whole data set; its settings are ne
 _MAX_ITEMS = 100
 _MAX_CHARS = 20_000
 _HOLD_NO_KEY = {int, float, bool, bytes, type(None), type, ToolSpec, ToolSignature, ModelResponse}
+_MAY_BE_EMPTY = {str, dict, list, tuple, set, frozenset}
 _ALWAYS_A_KEY = re.compile(r"api[_-]?(?:key|token)$|(?:access|auth)_token$|authorization$", re.I)
 
 
@@ -34,12 +35,14 @@ def register_keys(component: Any, is_settings: bool) -> None:
         name, value, trusted = queue.popleft()
         if isinstance(value, str):
             _register(name, value, trusted)
-        elif type(value) in _HOLD_NO_KEY:
-            continue
         elif id(value) not in seen and (len(seen) < _MAX_OBJECTS or _is_spec(value, trusted)):
             seen.add(id(value))
             trusted = _is_trusted(value, trusted, value is component)
-            queue += [(key, item, trusted) for key, item in _members(name, value, trusted)]
+            queue += [
+                (key, item, trusted)
+                for key, item in _members(name, value, trusted)
+                if type(item) not in _HOLD_NO_KEY and (type(item) not in _MAY_BE_EMPTY or item)
+            ]
 
 
 def _is_trusted(value: Any, is_in_settings: bool, is_top: bool) -> bool:
@@ -66,29 +69,35 @@ def _register(name: str, value: str, trusted: bool) -> None:
         register_named_secret("url", value)
 
 
-def _members(name: str, value: Any, trusted: bool) -> Iterator[tuple[str, Any]]:
+def _members(name: str, value: Any, trusted: bool) -> list[tuple[str, Any]]:
     if isinstance(value, dict) or (trusted and isinstance(value, Mapping)):
-        if trusted or len(value) <= _MAX_ITEMS:
-            yield from ((str(key), item) for key, item in list(value.items()))
-    elif isinstance(value, list | tuple):
-        if len(value) == 2 and isinstance(value[0], str) and "header" in name.lower():
-            yield value[0], value[1]
-        yield from ((name.removesuffix("s"), item) for item in value[:_MAX_ITEMS])
-    elif isinstance(value, functools.partial):
-        yield from (("", value.func), *value.keywords.items())
-    elif inspect.ismethod(value):
-        yield "", value.__self__
-    elif type(value).__name__ == "SecretStr":
+        is_small = trusted or len(value) <= _MAX_ITEMS
+        return [(str(key), item) for key, item in list(value.items())] if is_small else []
+    if isinstance(value, list | tuple):
+        is_header = len(value) == 2 and isinstance(value[0], str) and "header" in name.lower()
+        items = [*zip(repeat(name.removesuffix("s")), value[:_MAX_ITEMS])]
+        return [(value[0], value[1]), *items] if is_header else items
+    if isinstance(value, functools.partial):
+        return [("", value.func), *value.keywords.items()]
+    if isinstance(value, MethodType):
+        return [("", value.__self__)]
+    if type(value).__name__ == "SecretStr":
         register_secret(value.get_secret_value())
-    elif not (isinstance(value, type | ToolSpec) or inspect.ismodule(value)):
-        yield from _attributes(value)
+        return []
+    return [] if isinstance(value, type | ToolSpec | ModuleType) else _attributes(value)
 
 
-def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
+def _attributes(value: Any) -> list[tuple[str, Any]]:
     """What the object stores. Its properties are not run."""
-    if hasattr(type(value), "__slots__"):
-        for name, slot in vars(type(value)).items():
-            if inspect.ismemberdescriptor(slot) and hasattr(value, name):
-                yield name, getattr(value, name)
-    with suppress(AttributeError):  # even with a __dictoffset__, as asyncio's Future in Python 3.12
-        yield from list(object.__getattribute__(value, "__dict__").items())
+    cls: type = type(value)
+    slots = [(name, getattr(value, name)) for name in _slots_of(cls) if hasattr(value, name)]
+    try:
+        return [*slots, *object.__getattribute__(value, "__dict__").items()]
+    except AttributeError:  # even with a __dictoffset__, as asyncio's Future in Python 3.12
+        return slots
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots_of(cls: type) -> list[str]:
+    members = vars(cls).items() if hasattr(cls, "__slots__") else ()
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]

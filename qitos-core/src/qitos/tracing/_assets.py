@@ -24,10 +24,12 @@ _IMAGE_URL = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
 _NAME = re.compile(r"[0-9a-f]{64}\.(txt|png|jpeg|gif|webp)")
 
 
-def write_all(stream: FileIO, data: bytes) -> None:
+def write_all(stream: FileIO, data: bytes, fsync: bool = False) -> None:
     """Unbuffered, since each system call costs a thread switch when many runs are going."""
     while data:
         data = data[stream.write(data) :]
+    if fsync:
+        os.fsync(stream.fileno())
 
 
 def write_atomically(path: Path, content: bytes) -> None:

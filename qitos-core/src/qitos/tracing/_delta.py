@@ -47,9 +47,9 @@ def diff(old: Any, new: Any, path: tuple[Any, ...] = ()) -> list[Change]:
     if old is new:
         return []
     if type(old) is type(new) is dict:
-        return _diff_dicts(old, new, path)
+        return _diff_dicts(old, new, path) if old or new else []
     if type(old) is type(new) is list:
-        return _diff_lists(old, new, path)
+        return _diff_lists(old, new, path) if old or new else []
     if is_same(old, new):
         return []
     is_text = isinstance(old, str) and isinstance(new, str)
@@ -59,10 +59,13 @@ def diff(old: Any, new: Any, path: tuple[Any, ...] = ()) -> list[Change]:
 
 
 def _diff_dicts(old: dict[Any, Any], new: dict[Any, Any], path: tuple[Any, ...]) -> list[Change]:
-    if not (old or new):
-        return []
+    changes: list[Change] = []
+    if list(old) == list(new):
+        for key in compress(new, map(is_not, old.values(), new.values())):
+            changes += diff(old[key], new[key], (*path, key))
+        return changes
     kept = old.keys() if list(old) == list(new)[: len(old)] else _keys_in_order(old, new)
-    changes = [["del", [*path, key]] for key in old if key not in kept]
+    changes += [["del", [*path, key]] for key in old if key not in kept]
     for key, value in new.items():
         if key not in kept:
             changes.append(["add", [*path, key], value])
@@ -78,8 +81,6 @@ def _keys_in_order(old: dict[Any, Any], new: dict[Any, Any]) -> set[Any]:
 
 
 def _diff_lists(old: list[Any], new: list[Any], path: tuple[Any, ...]) -> list[Change]:
-    if not (old or new):
-        return []
     start = new[: len(old)]
     is_long = len(old) > _LONG_LIST
     if start == old and (is_long or all(map(is_, old, start)) or _are_alike(old, start)):

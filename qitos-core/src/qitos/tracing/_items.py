@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from typing import Any
 
 from qitos.core._known_secrets import shortest_secret
@@ -11,6 +12,7 @@ from qitos.core.data import clean_text, to_data
 from qitos.core.history import HistoryMessage
 from qitos.core.memory import MemoryRecord
 from qitos.core.message import Message
+from qitos.tracing._delta import Change
 
 _TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _FLOAT, _LITERAL = (
     "$message",
@@ -24,10 +26,13 @@ _TAGS = _MESSAGE, _RECORD, _SET, _TUPLE, _FLOAT, _LITERAL = (
 
 def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
     """``refer`` gives what stands for a message: itself, or its place in a pool."""
+    kind = type(value)
+    if value is None or kind is bool or (kind is int and abs(value) < 2**63):
+        return value
     if isinstance(value, str):
         return value if len(value) < shortest_secret() and value.isascii() else clean_text(value)
-    if type(value) is int and abs(value) < 2**63:
-        return value
+    if isinstance(value, HistoryMessage):
+        return {_MESSAGE: [refer(value.wire), value.step_id, to_data(value.metadata or {})]}
     if isinstance(value, list):
         return [pack(item, refer) for item in value]
     if isinstance(value, dict):
@@ -40,19 +45,20 @@ def pack(value: Any, refer: Callable[[Message], Any] = dict) -> Any:
             if isinstance(value, set)
             else {_TUPLE: pack([*value], refer)}
         )
-    if isinstance(value, HistoryMessage):
-        return {
-            _MESSAGE: [
-                refer(value.wire),
-                value.step_id,
-                to_data(value.metadata) if value.metadata else {},
-            ]
-        }
     if isinstance(value, MemoryRecord):
         return {_RECORD: to_data(value)}
     if isinstance(value, float) and not math.isfinite(value):
         return {_FLOAT: str(value)}
-    return value if value is None or isinstance(value, bool) else to_data(value)
+    return to_data(value)
+
+
+def pack_changes(changes: list[Change], refer: Callable[[Message], Any]) -> list[Change]:
+    """``pack``, knowing that a verb needs no look and that a path holds only keys."""
+    paths = to_data([change[1] for change in changes])
+    return [
+        [verb, path, *map(pack, values, repeat(refer))]
+        for (verb, _, *values), path in zip(changes, paths, strict=True)
+    ]
 
 
 def unpack(value: Any, look_up: Callable[[Any], Mapping[str, Any]] = dict) -> Any:

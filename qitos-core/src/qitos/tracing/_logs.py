@@ -48,12 +48,12 @@ class Logs:
             if not self._kept:
                 if name not in self._streams:
                     self._streams[name] = FileIO(self._run_dir / name, "ab")
-                _write(self._streams[name], data, fsync)
+                write_all(self._streams[name], data, fsync)
             elif self._pid != os.getpid():
                 raise OSError(errno.EBADF, "A forked process cannot write its parent's trace")
             else:
                 with crowd.turn, FileIO(self._run_dir / name, "ab") as stream:
-                    _write(stream, data, fsync)
+                    write_all(stream, data, fsync)
 
     def cut_events(self, size: int) -> None:
         with self._lock:
@@ -77,12 +77,6 @@ class Logs:
     def _close_streams(self) -> None:
         while self._streams:
             self._streams.popitem()[1].close()
-
-
-def _write(stream: FileIO, data: bytes, fsync: bool) -> None:
-    write_all(stream, data)
-    if fsync:
-        os.fsync(stream.fileno())
 
 
 class _Crowd:

@@ -57,10 +57,9 @@ class TraceWriter:
             run_dir = Path(self.run_dir + ("" if attempt == 1 else f"-{attempt}"))
             try:
                 run_dir.mkdir(parents=True, exist_ok=True)
-                if not (run_dir / EVENTS).exists():
-                    return RunFiles(run_dir, "xb", self.fsync)
+                return RunFiles(run_dir, "xb", self.fsync)
             except OSError as error:
-                if not (run_dir / EVENTS).exists():  # else another run has just taken the name
+                if not (run_dir / EVENTS).exists():  # else another run has the name
                     raise TraceError(f"Cannot write a trace in {run_dir}: {error}") from error
         raise AssertionError("unreachable")
 
@@ -104,11 +103,10 @@ class RunFiles:
             write_atomically(self.run_dir / STEPS, lines)
         self._logs.cut_events(whole)
 
-    def add_event(self, event: Mapping[str, Any]) -> None:
+    def add_event(self, event: Mapping[str, Any], flush: bool) -> None:
+        """Without ``flush``, the event waits for the next one that has it."""
         self._pending.append(self._line(event))
-
-    def flush(self) -> None:
-        if self._pending:
+        if flush:
             lines, self._pending = b"".join(self._pending), []
             self._logs.append(EVENTS, lines, self.fsync)
 

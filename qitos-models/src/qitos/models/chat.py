@@ -36,6 +36,8 @@ class ChatCompletions(ItemDialect):
         return fields
 
     def items(self, message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        if message.keys().isdisjoint(_OF_OTHER_APIS):
+            return [message]
         return [{key: value for key, value in message.items() if key not in _OF_OTHER_APIS}]
 
     def read(self, body: Json) -> ModelResponse:

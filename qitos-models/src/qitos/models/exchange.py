@@ -93,7 +93,8 @@ class Exchange:
                 break
             response = self._send_until_accepted()
         response = self._past_pauses(response)
-        self.lessons.remember(self.request.adjustments)  # only changes that led to a reply
+        if self.request.adjustments:
+            self.lessons.remember(self.request.adjustments)  # only changes that led to a reply
         aliases = self.toolbox.aliases
         for call in response.tool_calls or ():
             call["function"]["name"] = aliases.incoming(call["function"]["name"])
@@ -103,7 +104,8 @@ class Exchange:
             response.token_ids = response.token_ids or [token["id"] for token in tokens]
         warn_of_truncation(self.messages, self.body_size, response, self.lessons)
         warn_of_symptoms(self.model.model, self.request.fields, response, self.lessons)
-        response.usage = with_earlier(self.usages[-1], self.usages[:-1])
+        *earlier, usage = self.usages
+        response.usage = with_earlier(usage, earlier) if earlier else usage
         return response
 
     def _adjusted(self, name: str) -> bool:

@@ -84,6 +84,7 @@ _WAIT = any_of(r"(?:retry|try again) (?:in|after) ((?:\d+(?:\.\d+)? ?(?:ms|[hms]
 _SPAN = any_of(r"(\d+(?:\.\d+)?) ?(ms|[hms])")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _THOUSANDS_MARK = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_lenient_json = json.JSONDecoder(strict=False)
 _MAX_MESSAGE_CHARS = 4000
 
 
@@ -250,9 +251,9 @@ def _details(error: Mapping[str, Any], inner: str | None = None) -> list[dict[st
 
 def read_json(url: str, data: bytes) -> Any:
     """The JSON in a reply that claims success."""
-    text = data.decode("utf-8-sig", "replace")
+    text = data.decode("utf-8", "replace").removeprefix("\ufeff")
     try:
-        return json.loads(text, strict=False)
+        return _lenient_json.decode(text)
     except (ValueError, RecursionError):
         is_page = text.lstrip().startswith("<")
         hint = " Check base_url, which usually ends in /v1." if is_page else ""

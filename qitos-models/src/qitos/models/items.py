@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -25,13 +24,13 @@ class ItemDialect(Dialect):
         if system_prompt:
             messages = _with_system_prompt(messages, system_prompt)
         start = style.start_of_turn(messages)
-        spans = ((messages[:start], True), (messages[start:], False))
-        joined = b",".join([self._join(span, style, is_past) for span, is_past in spans if span])
-        return [f'"{self.messages_key}":['.encode(), joined, b"]"]
+        spans = [self._join(messages[:start], style, True)] if start else []
+        spans += [self._join(messages[start:], style, False)] if start < len(messages) else []
+        return [f'"{self.messages_key}":['.encode(), b",".join(spans), b"]"]
 
     def _join(self, messages: Messages, style: Style, is_past: bool) -> bytes:
         """A conversation's first message remembers the last request, which the next extends."""
-        key = sys.intern(f"{self.messages_key} {style.key} {is_past}")
+        key = (self.messages_key, style.key, is_past)
 
         def encoded(message: Message) -> bytes:
             if key not in message.memo:
@@ -41,10 +40,10 @@ class ItemDialect(Dialect):
             return bytes(message.memo[key])
 
         first = Message.of(messages[0])
-        known, joined = first.memo.get((key, "followed by"), ([], encoded(first)))
-        if messages[1 : len(known) + 1] != known:
+        known, joined = first.memo.get((key, "followed by"), (None, b""))
+        if known is None or messages[1 : len(known) + 1] != known:
             known, joined = [], encoded(first)
-        new = [Message.of(message) for message in messages[len(known) + 1 :]]
+        new = [*map(Message.of, messages[len(known) + 1 :])]
         joined = b",".join([joined, *map(encoded, new)])
         first.memo[key, "followed by"] = (known + new, joined)
         return joined

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-import sys
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 from qitos.models.aliases import Aliases
 from qitos.sdk import Messages, as_text, is_image_part
@@ -24,6 +22,7 @@ REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", *NATIVE
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes in place of a signature, on a call that it did not write."""
 
+_strict_json = json.JSONDecoder(parse_constant=int)  # int refuses NaN, as JSON does
 _NO_IMAGE = {"type": "text", "text": "[An image is left out here, since you cannot see images.]"}
 _LEADING_THOUGHT = re.compile(  # Gemma 4 and gpt-oss, where the server leaves their markup in
     r"\A\s*(?:<\|channel>thought.*?<channel\|>|<\|channel\|>analysis<\|message\|>.*?<\|end\|>)",
@@ -31,8 +30,7 @@ _LEADING_THOUGHT = re.compile(  # Gemma 4 and gpt-oss, where the server leaves t
 )
 
 
-@dataclass(frozen=True)
-class Style:
+class Style(NamedTuple):
     """``rule`` is the family's rule on reasoning.
 
     ``refused`` are message fields that the server does not take, and ``demanded`` those that it
@@ -44,10 +42,10 @@ class Style:
     refused: tuple[str, ...] = ()
     demanded: tuple[str, ...] = ()
 
-    @cached_property
-    def key(self) -> str:
+    @property
+    def key(self) -> Hashable:
         """Equal for two styles that write every message alike."""
-        return sys.intern(f"{self.aliases.key} {self.rule} {self.refused} {self.demanded}")
+        return self.aliases.key, self.rule, self.refused, self.demanded
 
     def start_of_turn(self, messages: Messages) -> int:
         """Reasoning before this position is not sent back."""
@@ -104,7 +102,6 @@ def _valid_arguments(arguments: Any) -> str:
     """Servers parse past calls again, and one that is not a JSON object fails the whole request."""
     text = as_text(arguments)
     try:
-        value = json.loads(text, parse_constant=int)  # int refuses NaN, as JSON does
-        return text if isinstance(value, dict) else "{}"
+        return text if isinstance(_strict_json.decode(text), dict) else "{}"
     except (ValueError, RecursionError):
         return "{}"

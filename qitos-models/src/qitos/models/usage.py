@@ -23,6 +23,7 @@ _SPELLINGS = {
     "cache_write_1h_tokens": ("ephemeral_1h_input_tokens",),
     "reasoning_tokens": ("reasoning_tokens", "thinking_tokens", "thoughtsTokenCount"),
 }
+_NAMES = {s: name for name, spellings in _SPELLINGS.items() for s in reversed(spellings)}
 _SPENT = ("completion_tokens", "reasoning_tokens", "total_tokens", "cost")
 
 
@@ -35,10 +36,9 @@ def read_usage(reported: Any) -> Json:
         if isinstance(details, dict):
             flat = details | flat
     usage: Json = {
-        name: int(flat[spelling])
-        for name, spellings in _SPELLINGS.items()
-        for spelling in reversed(spellings)
-        if _is_amount(flat.get(spelling))
+        _NAMES[spelling]: int(flat[spelling])
+        for spelling in filter(flat.__contains__, _NAMES)
+        if _is_amount(flat[spelling])
     }
     # With the user's own key, a router's cost is only its fee.
     upstream = [flat.get("upstream_inference_cost")] if flat.get("is_byok") else []

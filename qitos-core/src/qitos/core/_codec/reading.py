@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from qitos.core._codec.encoding import Encoder
@@ -42,19 +43,35 @@ class Reader:
     ) -> None:
         self._where, self._on_unstored, self._show = where, on_unstored, show
         self._fields: dict[str, Reading] = {}
+        self._data: dict[str, Any] = {}
+        self._overlays: dict[str, Any] = {}
+        self.renewed: list[str] = []
+        """The fields that may differ between the last two readings."""
 
     def read(self, fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Each field's data, and the overlays of those that need one."""
-        last = self._fields
-        self._fields = {
-            name: self._read(value, last.get(name), (name,)) for name, value in fields.items()
-        }
-        return _joined(self._fields)
+        last, renewed = self._fields, {}
+        for name, value in fields.items():
+            old = last.get(name)
+            if old and old.value is value and type(value) in _SIMPLE:
+                continue
+            if (reading := self._read(value, old, (name,))) is not old:
+                renewed[name] = reading
+        self._fields, self.renewed = last | renewed, list(renewed)
+        if is_rearranged := list(self._fields) != list(fields):
+            self._fields = {name: self._fields[name] for name in fields}
+        if is_rearranged or self._overlays or any(map(attrgetter("overlay"), renewed.values())):
+            self._data, self._overlays = _joined(self._fields)
+        else:
+            self._data = self._data | {name: reading.data for name, reading in renewed.items()}
+        return self._data, self._overlays
 
     def _read(self, value: Any, last: Reading | None, path: tuple[str, ...]) -> Reading:
         cls = type(value)
         if last and last.value is value and cls in _SIMPLE:
             return last
+        if value is None or cls is bool or (cls is int and abs(value) < 2**53):
+            return Reading(value, value)
         if cls in (list, dict) and not value:
             return (
                 last if last and last.data == value and not last.overlay else Reading(value, cls())

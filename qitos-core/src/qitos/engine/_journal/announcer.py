@@ -80,6 +80,11 @@ class Announcer:
                 log.warning("%s", plain.get("message"))
             self._mode.add_event(event_type, plain)
 
+    def record(self, event_type: str, data: dict[str, Any]) -> None:
+        """``emit`` for one of the engine's own events, whose data has come from ``to_data``."""
+        if self._mode.keeps_events:
+            self._mode.add_event(event_type, data)
+
     def warn(self, message: str) -> None:
         self.emit("warning", {"message": message})
 

@@ -140,7 +140,8 @@ class Gate:
         messages: Sequence[Mapping[str, Any]],
         options: dict[str, Any],
     ) -> ModelResponse:
-        wire = [m if type(m) is Message else Message.of(m) for m in messages]
+        is_wire = set(map(type, messages)) == {Message}
+        wire: list[Any] = list(messages if is_wire else map(Message.of, messages))
 
         def perform() -> dict[str, Any]:
             response = generate(wire, **options)

@@ -83,11 +83,11 @@ class Journal:
 
     def refer_to_message(self, message: Message) -> int:
         with self._lock:
-            if message.encoded not in self._message_ids:
+            if (index := self._message_ids.get(message.encoded)) is None:
                 self.write("message", {"id": self._message_count, "message": message})
-                self._message_ids[message.encoded] = self._message_count
+                index = self._message_ids[message.encoded] = self._message_count
                 self._message_count += 1
-            return self._message_ids[message.encoded]
+            return index
 
     def refer_to_request(self, messages: list[Message], options: dict[str, Any]) -> dict[str, Any]:
         """``reused`` is the share, by size, that the request before this one also began with."""
@@ -116,9 +116,7 @@ class Journal:
 
     def _store(self, event: Event, flush: bool) -> None:
         if self.files:
-            self.guarded(self.files.add_event, event)
-            if flush:
-                self.guarded(self.files.flush)
+            self.guarded(self.files.add_event, event, flush)
         elif self._halt:
             raise self._halt
         self.events.append(event)
@@ -145,4 +143,4 @@ def _shared_prefix(old: list[Message], new: list[Message]) -> int:
 
 
 def _size(messages: Sequence[Message]) -> int:
-    return sum(len(message.encoded) for message in messages)
+    return sum([len(message.encoded) for message in messages])

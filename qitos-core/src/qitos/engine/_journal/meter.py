@@ -23,10 +23,11 @@ _TOKENS = (
 def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
     """One call's usage in the form that can be summed."""
     usage: dict[str, Any] = {"calls": 1}
-    usage |= {key: reported[key] for key in _TOKENS if isinstance(reported.get(key), int)}
+    counted = filter(reported.__contains__, _TOKENS)
+    usage |= {key: reported[key] for key in counted if isinstance(reported[key], int)}
     if not usage.get("total_tokens"):
         usage["total_tokens"] = usage.get("prompt_tokens", 0) + usage.get("completion_tokens", 0)
-    usage |= {flag: 1 for flag in ("estimated", "cost_reported") if reported.get(flag)}
+    usage |= dict.fromkeys(filter(reported.get, ("estimated", "cost_reported")), 1)
     if isinstance(reported.get("cost"), int | float):
         usage |= {"cost": reported["cost"], "priced": 1}
     if reported.get("shared"):  # another run paid for it, but budgets count it all the same
@@ -36,8 +37,9 @@ def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def sum_usage(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    total: dict[str, Any] = {}
-    for usage in usages:
+    first, *others = [*usages] or [{}]
+    total = dict(first)
+    for usage in others:
         for key, amount in usage.items():
             total[key] = total.get(key, 0) + amount
     return total
@@ -100,6 +102,8 @@ class Meter:
 
     def seconds_left(self) -> float | None:
         limit = self.budget.max_runtime_seconds
+        if limit is None and self._parent is None:
+            return None
         own = None if limit is None else limit - self.now()
         inherited = self._parent.seconds_left() if self._parent else None
         return min((left for left in (own, inherited) if left is not None), default=None)

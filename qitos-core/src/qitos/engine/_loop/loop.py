@@ -132,7 +132,7 @@ def _decide(run: Run, record: StepRecord) -> None:
             "meta": decision.meta,
         }
     )
-    run.emit("decision", at.decision_data)
+    run.announcer.record("decision", at.decision_data)
     if not record.actions:
         at.results = []
         run.conversation.add_results([])

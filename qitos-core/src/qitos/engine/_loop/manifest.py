@@ -102,8 +102,7 @@ def closing_manifest(
     summary = {
         "stop_reason": outcome.stop_reason,
         "success": outcome.success,
-        "final_result": outcome.final_result,
-        "error": result.error,
+        **to_data({"final_result": outcome.final_result, "error": result.error}, 100_000),
         "steps": result.step_count,
         "total_tokens": result.total_tokens,
         "usage": result.usage,
@@ -119,7 +118,7 @@ def closing_manifest(
         "status": "completed" if outcome.success else status,
         "ended_at": _now(),
         "budget": to_data(run.meter.budget),
-        "summary": to_data(summary, 100_000),
+        "summary": to_data(summary),
     }
 
 

@@ -139,9 +139,13 @@ class Recording:
     def _workspace(self) -> str | None:
         """A fork's own files move with its directory."""
         workspace, run_dir = self._run.workspace, self._run.journal.run_dir
-        home = run_dir and os.path.realpath(run_dir)
-        is_inside = workspace and home and workspace.startswith(home + os.sep)
-        return os.path.relpath(str(workspace), home) if is_inside else workspace
+        if (
+            workspace
+            and run_dir
+            and workspace.startswith((home := os.path.realpath(run_dir)) + os.sep)
+        ):
+            return os.path.relpath(workspace, home)
+        return workspace
 
     def _announce(self) -> None:
         run = self._run

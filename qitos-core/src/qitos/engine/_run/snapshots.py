@@ -26,7 +26,7 @@ from qitos.engine._run.memory import RunMemory
 from qitos.engine._state_changes import Restorer, set_field
 from qitos.engine._tools.environment import RunEnvironment
 from qitos.tracing._delta import diff, is_same
-from qitos.tracing._items import pack
+from qitos.tracing._items import pack_changes
 
 _PER_TURN_FIELDS = ("task", "current_step", "max_steps", "final_result", "stop_reason")
 
@@ -96,13 +96,16 @@ class Snapshots:
         """Bring ``state`` up to date, and return what it was."""
         before, types = self.state, self._types
         self.start_from_state()
-        self._changed = self._changed + [
+        newly_changed = [
             name
-            for name, value in self.state.items()
+            for name in self._reader.renewed
             if name not in self._changed
-            and not (value is before.get(name) and self._types.get(name) is types.get(name))
-            and not (is_same(value, before.get(name)) and self._types.get(name) == types.get(name))
+            and not (
+                is_same(self.state[name], before.get(name))
+                and self._types.get(name) == types.get(name)
+            )
         ]
+        self._changed = self._changed + newly_changed if newly_changed else self._changed
         return before
 
     def take(self, step: int) -> tuple[list[Any], dict[str, Any]]:
@@ -115,7 +118,7 @@ class Snapshots:
         self.latest = {"step": step, "progress": progress, "meter": self._meter.read()}
         self.latest |= {"task": at.objective, "results": at.results}
         self.latest |= {"env": environment.saved_env, "files": environment.files}
-        return pack(changes, self._mode.journal.refer_to_message), self.latest
+        return pack_changes(changes, self._mode.journal.refer_to_message), self.latest
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         at, environment, progress = self._position, self._environment, snapshot["progress"]
@@ -214,7 +217,7 @@ class Snapshots:
             "changed": self._changed,
             "messages": messages,
             "parts": parts,
-            "carried": clone(dict(vars(at.carried))),
+            "carried": vars(at.carried) | {"notes": list(at.carried.notes)},
             "window": clone(self._conversation.window.learned),
             "memory": self._memory.snapshot(),
             "observed": at.observed,
