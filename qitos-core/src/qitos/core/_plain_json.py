@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import orjson
@@ -20,14 +20,18 @@ _ONLY_PLAIN = (
 
 def encode(data: Any) -> bytes:
     """``dumps`` as UTF-8, several times faster. ``data`` must have come from ``to_data``."""
-    return _fast_encoder()(data)
+    try:
+        text = orjson.dumps(data)
+    except TypeError:  # an integer of over 64 bits, say
+        return _encode_anything(data)
+    return _encode_anything(data) if b"null" in text and orjson.loads(text) != data else text
 
 
-@functools.cache
-def _fast_encoder() -> Callable[[Any], bytes]:
+def _encode_anything(data: Any) -> bytes:
+    """Unlike orjson, which writes null for NaN and the infinities, this writes their names."""
     from pydantic_core import to_json
 
-    return to_json
+    return to_json(data)
 
 
 def plain_copy(value: Any, levels: int) -> Any:
@@ -36,17 +40,18 @@ def plain_copy(value: Any, levels: int) -> Any:
         text = orjson.dumps(value, _fields_of, _ONLY_PLAIN)
     except TypeError:
         return None
-    if may_hold_secret(text) or (b"null" in text and _may_hold_nan(value)):
+    if may_hold_secret(text):
         return None
     copy = orjson.loads(text)
+    if b"null" in text and not (type(value) is dict and copy == value) and _may_hold_nan(value):
+        return None
     may_be_deep = len(text) > 2 * levels and text.count(b"[") + text.count(b"{") >= levels
     return None if may_be_deep and is_deeper_than(copy, levels - 1) else copy
 
 
 def _may_hold_nan(value: Any) -> bool:
-    """orjson writes NaN and the infinities as null, and pydantic writes their names."""
     try:
-        text = _fast_encoder()(value)
+        text = _encode_anything(value)
     except ValueError:
         return True
     return b"NaN" in text or b"Infinity" in text

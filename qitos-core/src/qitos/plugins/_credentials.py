@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from itertools import repeat
 from types import MemberDescriptorType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from qitos.core._known_secrets import register_named_secret, register_option, register_secret
 from qitos.core._secret_shapes import is_secret_name, looks_random
@@ -22,6 +23,7 @@ _MAX_CHARS = 20_000
 _HOLD_NO_KEY = {int, float, bool, bytes, type(None), type, ToolSpec, ToolSignature, ModelResponse}
 _MAY_BE_EMPTY = {str, dict, list, tuple, set, frozenset}
 _ALWAYS_A_KEY = re.compile(r"api[_-]?(?:key|token)$|(?:access|auth)_token$|authorization$", re.I)
+_searched: WeakValueDictionary[tuple[int, bool], Any] = WeakValueDictionary()
 
 
 def register_keys(component: Any, is_settings: bool) -> None:
@@ -34,15 +36,27 @@ def register_keys(component: Any, is_settings: bool) -> None:
     while queue:
         name, value, trusted = queue.popleft()
         if isinstance(value, str):
-            _register(name, value, trusted)
+            if ":" in value or is_secret_name(name):
+                _register(name, value, trusted)
         elif id(value) not in seen and (len(seen) < _MAX_OBJECTS or _is_spec(value, trusted)):
             seen.add(id(value))
             trusted = _is_trusted(value, trusted, value is component)
+            if _is_our_constant(type(value)):
+                if (id(value), trusted) in _searched:
+                    continue
+                _searched[id(value), trusted] = value
             queue += [
                 (key, item, trusted)
                 for key, item in _members(name, value, trusted)
                 if type(item) not in _HOLD_NO_KEY and (type(item) not in _MAY_BE_EMPTY or item)
             ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_our_constant(cls: type) -> bool:
+    """Such as a family's preset, which every model of that family holds."""
+    is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+    return is_frozen and cls.__module__.startswith("qitos.") and hasattr(cls, "__weakref__")
 
 
 def _is_trusted(value: Any, is_in_settings: bool, is_top: bool) -> bool:

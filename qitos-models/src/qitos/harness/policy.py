@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -174,9 +175,14 @@ def _by_model_name(model_name: str) -> FamilyPreset:
 
 def _installed_presets() -> Iterator[tuple[FamilyPreset, bool]]:
     for component in list(sdk.catalog()["family"]):
+        is_ours = component.distribution == "qitos-models"
+        load = _built_in if is_ours else _by_id
         try:
-            preset = _by_id(f"{component.distribution}/{component.name}")
+            preset = load(f"{component.distribution}/{component.name}")
         except ConfigError as error:  # a broken plugin costs only its own family
             warnings.warn(f"A family preset was left out: {error}", stacklevel=2)
         else:
-            yield preset, component.distribution == "qitos-models"
+            yield preset, is_ours
+
+
+_built_in = functools.cache(_by_id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -133,15 +134,20 @@ class FamilyPreset(_Record):
 
         The name counts before its owner, then the earliest word, then the longest matcher.
         """
-        owner, _, name = _spelling(model_name).rpartition("/")
-        ranks = []
-        for matcher in map(_spelling, self.model_matchers):
-            start = "^" if matcher.startswith("^") else "(?<![a-z0-9])"
-            pattern = re.compile(start + re.escape(matcher.removeprefix("^")))
-            for is_owner, text in ((False, name), (True, f"{owner}/{name}")):
-                if found := pattern.search(text):
-                    ranks.append((is_owner, found.start(), -len(matcher)))
-        return min(ranks, default=None)
+        return _best_match(tuple(self.model_matchers), model_name)
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_match(matchers: tuple[str, ...], model_name: str) -> tuple[bool, int, int] | None:
+    owner, _, name = _spelling(model_name).rpartition("/")
+    ranks = []
+    for matcher in map(_spelling, matchers):
+        start = "^" if matcher.startswith("^") else "(?<![a-z0-9])"
+        pattern = re.compile(start + re.escape(matcher.removeprefix("^")))
+        for is_owner, text in ((False, name), (True, f"{owner}/{name}")):
+            if found := pattern.search(text):
+                ranks.append((is_owner, found.start(), -len(matcher)))
+    return min(ranks, default=None)
 
 
 def _spelling(name: str) -> str:

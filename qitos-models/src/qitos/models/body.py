@@ -62,9 +62,9 @@ def _with_alias(holder: Any, aliases: Aliases) -> Any:
     return {**holder, "function": {**function, "name": aliases.outgoing(function["name"])}}
 
 
-def join_body(fields: Json, toolbox: Toolbox, conversation: list[bytes]) -> bytes:
+def body_in_pieces(fields: Json, toolbox: Toolbox, conversation: list[bytes]) -> list[bytes]:
     try:
         opening = dumps(fields)[:-1].encode()
     except (TypeError, ValueError) as error:
         raise ConfigError(f"A request field is not JSON data: {error}.") from error
-    return b"".join((opening, b",", toolbox.encoded, *conversation, b"}"))
+    return [opening, b",", toolbox.encoded, *conversation, b"}"]

@@ -11,6 +11,7 @@ from qitos.models.style import Style
 from qitos.sdk import Messages, ModelResponse
 
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_BLOCK_BYTES = 32_768
 
 
 class Dialect(ABC):
@@ -62,6 +63,12 @@ class Dialect(ABC):
         """The models at ``listing_path``, each with an ``id``."""
         rows = body.get("data")
         return [r for r in rows if isinstance(r, dict) and "id" in r] if type(rows) is list else []
+
+
+def extended(blocks: list[bytes], more: Iterable[bytes]) -> list[bytes]:
+    """A new list that ends with ``more``. Only its last block is copied, however long it is."""
+    whole = len(blocks) - bool(blocks and len(blocks[-1]) < _BLOCK_BYTES)
+    return [*blocks[:whole], b"".join((*blocks[whole:], *more))]
 
 
 def limit_name(fields: Mapping[str, Any]) -> str | None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import select
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,10 +15,11 @@ from contextlib import suppress
 import httpx2
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from qitos.models.line import Line, Response, Route, tls_context
+from qitos.models.line import Body, Line, Response, Route, tls_context
 
 _IDLE_SECONDS = 5.0  # after which many servers close a connection
 _READ_BYTES = 65_536
+_MAX_PIECES = 1024  # in one system call
 _MAX_HEAD_BYTES = 100 * 1024
 
 
@@ -78,17 +80,17 @@ class _Reader:
 class DirectLine(Line):
     _idle_since = 0.0
 
-    def send(self, route: Route, body: bytes | None, connect: float, timeout: float) -> Response:
+    def send(self, route: Route, body: Body, connect: float, timeout: float) -> Response:
         if self._socket and not self._is_usable():
             self.close()
         connected = self._socket or self._connect(route.url, connect)
         if connected.gettimeout() != timeout:
             connected.settimeout(timeout)
-        length = b"" if body is None else b"content-length: %d\r\n" % len(body)
+        length = b"" if body is None else b"content-length: %d\r\n" % sum(map(len, body))
         reader = self._reader
         reader.begin()
         try:
-            connected.sendall(b"".join((route.head, length, b"\r\n", body or b"")))
+            _send_all(connected, [route.head, length, b"\r\n", *(body or ())])
         except TimeoutError as error:
             raise httpx2.WriteTimeout(str(error)) from error
         except OSError:
@@ -159,3 +161,9 @@ class DirectLine(Line):
             what = "the end of its reply" if self._reader.status else "it replied"
             raise httpx2.RemoteProtocolError(f"The server closed it before {what}.")
         return len(data)
+
+
+def _send_all(connected: socket.socket, pieces: list[bytes]) -> None:
+    sent = 0 if isinstance(connected, ssl.SSLSocket) else connected.sendmsg(pieces[:_MAX_PIECES])
+    if sent < sum(map(len, pieces)):
+        connected.sendall(memoryview(b"".join(pieces))[sent:])

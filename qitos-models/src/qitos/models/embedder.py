@@ -64,7 +64,7 @@ class OpenAICompatibleEmbedder:
 
     def _send(self, body: bytes, count: int) -> list[list[float]]:
         wait_for_turn(self._address.base_url, self.requests_per_minute)
-        with endpoint_at(self._address).request("/embeddings", body, self.timeout) as reply:
+        with endpoint_at(self._address).request("/embeddings", [body], self.timeout) as reply:
             answer = reply.json()
         try:
             rows = sorted(answer["data"], key=lambda row: row.get("index") or 0)

@@ -24,7 +24,7 @@ from qitos.models.failures import (
     read_error_body,
     read_json,
 )
-from qitos.models.line import Line, ProxiedLine, Response, Route
+from qitos.models.line import Body, Line, ProxiedLine, Response, Route
 from qitos.models.watchdog import watchdog
 from qitos.sdk import (
     ConfigError,
@@ -127,7 +127,7 @@ class Endpoint:
 
     @contextmanager
     def request(
-        self, path: str, body: bytes | None, timeout: float, headers: Mapping[str, str] = _NONE
+        self, path: str, body: Body, timeout: float, headers: Mapping[str, str] = _NONE
     ) -> Iterator[Reply]:
         """POST ``body``, or GET without one. Every failure is a ``ModelError``."""
         key = ("GET" if body is None else "POST", path, *headers.items())

@@ -10,7 +10,7 @@ from qitos.harness.policy import HarnessPolicy
 from qitos.harness.preset import FamilyPreset
 from qitos.models.address import Address, endpoint_at
 from qitos.models.adjustments import Adjustment, Request
-from qitos.models.body import Toolbox, Toolboxes, join_body
+from qitos.models.body import Toolbox, Toolboxes, body_in_pieces
 from qitos.models.dialect import Dialect, Json
 from qitos.models.endings import PAUSED, error_of
 from qitos.models.failures import ServerError, TimedOutError, UnknownShapeError
@@ -181,7 +181,7 @@ class Exchange:
             self.skips_stream = False
         address = self.model.address_for(self.request.fields)
         endpoint, body = endpoint_at(address), self._body(fields)
-        self.body_size = len(body)
+        self.body_size = sum(map(len, body))
         wait_for_turn(address.base_url, self.model.requests_per_minute)
         path, headers = dialect.path(fields), dialect.headers(fields)
         try:
@@ -195,7 +195,7 @@ class Exchange:
         self._check(response, reply.url)
         return response
 
-    def _body(self, fields: Json) -> bytes:
+    def _body(self, fields: Json) -> list[bytes]:
         request, dialect = self.request, self.request.dialect
         style = Style(
             self.toolbox.aliases,
@@ -204,7 +204,8 @@ class Exchange:
             request.message_fields("fill"),
         )
         conversation = dialect.write(self.messages, self.model.system_prompt, style, fields)
-        return join_body(dialect.fields(self.toolbox.aliased(fields)), self.toolbox, conversation)
+        sent = dialect.fields(self.toolbox.aliased(fields))
+        return body_in_pieces(sent, self.toolbox, conversation)
 
     def _read(self, reply: Reply, dialect: Dialect, asked_to_stream: bool) -> ModelResponse:
         is_stream = "event-stream" in reply.content_type or (

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from qitos.models.dialect import Dialect, Json
+from qitos.models.dialect import Dialect, Json, extended
 from qitos.models.style import Style
 from qitos.sdk import Message, Messages, content_text, dumps
 
@@ -24,11 +24,12 @@ class ItemDialect(Dialect):
         if system_prompt:
             messages = _with_system_prompt(messages, system_prompt)
         start = style.start_of_turn(messages)
-        spans = [self._join(messages[:start], style, True)] if start else []
-        spans += [self._join(messages[start:], style, False)] if start < len(messages) else []
-        return [f'"{self.messages_key}":['.encode(), b",".join(spans), b"]"]
+        past = self._join(messages[:start], style, True) if start else []
+        recent = self._join(messages[start:], style, False) if start < len(messages) else []
+        comma = b"," if past and recent else b""
+        return [f'"{self.messages_key}":['.encode(), *past, comma, *recent, b"]"]
 
-    def _join(self, messages: Messages, style: Style, is_past: bool) -> bytes:
+    def _join(self, messages: Messages, style: Style, is_past: bool) -> list[bytes]:
         """A conversation's first message remembers the last request, which the next extends."""
         key = (self.messages_key, style.key, is_past)
 
@@ -40,13 +41,13 @@ class ItemDialect(Dialect):
             return bytes(message.memo[key])
 
         first = Message.of(messages[0])
-        known, joined = first.memo.get((key, "followed by"), (None, b""))
+        known, blocks = first.memo.get((key, "followed by"), (None, []))
         if known is None or messages[1 : len(known) + 1] != known:
-            known, joined = [], encoded(first)
+            known, blocks = [], [encoded(first)]
         new = [*map(Message.of, messages[len(known) + 1 :])]
-        joined = b",".join([joined, *map(encoded, new)])
-        first.memo[key, "followed by"] = (known + new, joined)
-        return joined
+        blocks = extended(blocks, [b",".join([b"", *map(encoded, new)])])
+        first.memo[key, "followed by"] = (known + new, blocks)
+        return blocks
 
 
 def _with_system_prompt(messages: Messages, prompt: str) -> Messages:

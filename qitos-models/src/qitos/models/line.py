@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 
 import httpx2
 
+Body = list[bytes] | None
+"""The pieces of a request's body. A long conversation is sent without being copied."""
+
 _CONNECTED = ("connect_tcp.complete", "start_tls.complete")
 
 
@@ -43,7 +46,7 @@ class Line(ABC):
     _socket: socket.socket | None = None
 
     @abstractmethod
-    def send(self, route: Route, body: bytes | None, connect: float, timeout: float) -> Response:
+    def send(self, route: Route, body: Body, connect: float, timeout: float) -> Response:
         """Wait ``connect`` seconds at most for a connection, and ``timeout`` for anything else."""
 
     @abstractmethod
@@ -73,11 +76,12 @@ class ProxiedLine(Line):
         )
         self._response: httpx2.Response | None = None
 
-    def send(self, route: Route, body: bytes | None, connect: float, timeout: float) -> Response:
+    def send(self, route: Route, body: Body, connect: float, timeout: float) -> Response:
         limits = {"connect": connect, "read": timeout, "write": timeout}
         extensions = {"timeout": limits, "trace": self._trace}
+        content = None if body is None else b"".join(body)
         request = httpx2.Request(
-            route.method, route.url, headers=route.headers, content=body, extensions=extensions
+            route.method, route.url, headers=route.headers, content=content, extensions=extensions
         )
         response = self._response = self._client.send(request, stream=True)
         return Response(response.status_code, response.headers, response.iter_bytes())

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from qitos.models.dialect import Dialect, Json
+from qitos.models.dialect import Dialect, Json, extended
 from qitos.models.style import Style
 from qitos.sdk import ConfigError, Message, Messages, content_text, dumps, is_error
 
@@ -31,7 +31,7 @@ class _Written:
     """The turns for the first messages of a conversation. The last turn is still open."""
 
     messages: list[Message] = field(default_factory=list)
-    encoded: bytes = b""
+    encoded: list[bytes] = field(default_factory=list)
     turn: str | None = None
     calls: Mapping[Any, Called] = field(default_factory=dict)  # the latest, by their stored ids
     ids: set[str] = field(default_factory=set)
@@ -69,7 +69,7 @@ class TurnDialect(Dialect):
             raise ConfigError("This API needs a user message that is not empty.")
         members = self.system(system, fields) if system else {}
         head = dumps({**members, self.messages_key: []})[1:].removesuffix("]}")
-        return [head.encode(), written.encoded, b"]}]"]
+        return [head.encode(), *written.encoded, b"]}]"]
 
     def _turns(self, messages: Messages, style: Style) -> _Written:
         """A conversation's first message remembers the last request, which the next extends."""
@@ -80,14 +80,14 @@ class TurnDialect(Dialect):
         new = [Message.of(message) for message in messages[len(known.messages) :]]
         # A copy, since another thread may extend the same beginning.
         written = replace(known, messages=known.messages + new, ids=set(known.ids))
-        chunks = [known.encoded]
+        chunks: list[bytes] = []
         for message in new:
             if blocks := self._blocks(message, style, written):
                 turn = self.turn_of.get(message["role"], "user")
                 opening = (b"]}," if written.turn else b"") + self.openings[turn]
                 chunks += (b"," if turn == written.turn else opening, blocks)
                 written.turn = turn
-        written.encoded = b"".join(chunks)
+        written.encoded = extended(known.encoded, chunks)
         memo[key] = written
         return written
 

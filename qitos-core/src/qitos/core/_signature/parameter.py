@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_origin
 
 from qitos.core._schema import Schema, Shape
 from qitos.core._signature.hints import HintForCheckers, Namespace, UnusableHint, members_of
-from qitos.core._snapshot import is_plain
+from qitos.core._snapshot import clone, is_plain
 from qitos.core.data import shorten, to_data
 
 if TYPE_CHECKING:
@@ -124,7 +124,13 @@ class Parameter:
         """It is empty for a type with no form in JSON. ``prefix`` goes before its definitions."""
         from qitos.core._signature.adapters import json_schema
 
-        return {} if self.problem else json_schema(self.adapter, prefix)
+        if prefix not in self._schemas:
+            self._schemas[prefix] = {} if self.problem else json_schema(self.adapter, prefix)
+        return dict(clone(self._schemas[prefix]))
+
+    @cached_property
+    def _schemas(self) -> dict[str, Schema]:
+        return {}
 
     def schema(self, note: str, prefix: str = "") -> Schema:
         """``note`` is what the docstring says of it."""

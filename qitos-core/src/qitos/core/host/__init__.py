@@ -78,7 +78,8 @@ class HostEnv(Env):
         _end_commands(ops)
 
     def _move_to(self, workspace: str) -> None:
-        if os.path.realpath(workspace) != os.path.realpath(self.workspace_root):
+        is_same = workspace == self.workspace_root
+        if not is_same and os.path.realpath(workspace) != os.path.realpath(self.workspace_root):
             if self._runs:
                 raise EnvError("This env is in use with another workspace. Give each run its own.")
             ops, self._ops = self._ops, {}

@@ -139,13 +139,11 @@ class Recording:
     def _workspace(self) -> str | None:
         """A fork's own files move with its directory."""
         workspace, run_dir = self._run.workspace, self._run.journal.run_dir
-        if (
-            workspace
-            and run_dir
-            and workspace.startswith((home := os.path.realpath(run_dir)) + os.sep)
-        ):
-            return os.path.relpath(workspace, home)
-        return workspace
+        if not (workspace and run_dir):
+            return workspace
+        home = os.path.realpath(run_dir)
+        is_inside = workspace.startswith(home + os.sep)
+        return os.path.relpath(workspace, home) if is_inside else workspace
 
     def _announce(self) -> None:
         run = self._run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib.util
 import re
@@ -60,18 +61,15 @@ class Job:
     @property
     def id(self) -> str:
         """Readable, safe as a file name, and distinct even where case is ignored."""
-        key = (self.arm, self.sample.task.id, str(self.epoch))
-        words = [re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in key]
-        digest = hashlib.sha256(dumps(to_data(key)).encode()).hexdigest()
-        return f"{'.'.join(words)}-{digest[:12]}".lstrip("-")
+        return _id_of(self.arm, self.sample.task.id, str(self.epoch))
 
     @property
     def run_dir(self) -> Path:
-        return self.folder / RUNS / self.id
+        return self.folder.joinpath(RUNS, self.id)
 
     @property
     def workspace(self) -> Path:
-        return self.folder / WORKSPACES / self.id
+        return self.folder.joinpath(WORKSPACES, self.id)
 
     @property
     def env(self) -> Any:
@@ -114,6 +112,13 @@ class Job:
             metadata["task"] = about_task
         row.metadata = metadata
         return row.to_dict()
+
+
+@functools.lru_cache(maxsize=4096)
+def _id_of(*key: str) -> str:
+    words = [re.sub(r"[^A-Za-z0-9_-]+", "_", part)[:40] for part in key]
+    digest = hashlib.sha256(dumps(to_data(key)).encode()).hexdigest()
+    return f"{'.'.join(words)}-{digest[:12]}".lstrip("-")
 
 
 def _spent_by_user(usage: Mapping[str, Any]) -> Row:
