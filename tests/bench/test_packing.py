@@ -208,9 +208,10 @@ def test_a_fork_that_needs_snapshots_which_were_left_out_says_so(study, command)
     assert not [*Path("copy").glob("**/fork_*"), *Path(run).glob("why/runs/*")]
 
 
-def test_why_says_how_to_get_at_an_archive(study):
+@pytest.mark.parametrize("command", ["why", "fork", "resume"])
+def test_a_command_that_needs_a_folder_says_how_to_get_at_an_archive(study, command):
     shutil.copy(study / "out.zip", "a.zip")
-    assert "First run: qitos bench unpack a.zip" in qitos("why", "a.zip/runs/any").stderr
+    assert "run: qitos bench unpack a.zip" in qitos(command, "a.zip/runs/any").stderr
 
 
 def test_files_that_were_left_out_do_not_pass_for_files_that_no_tool_can_have_changed(

@@ -67,11 +67,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve(answer):
+def serve(answer, tls=None):
     """Serve ``answer(request) -> Reply | body``. The server has ``url`` and ``requests``."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.answer, server.requests = answer, []
-    server.url = f"http://127.0.0.1:{server.server_port}"
+    server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     try:
         yield server

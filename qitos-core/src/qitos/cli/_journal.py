@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -27,7 +28,16 @@ from qitos.plugins import catalog
 from qitos.tracing._files import read_manifest
 from qitos.tracing._trace import Trace
 
-_RUN = click.Path(exists=True, file_okay=False)
+
+class _RunFolder(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        for folder in (Path(value), *Path(value).parents):
+            if folder.suffix == ".zip" and folder.is_file():
+                self.fail(f"{folder} is an archive. First run: qitos bench unpack {folder}")
+        return super().convert(value, param, ctx)
+
+
+_RUN = _RunFolder(exists=True, file_okay=False)
 config_option = click.option(
     "--config", type=click.Path(), help="Use this config in place of the recorded one."
 )

@@ -35,7 +35,7 @@ CONFIG_KEYS = {
     "search": Key("Chooses among the candidates of a branch.", "search"),
     "branch_selector": Key("Chooses a candidate if there is no search.", "branch_selector"),
     "stop_criteria": Key("Reasons to stop. Default: final-result.", "stop_criteria", "array"),
-    "critics": Key("Judge each step.", "critic", "array"),
+    "critics": Key("Critics, which judge each step.", "critic", "array"),
     "team": Key("Other agents, to delegate or hand off to.", type="object"),
     "output_type": Key("The answer's type: module:attr, a JSON Schema, or a file that holds one."),
     "user": Key("A simulated user: its model, persona and other options.", type="object"),
@@ -46,10 +46,10 @@ CONFIG_KEYS = {
     "permissions": Key("Lists of allow, deny and ask rules for tool calls.", type="object"),
     "snapshots": Key("Save the workspace after each step, for forks.", type="boolean"),
     "logdir": Key("Where traces go, relative to this file. Default: ./runs.", type="string"),
-    "hooks": Key("Watch the run.", "hook", "array"),
+    "hooks": Key("Hooks, which watch the run.", "hook", "array"),
     "trace_processors": Key("Send the run to trackers.", "trace_processor", "array"),
     "checkpoint_store": Key("Where checkpoints go. Default: none are made.", "checkpoint_store"),
-    "checkpoint_durability": Key("sync, async or exit.", type="string"),
+    "checkpoint_durability": Key("When checkpoints are saved: sync, async or exit.", type="string"),
     "token_counter": Key(
         "A tiktoken encoding, which may be downloaded, or estimate.", type="string"
     ),

@@ -216,7 +216,10 @@ class Plan:
         recorded = self._trace.start["settings"]["env"]
         has_env = self.engine.env is not None or getattr(self._task, "env_spec", None)
         if not self._is_offline and recorded not in (None, "HostEnv") and not has_env:
-            raise ConfigError(f"The run used the env {recorded}. Pass it again, as env=.")
+            raise ConfigError(
+                f"The run used the env {recorded}. Pass it again, as env=. If another harness "
+                "lent it, it has gone, and the run can only be rerun."
+            )
 
 
 @contextmanager

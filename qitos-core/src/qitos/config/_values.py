@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -118,11 +119,18 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+@functools.cache
+def _adapter(wanted: str) -> Any:
+    import pydantic
+
+    return pydantic.TypeAdapter(_TYPES[wanted])
+
+
 def _convert(value: Any, wanted: str) -> Any:
     import pydantic
 
     try:
         is_flag = isinstance(value, bool)  # which must not pass for the number 1
-        return pydantic.TypeAdapter(_TYPES[wanted]).validate_python(value, strict=is_flag)
+        return _adapter(wanted).validate_python(value, strict=is_flag)
     except pydantic.ValidationError as error:
         raise ConfigError(f"{error.errors()[0]['msg']}, got {to_data(value, 200)!r}.") from None

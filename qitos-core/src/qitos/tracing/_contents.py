@@ -90,7 +90,7 @@ class Contents:
     def damaged(self, name: str) -> EnvError:
         return EnvError(
             f"The workspace snapshot is missing or damaged: {self._path(name)}. "
-            "A run directory must be copied whole."
+            "A run directory must be copied whole, or packed with --workspaces."
         )
 
     def _path(self, name: str) -> str:
