@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-_searched: ContextVar[tuple[str, ...]] = ContextVar("config_folders", default=())
+_searched: ContextVar[tuple[str, ...] | None] = ContextVar("config_folders", default=None)
 _lock = threading.RLock()
 _adopted: list[str] = []  # in their order on sys.path
 _shared: list[str] = []
@@ -25,8 +25,8 @@ _set_aside: dict[str, dict[str, ModuleType]] = {}
 @contextmanager
 def looking_in(folder: str | None) -> Iterator[None]:
     """Look in ``folder``, then in the working directory, for modules that are not installed."""
-    folders = filter(None, (folder, *_searched.get(), os.getcwd()))
-    token = _searched.set(tuple(dict.fromkeys(folders)))
+    outer = _searched.get() or ()
+    token = _searched.set((folder, *outer) if folder else outer)
     try:
         if folder in _adopted[1:]:
             _put_first(str(folder))
@@ -45,7 +45,7 @@ def prepare_import(module: str) -> str | None:
     """Make ``module`` the one of the config in use. Returns another config's folder if it would
     supply the module instead."""
     top, searched = module.partition(".")[0], _searched.get()
-    if not (searched and top.isidentifier()):
+    if searched is None or not top.isidentifier():
         return None
     with _lock:
         loaded = sys.modules.get(top)
@@ -54,7 +54,7 @@ def prepare_import(module: str) -> str | None:
         installed = PathFinder.find_spec(top, [path for path in sys.path if path not in _adopted])
         if installed and installed.origin:  # a bare folder of that name shadows nothing
             return None
-        for folder in (*searched, *_shared):
+        for folder in dict.fromkeys((*searched, os.getcwd(), *_shared)):
             if PathFinder.find_spec(top, [folder]):
                 _put_first(folder)
                 return None

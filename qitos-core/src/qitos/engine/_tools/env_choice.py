@@ -24,7 +24,8 @@ def choose_env(task: Task, settings: Settings) -> tuple[Env | None, str | None]:
         spec = "host"
     env = create("env", spec, workspace_root=settings.workspace)
     root = getattr(env, "workspace_root", None)
-    has_own = root is not None and os.path.realpath(root) != os.path.realpath(".")
+    is_other = root is not None and root != settings.workspace
+    has_own = is_other and os.path.realpath(str(root)) != os.path.realpath(".")
     return env, None if has_own else settings.workspace
 
 

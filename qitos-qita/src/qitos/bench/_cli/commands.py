@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +74,7 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
 
     mute_failed_runs()
     try:
-        with showing_progress() as show:
+        with showing_progress() as show, _with_cheap_collection():
             tally = run_experiment(experiment, output, on_progress=show, **settings)
     except KeyboardInterrupt:
         _notice("Interrupted. Run the same command to go on.")
@@ -86,6 +89,19 @@ def run(experiment: str, output: str, as_json: bool, **settings: Any) -> None:
     if tally.errors:
         _notice(f"{count(tally.errors, 'trial')} ended in error. Run the same command to retry.")
     sys.exit(1 if tally.errors or tally.done < tally.total else 0)
+
+
+@contextmanager
+def _with_cheap_collection() -> Iterator[None]:
+    """Spare the collector the imported modules, so that it can often free finished runs cheaply."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(5_000, 3, 1)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
 
 
 @bench.command()
