@@ -41,7 +41,8 @@ def register_keys(component: Any, is_settings: bool) -> None:
         elif id(value) not in seen and (len(seen) < _MAX_OBJECTS or _is_spec(value, trusted)):
             seen.add(id(value))
             trusted = _is_trusted(value, trusted, value is component)
-            if _is_our_constant(type(value)):
+            cls: type = type(value)
+            if _is_our_constant(cls):
                 if (id(value), trusted) in _searched:
                     continue
                 _searched[id(value), trusted] = value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
@@ -130,7 +130,7 @@ class Endpoint:
         self, path: str, body: Body, timeout: float, headers: Mapping[str, str] = _NONE
     ) -> Iterator[Reply]:
         """POST ``body``, or GET without one. Every failure is a ``ModelError``."""
-        key = ("GET" if body is None else "POST", path, *headers.items())
+        key = ("GET" if body is None else "POST", path, tuple(headers.items()))
         route = self._routes.get(key) or self._routes.setdefault(key, self._route(*key))
         line = self._take_line()
         try:
@@ -157,7 +157,7 @@ class Endpoint:
         except IndexError:
             return ProxiedLine(self._proxy) if self._proxy else DirectLine()
 
-    def _route(self, method: str, path: str, *more: tuple[str, str]) -> Route:
+    def _route(self, method: str, path: str, more: Iterable[tuple[str, str]]) -> Route:
         folder, mark, query = self._base.raw_path.partition(b"?")
         query = b"&" + query if query and "?" in path else mark + query
         url = self._base.copy_with(raw_path=folder.rstrip(b"/") + path.encode() + query)
