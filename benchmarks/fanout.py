@@ -4,7 +4,7 @@ Method: a parent decides in code to call ``fanout``, so only the children wait f
 child is a ReActAgent that makes one model call, which takes 100 ms: a sleep in a callable, or a
 loopback server behind the OpenAI-compatible transport. The whole parent run is timed, with every
 trace written to a temporary folder. Figures are medians of runs that alternate between the two
-sizes, after one of each to warm up. The target is a ratio of 1.5 at most.
+sizes, after one of each to warm up.
 
     python benchmarks/fanout.py [REPEATS]
 """

@@ -1,4 +1,4 @@
-"""A trial of a Harbor task, under QitOS and under Harbor itself. The target is half Harbor's time.
+"""A trial of a Harbor task, under QitOS and under Harbor itself.
 
     python benchmarks/harbor_trial.py PATH/TO/harbor [--rounds 3] [--rewards]
 

@@ -73,6 +73,16 @@ def test_an_edit_keeps_each_key(edit):
     assert FILE.read_text() == WANTED
 
 
+@pytest.mark.parametrize("marker", ["[REDACTED]", "[Redacted]"])
+def test_a_marker_in_other_letters_replaces_no_key(marker):
+    text = EDITED.replace("[redacted]", marker)
+    for result in call(write(text), shell(f"cat > .env <<'EOF'\n{text}EOF")):
+        assert f'"{marker}" could replace a secret' in result["error"]
+    assert FILE.read_text() == ENV
+    call(write(text, ".env.example"))
+    assert Path("project/.env.example").read_text() == text
+
+
 def test_keys_follow_their_names():
     call(
         write("MAIL_KEY=[redacted]\n"),

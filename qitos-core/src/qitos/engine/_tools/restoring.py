@@ -32,6 +32,7 @@ _OUTWARD = re.compile(r"(?:^|_)(?:url|uri|endpoint|query|headers?|params|to|reci
 _FOLDER = re.compile(r"(?:cwd|dir|directory|folder)$")
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_PATH = 1024
+_ANY_CASE = re.compile(re.escape(REDACTED), re.IGNORECASE)
 _URL = re.compile(r"\w+://\S+")
 _ADVICE = (
     "To keep a secret, leave its line as you read it in the same file, or edit around it. To use "
@@ -47,7 +48,7 @@ def with_secrets(
     entry: RegisteredTool, args: dict[str, Any], environment: RunEnvironment, lineage: Lineage
 ) -> dict[str, Any]:
     """``args`` with the secrets that their markers stand for. Raises ``ToolError`` if in doubt."""
-    if entry.spec.composite or not any("[redacted" in text for _, text in _texts(args)):
+    if entry.spec.composite or not any("[redacted" in text.lower() for _, text in _texts(args)):
         return args
     owner = getattr(getattr(entry.tool, "function", None), "__self__", entry.tool)
     if getattr(owner, "_only_takes_notes", False):
@@ -71,8 +72,21 @@ class _Call:
         self._files = self._files_in(args)
 
     def restored(self) -> dict[str, Any]:
+        self._refuse_misspelt_markers()
         restored: dict[str, Any] = self._restore("", self._args, self._only_destination(self._args))
         return restored
+
+    def _refuse_misspelt_markers(self) -> None:
+        """A model that writes a marker back in capitals would put it in the place of a secret."""
+        if self._entry.spec.read_only:
+            return
+        written = {found for _, text in _texts(self._args) for found in _ANY_CASE.findall(text)}
+        for marker in sorted(written - {REDACTED}):
+            if any(spans_in(file) and marker not in file for file in self._files):
+                raise ToolError(
+                    f'Nothing was written or sent: "{marker}" could replace a secret in that file. '
+                    f'To keep a secret, write "{REDACTED}". To remove one, write other words.'
+                )
 
     def _restore(self, name: str, value: Any, file: str | None, beside: Any = ()) -> Any:
         file = None if _OUTWARD.search(name) and name in self._args else file

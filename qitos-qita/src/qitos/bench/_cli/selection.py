@@ -70,7 +70,7 @@ def read_grouped(path: str, group_by: str | None, scorer: str | None = None) -> 
     trials = [trial for arm in results.arms.values() for trial in arm.trials]
     if not (group_by and trials) or has_field(results.arms.values(), group_by):
         return results
-    from qitos.bench._experiment.folder import column_of_task_file
+    from qitos.bench._experiment.record import column_of_task_file
 
     if (column := column_of_task_file(results.path, group_by)) is None:
         known = sorted({key for trial in trials for key in trial.metadata or ()})

@@ -16,6 +16,7 @@ from qitos.bench._analysis.trials import Trial
 from qitos.bench._execution.plan import Plan
 from qitos.bench._execution.scoring import Scoring, is_error
 from qitos.bench._experiment import folder as folders
+from qitos.bench._experiment.record import write_record
 from qitos.bench._experiment.recorded import reload_experiment
 from qitos.sdk import Config, ConfigError, PathLike, TraceError, describe_error, rerun
 
@@ -62,7 +63,7 @@ def score_experiment(
         folders.replace_rows(folder, _last_verdicts(folder), PREVIOUS_RESULTS)
         folders.replace_rows(folder, _rescored_rows(plan, outcome))
         renewed = ("source", "scorer", "scorers", "answers_digest")
-        folders.write_record(folder, old | {key: new[key] for key in renewed})
+        write_record(folder, old | {key: new[key] for key in renewed})
     return outcome
 
 

@@ -20,6 +20,7 @@ from qitos.bench._execution.scoring import failed, is_error
 from qitos.bench._execution.turns import Turns, sharing_arms
 from qitos.bench._experiment import folder as folders
 from qitos.bench._experiment.file import load_experiment
+from qitos.bench._experiment.record import describe, extend_record
 from qitos.sdk import PathLike, signals_caught
 
 MAX_ERRORS_IN_A_ROW = 20
@@ -84,9 +85,9 @@ def run_experiment(
     processes = 1 if executor.in_process else options.concurrency
     rate = options.requests_per_minute
     plan = Plan(experiment, folder, rate and rate / processes)
-    record = folders.describe(experiment, folder, plan.samples, *plan.check())
+    record = describe(experiment, folder, plan.samples, *plan.check())
     with folders.locked(folder):
-        folders.extend_record(folder, record, experiment.samples, allow_code_changes)
+        extend_record(folder, record, experiment.samples, allow_code_changes)
         schedule = StoppingSchedule(plan) if options.stop_early else Schedule(plan)
         tally = _take_stock(plan, schedule)
         report = on_progress or (lambda tally: None)

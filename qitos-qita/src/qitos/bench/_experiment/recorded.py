@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qitos.bench._experiment.file import Experiment, load_experiment
-from qitos.bench._experiment.folder import Record, describe, for_recorded_tasks, task_changes
+from qitos.bench._experiment.record import Record, describe, for_recorded_tasks, task_changes
 from qitos.sdk import ConfigError, PathLike
 
 
