@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote
 
 from qitos.sdk import ConfigError, is_secret_name, register_secret
-
-if TYPE_CHECKING:
-    from qitos.models.endpoint import Endpoint
 
 NO_KEY = "dummy-key"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -78,28 +72,3 @@ def _headers_of_openai_variables() -> dict[str, str]:
         name, colon, value = line.partition(":")
         headers |= {name.strip().lower(): value} if colon else {}
     return headers
-
-
-@functools.lru_cache(maxsize=64)
-def _shared(address: Address) -> Endpoint:
-    from qitos.models.endpoint import Endpoint  # the HTTP libraries are slow to import
-
-    return Endpoint(address)
-
-
-_lock = threading.Lock()
-
-
-def endpoint_at(address: Address) -> Endpoint:
-    with _lock:
-        return _shared(address)
-
-
-def _forget_connections() -> None:
-    global _lock
-    _lock = threading.Lock()
-    _shared.cache_clear()
-
-
-if hasattr(os, "register_at_fork"):  # a child must not talk on its parent's sockets
-    os.register_at_fork(after_in_child=_forget_connections)

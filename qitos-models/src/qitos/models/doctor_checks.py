@@ -11,8 +11,9 @@ import importlib_metadata
 
 from qitos import sdk
 from qitos.harness.defaults import DEFAULT_MAX_TOKENS
-from qitos.models.address import NO_KEY, endpoint_at
+from qitos.models.address import NO_KEY
 from qitos.models.failures import BadKeyError, ServerError, UnreachableError
+from qitos.models.pool import endpoint_at
 from qitos.models.transport import Transport
 from qitos.sdk import (
     ConfigError,

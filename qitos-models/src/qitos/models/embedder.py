@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qitos.models.address import Address, endpoint_at, register_secrets
+from qitos.models.address import Address, register_secrets
 from qitos.models.failures import ServerError
+from qitos.models.pool import endpoint_at
 from qitos.models.retry import wait_for_turn, with_retries
 from qitos.models.transport import check_positive, key_or, variable
 from qitos.sdk import ConfigError, check_model_calls_allowed, clean_text, dumps

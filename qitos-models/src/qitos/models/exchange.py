@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from qitos.harness.policy import HarnessPolicy
 from qitos.harness.preset import FamilyPreset
-from qitos.models.address import Address, endpoint_at
+from qitos.models.address import Address
 from qitos.models.adjustments import Adjustment, Request
 from qitos.models.body import Toolbox, Toolboxes, body_in_pieces
 from qitos.models.dialect import Dialect, Json
 from qitos.models.endings import PAUSED, error_of
 from qitos.models.failures import ServerError, TimedOutError, UnknownShapeError
 from qitos.models.lessons import Lessons
+from qitos.models.pool import endpoint_at
 from qitos.models.prices import Prices
 from qitos.models.remedies import as_stream, more_room, remedy_for
 from qitos.models.retry import wait_for_turn, with_retries
