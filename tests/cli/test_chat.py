@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import qitos
 from qitos.cli._main import cli
 from support.cli import QITOS, scripted, write_config
-from support.http import completion, serve
+from support.http import Reply, completion, serve
 
 USAGE = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000, "cost": 0.25}
 
@@ -99,3 +99,13 @@ def test_in_a_terminal_a_line_of_an_earlier_chat_is_recalled_and_edited():
     assert secret not in Path("runs/.chat_history").read_text()
     manifests = [json.loads(path.read_text()) for path in Path("runs").glob("*/manifest.json")]
     assert "Is it red now?" in [manifest["task"]["objective"] for manifest in manifests]
+
+
+def test_a_line_that_the_server_refuses_does_not_spoil_the_later_turns(server):
+    answer = server.answer
+    refusal = Reply({"error": {"message": "Filtered."}}, 400)
+    server.answer = lambda request: refusal if b"boom" in request.body else answer(request)
+    done = chat("Hello", "boom", "Again")
+    assert done.stdout == "Yes.\n" * 2
+    assert "left out of the conversation" in done.stderr
+    assert "Hello" in sent(server)[-1]

@@ -26,9 +26,9 @@ def shell(tmp_path_factory):
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     ours = site.getsitepackages()[0]
     (packages / "ours.pth").write_text(f"import site; site.addsitedir({ours!r})\n")
-    programs = {
-        "qitos": "python -m qitos",
-        "pytest": "python -m pytest",
+    programs = {  # -P, since an installed command does not import from the current folder
+        "qitos": "python -P -m qitos",
+        "pytest": "python -P -m pytest",
         "pip": f"{sys.executable} -m uv pip",
     }
     for name, command in programs.items():

@@ -29,10 +29,10 @@ _DISTRIBUTIONS = {
 def install_command(distribution: str, extra: str | None = None) -> str:
     """How to install one of our distributions. They are not on PyPI, so this is a path."""
     suffix = f"[{extra}]" if extra else ""
-    return f'{_installer()} "./{distribution}{suffix}" (in a clone of QitOS)'
+    return f'{installer()} "./{distribution}{suffix}" (in a clone of QitOS)'
 
 
-def _installer() -> str:
+def installer() -> str:
     """pipx and ``uv tool`` keep an environment that the ``pip`` on the path does not reach."""
     import shlex
 

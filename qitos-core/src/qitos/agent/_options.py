@@ -38,6 +38,8 @@ def check_options(agent_class: type, base: type, keywords: Iterable[str]) -> Non
             advice = f'Did you mean "{meant}"?'
         elif meant:
             advice = f"Pass {meant}= to agent.run."
+        elif not keyword.isidentifier():
+            advice = "Inside YAML's braces, put quotes around a text that has a comma."
         else:
             advice = "Leave it out, or read it from self.config."
         problem = f"{agent_class.__name__} does not use {keyword}=. {advice}"

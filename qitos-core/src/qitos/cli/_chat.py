@@ -20,6 +20,7 @@ from qitos.core.errors import ConfigError, ToolError
 from qitos.core.host._files import HostFileOps
 from qitos.core.secrets import redact, register_environment_secrets
 from qitos.engine._journal.meter import sum_usage
+from qitos.engine.states import EngineResult
 from qitos.plugins._factory import accepts_option
 
 _MAX_AGENTS_MD_BYTES = 100_000
@@ -84,9 +85,11 @@ class _Talk:
     usage: dict[str, Any] = field(default_factory=dict)
 
     def take_turn(self, line: str) -> None:
-        self.previous = result = self.config.run(
-            line, continue_from=self.previous, **self.arguments
-        )
+        result = self.config.run(line, continue_from=self.previous, **self.arguments)
+        if _came_to_nothing(result):  # sent again, a line that was refused would spoil every turn
+            _tell("That line got no reply, and is left out of the conversation.")
+        else:
+            self.previous = result
         answer = f"(no answer: {result.stop_reason})"
         if result.final_result is not None:
             click.echo(printable(answer := as_text(to_data(result.final_result))))
@@ -107,6 +110,11 @@ class _Talk:
                 self.previous, self.turns = None, []
                 return "The next line starts a new conversation."
         return f"There is no command {command}. Type /help for the list."
+
+
+def _came_to_nothing(result: EngineResult[Any]) -> bool:
+    kinds = {event["kind"] for event in result.events if event["type"] == "intent"}
+    return bool(result.error) and not result.step_count and kinds <= {"setup", "model"}
 
 
 def _tell(text: str) -> None:

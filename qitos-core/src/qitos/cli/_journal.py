@@ -85,6 +85,8 @@ def rerun(
         rows.append(row)
     if as_json:
         print_json(rows)
+    elif not (config or agent or assignments) and any(row["matched"] for row in rows):
+        click.echo("This used the recorded config. To check a changed one, add --config.", err=True)
     sys.exit(
         2 if any(row["error"] for row in rows) else int(not all(row["matched"] for row in rows))
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 import sys
 from typing import Any, NoReturn
@@ -26,6 +27,7 @@ set_option = click.option(
     help="Change a config value, as in model.temperature=0.",
 )
 
+_LIBRARY = re.compile(r"/lib(?:64)?/python3|/dist-packages/|/src/qitos/")
 _BUDGET_FLAGS = {
     StopReason.BUDGET_STEPS: "max_steps",
     StopReason.BUDGET_TIME: "max_runtime_seconds",
@@ -65,12 +67,22 @@ def finish(result: EngineResult[Any], as_json: bool, **more: Any) -> NoReturn:
         print_json({**outcome, "steps": result.step_count, "error": result.error, **more})
     elif result.final_result is not None:
         click.echo(printable(as_text(to_data(result.final_result))))
+    if place := _where_it_failed(result):
+        click.echo(printable(f"It was raised in {place}."), err=True)
     if hint := _how_to_go_on(result):
         click.echo(
             f"To go on: qitos resume {shlex.quote(str(result.run_dir))}{hint.rstrip()}", err=True
         )
     has_failed = result.stop_reason == StopReason.UNRECOVERABLE_ERROR
     sys.exit(1 if has_failed or result.final_result is None else 0)
+
+
+def _where_it_failed(result: EngineResult[Any]) -> str | None:
+    """The last frame of the user's own code in a crash's traceback."""
+    traceback = result.events[-1].get("traceback", "") if result.events else ""
+    frames = re.findall(r'^  File "([^<].*)", line (\d+)', traceback, re.MULTILINE)
+    own = [(file, line) for file, line in frames if not _LIBRARY.search(file)]
+    return f"{own[-1][0]}, line {own[-1][1]}" if own else None
 
 
 def _how_to_go_on(result: EngineResult[Any]) -> str | None:

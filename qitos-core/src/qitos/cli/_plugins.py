@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from qitos._lazy import installer
 from qitos.core.data import printable
 from qitos.core.tool import type_text
 from qitos.plugins import KINDS, catalog, options_of
@@ -87,7 +88,7 @@ def new(name: str, kinds: tuple[str, ...]) -> None:
 
     folder = make_plugin(name, kinds)
     click.echo(
-        f'Made {folder}. Next:\n  pip install -e "./{folder}[test]"\n'
+        f'Made {folder}. Next:\n  {installer()} -e "./{folder}[test]"\n'
         f"  pytest {folder}\n  qitos plugins list"
     )
 

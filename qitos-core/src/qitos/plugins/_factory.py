@@ -55,8 +55,10 @@ def split_spec(kind: str, spec: str | Mapping[str, Any]) -> tuple[str, dict[str,
     options = {"use": spec} if isinstance(spec, str) else dict(spec)
     name = options.pop("use", None)
     if not isinstance(name, str):
+        is_split = len(options) == 1 and isinstance(next(iter(options.values())), str)
+        hint = "A module:attr has no space after its colon. " if is_split else ""
         raise ConfigError(
-            f"say which {kind} to use, as in {{use: NAME, ...}}. "
+            f"say which {kind} to use, as in {{use: NAME, ...}}. {hint}"
             f"See: qitos plugins list --kind {kind}"
         )
     return name, options

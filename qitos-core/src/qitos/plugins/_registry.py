@@ -34,7 +34,11 @@ def import_target(target: str) -> Any:
     except (Exception, SystemExit) as error:  # importing runs somebody else's code
         is_file = isinstance(error, ModuleNotFoundError) and module.endswith(".py")
         hint = ' Name the module, without ".py".' if is_file else ""
-        raise ConfigError(f'cannot load "{target}": {describe_error(error)}.{hint}') from error
+        if not (hint or attributes) and "is not a package" in str(error):
+            hint = f' For a name in a module, write "{":".join(module.rsplit(".", 1))}".'
+        raise ConfigError(
+            f'cannot load "{target.rstrip(":")}": {describe_error(error)}.{hint}'
+        ) from error
     return value
 
 

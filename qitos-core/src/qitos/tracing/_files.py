@@ -48,6 +48,9 @@ def read_manifest(run_dir: PathLike) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
     except OSError as error:
+        if any(Path(run_dir).glob(f"*/{MANIFEST}")):
+            problem = f"{run_dir} is not a run directory. Its runs are {Path(run_dir, '*')}."
+            raise TraceError(problem) from error
         raise TraceError(f"{path}: {error.strerror}. Is {run_dir} a run directory?") from error
     except ValueError as error:
         raise TraceError(f"{path}:{getattr(error, 'lineno', 1)}: damaged: {error}") from error

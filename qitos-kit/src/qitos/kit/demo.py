@@ -104,7 +104,10 @@ def demo(logdir: str) -> None:
 def _suggest(run_dir: Path) -> None:
     scripts = Path(sys.argv[0]).parent if Path(sys.argv[0]).name == "qitos" else None
     if scripts and shutil.which("qitos") != sys.argv[0]:
-        click.echo(f"\nFirst: source {shlex.quote(str(scripts / 'activate'))}")
+        if (scripts / "activate").exists():
+            click.echo(f"\nFirst: source {shlex.quote(str(scripts / 'activate'))}")
+        else:  # as after uv tool install
+            click.echo(f"\nFirst: export PATH={shlex.quote(str(scripts.absolute()))}:$PATH")
     run, logdir = shlex.quote(str(run_dir)), shlex.quote(str(run_dir.parent))
     ideas = {
         f"qita board --logdir {logdir}": "look through the run in a browser",

@@ -140,6 +140,9 @@ def read_rows(file: Path) -> Iterator[tuple[int, Row]]:
         stream = file.open("rb")
     except OSError as error:
         raise TraceError(f"{file}: {error.strerror}. Give a results file or folder.") from error
+    if file.suffix.lower() in (".yaml", ".yml", ".toml"):
+        stream.close()
+        raise TraceError(f"{file} holds no results. Give the folder that was its --output.")
     encoding = json.detect_encoding(stream.peek(4))
     with io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
         for number, line in enumerate(text, 1):

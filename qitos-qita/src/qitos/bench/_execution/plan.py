@@ -147,7 +147,8 @@ class Plan:
                 config = config.with_overrides({f"{path}.seed": int(model["seed"]) + epoch})
         if self._rate is None:
             return config
-        data = self._limited({"model": "auto", **config.data})
+        with config.at("model"):  # whose module may be beside the config
+            data = self._limited({"model": "auto", **config.data})
         return Config(data, config.source, config.base_dir)
 
     def _limited(self, node: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,15 +20,24 @@ def seeded(subject: Subject, arguments: dict[str, Any], seed: int | None) -> dic
 
     A seed that the caller has unset stays so, since some servers refuse one.
     """
-    config = arguments.get("config") or Config(subject.trace.manifest["config"] or {})
+    config = arguments.get("config") or _recorded_config(subject)
     config = config if isinstance(config, Config) else load_config(config)
     if seed is None or not config.data:
         return arguments
     overrides = dict(arguments.get("overrides") or {})
     data = config.with_overrides(overrides).data
-    paths = [*_seeds_in(data), *["model.seed"] * _takes_a_seed(data.get("model"))]
+    with config.at("model"):  # whose module may be beside the config
+        paths = [*_seeds_in(data), *["model.seed"] * _takes_a_seed(data.get("model"))]
     seeds = {path: seed for path in paths if overrides.get(path, seed) is not None}
     return arguments | {"overrides": overrides | seeds}
+
+
+def _recorded_config(subject: Subject) -> Config:
+    manifest = subject.trace.manifest
+    folder = manifest["config_dir"]
+    has_moved = not (folder and os.path.isdir(folder))
+    folder = subject.job.config.base_dir if has_moved else folder
+    return Config(manifest["config"] or {}, str(subject.trace.run_dir), folder)
 
 
 def _takes_a_seed(model: Any) -> bool:
