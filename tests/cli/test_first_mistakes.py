@@ -10,7 +10,7 @@ TOY = """\
 from qitos import Model
 
 class Toy(Model):
-    def __init__(self, seed: int = 0): ...
+    def __init__(self, seed: int = 0, requests_per_minute: float = 1): ...
     def generate(self, messages, **options):
         return "Final Answer: " + {"Hi": "1"}[messages[-1]["content"]]
 """
