@@ -4,10 +4,12 @@ import io
 import json
 import lzma
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -306,3 +308,46 @@ def test_a_changed_or_missing_byte_is_noticed(study):
             Path("bad.zip").write_bytes(content)
             with pytest.raises(TraceError, match=r"bad\.zip"):
                 read_results("bad.zip")
+
+
+KEEPS_A_PATH = """
+from pathlib import Path
+from qitos.kit import ReActAgent
+
+class Keeper(ReActAgent):
+    def reduce(self, state, observation, decision):
+        state.metadata["name"] = state.metadata.setdefault("here", Path(__file__)).name
+        return state
+"""
+
+
+def test_a_module_of_tools_is_packed_and_a_hidden_path_keeps_its_type(bench):
+    Path("home").mkdir()
+    Path("home/path_keeper.py").write_text(KEEPS_A_PATH)
+    Path("home/whole_shop.py").write_text("def price(item: str) -> int:\n    return 3\n")
+    Path("home/tasks.csv").write_text("question,answer\nTea?,3\n")
+    model = {"use": "scripted", "replies": ['Action: price(item="tea")', "Final Answer: 3"]}
+    config = {"agent": "path_keeper:Keeper", "model": model, "toolsets": ["whole_shop"]}
+    Path("home/e.json").write_text(json.dumps({"config": config, "benchmark": "tasks.csv"}))
+    assert run_experiment("home/e.json", "home/out").passed == 1
+    assert "project/whole_shop.py" in pack_experiment("home/out", "a.zip").project
+    unpack_experiment("a.zip", "copy")
+    [trial] = Path("copy/runs").iterdir()
+    forked = fork(trial, step=1, workspace=".")
+    assert (forked.error, forked.state.metadata["name"]) == (None, "path_keeper.py")
+    Path("home/whole_shop.py").write_text("def price(item: str) -> int:\n    return 4\n")
+    with pytest.raises(ConfigError, match=r"whole_shop\.py changed"):
+        run_experiment("home/e.json", "home/out", epochs=2)
+
+
+def test_a_viewer_that_is_terminated_removes_its_copy(study):
+    os.mkdir("scratch")
+    qita = Path(sys.executable).with_name("qita")
+    command = [qita, "board", "--logdir", study / "out.zip", "--port", "0"]
+    variables = {**os.environ, "TMPDIR": os.path.abspath("scratch")}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as viewer:
+        url = re.search(r"http://\S+", viewer.stdout.readline())[0]
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).close()
+        assert os.listdir("scratch")
+        viewer.terminate()
+    assert not os.listdir("scratch")

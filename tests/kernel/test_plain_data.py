@@ -8,12 +8,14 @@ import json
 import math
 import uuid
 
+import orjson
 import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qitos.core.data import MAX_DEPTH, encode, to_data
+from qitos.core._plain_json import encode_line
+from qitos.core.data import MAX_DEPTH, to_data
 from qitos.sdk import register_secret
 
 SECRETS = ["sk-Zq81kXw93LmN07pRt55Vb", 'pa"ss\\wo\nrd-é-7', "tab\there\x7f\u2028too"]
@@ -47,7 +49,19 @@ class Checked:
 
 ODD = [
     *(Colour.RED, Colour.BLUE, Level.LOW, uuid.UUID(int=5), datetime.date(2020, 1, 2)),
-    *(Pair, Listing(), Checked(math.inf), {1}, b"x", "\ud800", "null", "NaN", 2**64, -(2**63) - 1),
+    *(
+        orjson.Fragment("1"),
+        Pair,
+        Listing(),
+        Checked(math.inf),
+        {1},
+        b"x",
+        "\ud800",
+        "null",
+        "NaN",
+        2**64,
+        -(2**63) - 1,
+    ),
     *(collections.OrderedDict(a=1), collections.namedtuple("Named", "a")(1)),
 ]
 texts = st.text() | st.sampled_from(
@@ -86,6 +100,25 @@ def test_depth_is_limited_alike(depth):
     assert to_data(value) == to_data(value, NO_LIMIT_BUT_THE_LONG_WAY)
 
 
+def test_a_values_own_code_may_interrupt_or_change_the_list_that_holds_it():
+    @dataclasses.dataclass
+    class Lazy:
+        action: object
+
+        def __getattribute__(self, name):
+            found = super().__getattribute__(name)
+            return found() if name == "action" else found
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        to_data([Lazy(interrupt)])
+    rows = []
+    rows += [Lazy(rows.clear), *(Pair(n) for n in range(30_000))]
+    assert to_data(rows) == [{"action": None}]
+
+
 def test_a_cycle_is_named():
     value = {"a": []}
     value["a"].append(value)
@@ -94,4 +127,4 @@ def test_a_cycle_is_named():
 
 @pytest.mark.parametrize("number", [math.inf, -math.inf, 2**70, 1e-7, 1e16, None])
 def test_any_number_in_an_event_is_read_back(number):
-    assert json.loads(encode({"reward": number})) == {"reward": number}
+    assert json.loads(encode_line({"reward": number})) == {"reward": number}

@@ -32,6 +32,7 @@ IMAGE_URL_PREFIX = "data:image/"
 _ITEM_COST = 4  # so that a huge list of tiny values is bounded too
 _SHORT_TEXT = 200  # never cut: a status or a path stays whole beside a huge value
 _FEW_KEYS = 20  # always kept, for the same reason
+_FEW_LEVELS = 2  # at which a copy is tried, since each try that fails reads all below it
 MAX_INT_BITS = 10_000  # Python refuses to print or parse much longer integers
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -78,7 +79,7 @@ def to_data(value: Any, limit: float = math.inf) -> Any:
     """
     if value is None or (type(value) in (dict, list) and not value):
         return None if value is None else type(value)()
-    if limit == math.inf and type(value) is not str and (copy := plain_copy(value, MAX_DEPTH)):
+    if limit == math.inf and type(value) in (dict, list) and (copy := plain_copy(value, MAX_DEPTH)):
         return copy
     return _Converter(limit).convert(value)
 
@@ -167,6 +168,11 @@ class _Converter:
             result[name] = self.text(item) if type(item) is str else self.convert(item)
         return result
 
+    def record(self, fields: dict[str, Any]) -> dict[str, Any]:
+        may_be_plain = self.room == math.inf and len(self.parents) <= _FEW_LEVELS
+        copy = may_be_plain and plain_copy(fields, MAX_DEPTH - _FEW_LEVELS)
+        return copy or self.mapping(fields.items(), len(fields))
+
     def sequence(self, items: Any) -> list[Any]:
         result: list[Any] = []
         for item in items:
@@ -196,7 +202,7 @@ class _Converter:
             return f"<class {value.__name__}>"
         if dataclasses.is_dataclass(value):
             fields = dataclasses.fields(value)
-            return self.mapping(((f.name, getattr(value, f.name)) for f in fields), len(fields))
+            return self.record({f.name: getattr(value, f.name) for f in fields})
         if isinstance(value, Shown):
             return self.convert(value.shown)
         if self.opens_tables and (contents := contents_of(value)) is not value:

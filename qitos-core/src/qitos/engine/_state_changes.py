@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from qitos.core._codec import Decoder, Encoder, Missing, Unstored, unstored_in
 from qitos.core._codec.encoding import Origins
 from qitos.core._codec.nodes import CONTENT, cannot_come_back
-from qitos.core._codec.overlay import combine, overlay_of
+from qitos.core._codec.overlay import combine, overlay_of, unchecked
 from qitos.core._revive import field_hints, revive_like
+from qitos.core.data import to_data
+from qitos.core.errors import StateError
 from qitos.tracing._delta import is_same
 
 log = logging.getLogger("qitos")
@@ -76,6 +79,12 @@ class Restorer:
         where, hint = f"{self._where}.{name}", hint_of(self._owner, name)
         edits: list[Any] = []
         exact = combine(overlay, data, edits)
+        if edits:  # or both forms were changed alike, as when a pack hides a path
+            with suppress(StateError):
+                whole = combine(unchecked(overlay), data, [])
+                value = Decoder(where, hint, self._origins(name, whole, where)).decode(whole)
+                if is_same(to_data(value), data):
+                    return value
         value = Decoder(where, hint, self._origins(name, exact, where)).decode(exact)
         return revive_like(value, hint, data) if edits else value
 

@@ -14,8 +14,8 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
+from qitos.core._plain_json import encode_line
 from qitos.core._unshared import Folder, unshared
-from qitos.core.data import encode
 from qitos.core.errors import ConfigError, TraceError
 from qitos.tracing._assets import lift_assets, may_hold_assets, write_atomically
 from qitos.tracing._files import EVENTS, MANIFEST, STEPS, PathLike
@@ -116,16 +116,16 @@ class RunFiles:
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         self._logs.append(STEPS, b"")  # so that a run with no steps has the file
         with self._logs.turn():
-            write_atomically(self.run_dir / MANIFEST, encode(manifest) + b"\n")
+            write_atomically(self.run_dir / MANIFEST, encode_line(manifest) + b"\n")
 
     def close(self) -> None:
         self._logs.close()
 
     def _line(self, row: Any) -> bytes:
-        line = encode(row)
+        line = encode_line(row)
         if may_hold_assets(line):
             with self._logs.turn():
-                line = encode(lift_assets(row, self.run_dir))
+                line = encode_line(lift_assets(row, self.run_dir))
         if not line.isascii():
             for separator, escape in _LINE_SEPARATORS.items():
                 line = line.replace(separator, escape)

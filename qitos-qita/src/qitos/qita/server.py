@@ -14,7 +14,7 @@ import uvicorn
 from qitos.qita.app import create_app
 from qitos.qita.index import Index
 from qitos.qita.run import RunDir, real_path
-from qitos.sdk import ConfigError, PathLike, printable
+from qitos.sdk import ConfigError, PathLike, printable, signals_caught
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8765
 
@@ -66,7 +66,7 @@ def _serve(root: str, port: int | None, home: str | None) -> None:
         threading.Thread(target=_show_progress, args=(index, building), daemon=True).start()
         url = f"http://{HOST}:{listener.getsockname()[1]}{home or '/'}"
         print(f"qita is showing {printable(root)} at {url} (Ctrl+C stops it)", flush=True)
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), signals_caught(lambda: None):  # so that it cleans up
             make_server(index, home).run([listener])
 
 

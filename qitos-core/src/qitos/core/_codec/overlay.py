@@ -57,6 +57,16 @@ def combine(overlay: Any, shown: Any, edits: list[Any]) -> Any:
     return shown
 
 
+def unchecked(overlay: Any) -> Any:
+    """``overlay`` as it would be if nothing could have been edited."""
+    if _is_full(overlay):
+        is_checked = _CHECKSUM in overlay
+        return {k: v for k, v in overlay.items() if k != _CHECKSUM} if is_checked else overlay
+    if isinstance(overlay, dict):
+        return {key: unchecked(item) for key, item in overlay.items()}
+    return [*map(unchecked, overlay)] if isinstance(overlay, list) else overlay
+
+
 def _has_same_keys(exact: dict[str, Any], shown: dict[str, Any]) -> bool:
     if KIND not in exact:
         return list(exact) == list(shown)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections import Counter
 from datetime import UTC, datetime
@@ -52,12 +51,12 @@ def opening_manifest(run: Run) -> dict[str, Any]:
         "agent": run.agent.name,
         "task": split_images(to_data(run.setup.task), []),
         "parent": run.mode.origin,
-        "model": profile,
-        "budget": run.meter.budget,
+        "model": to_data(profile),
+        "budget": vars(run.meter.budget),
         "workspace": run.environment.workspace,
         "token_counter": run.counter.name,
-        "run_spec": dataclasses.replace(inferred, **chosen),
-        "experiment_spec": settings.experiment_spec,
+        "run_spec": vars(inferred) | chosen,
+        "experiment_spec": to_data(settings.experiment_spec),
         "config": settings.config,
         "config_dir": settings.config_dir,
         "location": location_of(
@@ -100,7 +99,7 @@ def closing_manifest(
 ) -> dict[str, Any]:
     outcome = result.task_result
     summary = {
-        "stop_reason": outcome.stop_reason,
+        "stop_reason": to_data(outcome.stop_reason),
         "success": outcome.success,
         **to_data({"final_result": outcome.final_result, "error": result.error}, 100_000),
         "steps": result.step_count,

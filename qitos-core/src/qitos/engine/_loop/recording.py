@@ -125,7 +125,7 @@ class Recording:
         type_names = {"output_type": setup.output and setup.output.name}
         type_names["deps"] = setup.deps.type_name
         return {
-            "model": run.profile,
+            "model": to_data(run.profile),
             "model_system_prompt": getattr(run.model, "system_prompt", None),
             "token_counter": run.counter.name,
             "fsync": files is not None and files.fsync,

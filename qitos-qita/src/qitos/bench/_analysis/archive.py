@@ -27,7 +27,7 @@ MAX_GB, MAX_FILES = 2.0, 1_000_000
 _MAX_RECORD = 1 << 20  # bytes of a header, ours or tar's
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError),
-    *(ValueError, LookupError, TypeError, RuntimeError),
+    *(ValueError, LookupError, TypeError, RuntimeError, OverflowError),
 )
 
 _lock = threading.Lock()

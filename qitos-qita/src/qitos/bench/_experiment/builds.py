@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qitos.sdk import CONFIG_KEYS, Config, ConfigError, dumps, find_component, to_data
+from qitos.sdk import CONFIG_KEYS, Config, ConfigError, catalog, dumps, find_component, to_data
 
 _TARGET = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -38,15 +38,33 @@ def describe_build(config: Config, agent: Any) -> dict[str, str]:
 
 
 def _named_modules(config: Config) -> Iterator[Any]:
-    for text in _strings([config.value(key) for key in config.data]):
-        if _TARGET.fullmatch(text) and _is_loaded(module := text.partition(":")[0]):
+    for text in _targets({key: config.value(key) for key in config.data}):
+        if _is_loaded(module := text.partition(":")[0]):
             with suppress(ConfigError):  # it only looks like one, as a model's tag may
                 find_component("agent", text).load()
                 yield sys.modules[module]
 
 
 def modules_named_in(specs: Any) -> set[str]:
-    return {text.partition(":")[0] for text in _strings(specs) if _TARGET.fullmatch(text)}
+    return {text.partition(":")[0] for text in _targets(specs)}
+
+
+def _targets(value: Any, is_toolset: bool = False) -> Iterator[str]:
+    """Each ``module:attr``, and ``module:`` for a toolset that is a whole module."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _targets(item, key == "toolsets" or (is_toolset and key == "use"))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _targets(item, is_toolset)
+    elif isinstance(value, str) and _TARGET.fullmatch(value):
+        yield value
+    elif is_toolset and isinstance(value, str) and _is_module_of_tools(value):
+        yield f"{value}:"
+
+
+def _is_module_of_tools(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z_][\w.]*", name)) and name not in catalog()["toolset"]
 
 
 def source_files(module: str, root: Path) -> set[Path]:
@@ -64,14 +82,6 @@ def source_files(module: str, root: Path) -> set[Path]:
 
 def _is_loaded(module: str) -> bool:
     return module in sys.modules and module.partition(".")[0] != "qitos"
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _sources(module: Any) -> dict[str, str]:
@@ -122,7 +132,8 @@ def _registered_sources(config: Config) -> Iterator[tuple[str, str]]:
     for key in config.data:
         for _, spec in config.specs(key) if (kind := CONFIG_KEYS[key].kind) else ():
             name = spec if isinstance(spec, str) else spec.get("use")
-            if name and ":" not in name and kind != "model":
+            is_module = kind == "toolset" and _is_module_of_tools(name or "")
+            if name and ":" not in name and kind != "model" and not is_module:
                 target = find_component(str(kind), name).load()
                 if _is_loaded(getattr(target, "__module__", "qitos")):
                     with suppress(OSError, TypeError):  # typed into a prompt, or no function
