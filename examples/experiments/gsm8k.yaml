@@ -1,5 +1,6 @@
 # SmolLM2-1.7B-Instruct on the first 200 tasks of GSM8K, with five worked examples.
 # GSM8K_DIR holds the authors' files, and OPENAI_BASE_URL is a server that has the model.
+# On Ollama, give the model repeat_penalty 1.0 in its Modelfile.
 #   qitos bench run examples/experiments/gsm8k.yaml --output results/gsm8k
 config:
   model:
