@@ -9,8 +9,7 @@ import click
 
 from qitos._lazy import installer
 from qitos.core.data import printable
-from qitos.core.tool import type_text
-from qitos.plugins import KINDS, catalog, options_of
+from qitos.plugins import KINDS, catalog
 
 
 def _complete_kind(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -58,6 +57,9 @@ def list_components(kind: str | None, as_json: bool) -> None:
 @click.argument("name", shell_complete=_complete_name)
 def show(kind: str, name: str) -> None:
     """Show a component's options, with their types and defaults."""
+    from qitos.core.tool import type_text
+    from qitos.plugins import options_of
+
     component = catalog()[kind].find(name)
     title = f"{component.kind} {component.name} ({component.distribution} {component.version})"
     click.echo(printable(f"{title}\n{component.summary}\n"))
