@@ -1,10 +1,10 @@
 """What a newcomer is told after the usual slips, by the installed command."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from support import cli
 
 TOY = """\
 from qitos import Model
@@ -17,8 +17,8 @@ class Toy(Model):
 
 
 def qitos(line):
-    command = [sys.executable, "-P", "-m", "qitos", *line.split()]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # An installed command does not import from the current folder, as python -m does.
+    done = cli.qitos(*line.split(), env={"PYTHONSAFEPATH": "1"})
     return done.stdout + done.stderr
 
 

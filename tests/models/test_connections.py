@@ -5,7 +5,6 @@ import gzip
 import json
 import socket
 import socketserver
-import ssl
 import subprocess
 import sys
 import threading
@@ -16,9 +15,8 @@ from models.wire import HELLO, served
 
 from qitos import ConfigError
 from qitos.models import OpenAICompatibleModel
-from qitos.sdk import ModelError
-from support.http import completion, serve
-from support.programs import require_program
+from qitos.sdk import Message, ModelError
+from support.http import certified_as, completion, serve
 
 BODY = json.dumps(completion("ok")).encode()
 SIZED = b"Content-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
@@ -137,8 +135,6 @@ def test_a_refusal_that_comes_before_the_request_is_read_is_reported():
 
 
 def test_a_conversation_larger_than_a_socket_holds_arrives_whole():
-    from qitos.sdk import Message
-
     messages = []
     with raw([WHOLE]) as (llm, server):
         for number in range(40):
@@ -181,12 +177,7 @@ def test_the_variables_of_openais_sdk_give_the_headers_that_they_give_there(monk
 
 
 def test_tls_is_verified_against_the_name(monkeypatch):
-    require_program("openssl")
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"
-    make += " -out cert -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    subprocess.run(make.split(), check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("cert", "key")
+    context = certified_as("localhost")
     ask = (
         "import sys; from qitos.models import OpenAICompatibleModel as M;"
         "llm = M(base_url=sys.argv[1]); print(llm('a'), llm('b' * 3_000_000))"

@@ -1,11 +1,15 @@
 """A loopback HTTP server whose behaviour is one function."""
 
 import json
+import ssl
+import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.programs import require_program
 
 
 @dataclass
@@ -80,6 +84,17 @@ def serve(answer, tls=None):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def certified_as(name):
+    """A server's TLS context. Its self-signed certificate is written to the file ``cert``."""
+    require_program("openssl")
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"
+    make += f" -out cert -subj /CN={name} -addext subjectAltName=DNS:{name}"
+    subprocess.run(make.split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    return context
 
 
 def completion(content=None, *, finish_reason="stop", usage=None, **message):

@@ -3,8 +3,6 @@
 import gzip
 import itertools
 import socket
-import ssl
-import subprocess
 import threading
 import time
 import tracemalloc
@@ -18,9 +16,8 @@ from qitos.core.message import image_part
 from qitos.kit.tool.web import HTTPGet, HTTPPost, HTTPRequest
 from qitos.kit.toolset import web_tools
 from support.agents import run_tools
-from support.http import Reply, serve
+from support.http import Reply, certified_as, serve
 from support.pdf import make_pdf
-from support.programs import require_program
 
 HTML = {"Content-Type": "text/html"}
 
@@ -248,12 +245,7 @@ def test_a_public_host_cannot_redirect_to_a_private_one(made_up_names, monkeypat
 
 
 def test_tls_is_verified_against_the_name(made_up_names, monkeypatch):
-    require_program("openssl")
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"
-    make += " -out cert -subj /CN=site.test -addext subjectAltName=DNS:site.test"
-    subprocess.run(make.split(), check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("cert", "key")
+    context = certified_as("site.test")
     with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

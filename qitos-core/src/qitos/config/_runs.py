@@ -59,8 +59,7 @@ def _components(config: ConfigValues, agent: Agent) -> dict[str, Any]:
         "branch_selector",
         "stop_criteria",
     ):
-        is_given = key in config.data and config.components(key, **offered)
-        arguments[key] = config.value(key) if is_given else None
+        arguments[key] = config.value(key) if config.components(key, **offered) else None
     if not config.offline:
         arguments |= {
             key: config.components(key, **offered) for key in ("hooks", "trace_processors")

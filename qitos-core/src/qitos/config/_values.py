@@ -69,7 +69,8 @@ class ConfigValues:
 
     def specs(self, key: str) -> Iterator[tuple[str, Any]]:
         """Each spec under ``key``, with its place in the file."""
-        value, is_list = self.value(key), CONFIG_KEYS[key].type == "array"
+        is_list = CONFIG_KEYS[key].type == "array"
+        value = self.value(key) if key in self.data else None
         for index, spec in enumerate(as_list(value) if is_list or value is None else [value]):
             place = f"{key}[{index}]" if is_list else key
             if not is_spec(spec):

@@ -77,11 +77,12 @@ def to_data(value: Any, limit: float = math.inf) -> Any:
 
     Whatever JSON cannot hold becomes a description that is the same on every run.
     """
-    if value is None or (type(value) in (dict, list) and not value):
-        return None if value is None else type(value)()
-    if limit == math.inf and type(value) in (dict, list) and (copy := plain_copy(value, MAX_DEPTH)):
-        return copy
-    return _Converter(limit).convert(value)
+    if type(value) in (dict, list):
+        if not value:
+            return type(value)()
+        if limit == math.inf and (copy := plain_copy(value, MAX_DEPTH)):
+            return copy
+    return None if value is None else _Converter(limit).convert(value)
 
 
 def to_old_data(value: Any) -> Any:

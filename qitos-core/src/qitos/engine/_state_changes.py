@@ -76,17 +76,19 @@ class Restorer:
         self._is_turn, self._is_replay = is_turn, is_replay
 
     def value(self, name: str, data: Any, overlay: Any) -> Any:
-        where, hint = f"{self._where}.{name}", hint_of(self._owner, name)
         edits: list[Any] = []
         exact = combine(overlay, data, edits)
-        if edits:  # or both forms were changed alike, as when a pack hides a path
-            with suppress(StateError):
-                whole = combine(unchecked(overlay), data, [])
-                value = Decoder(where, hint, self._origins(name, whole, where)).decode(whole)
-                if is_same(to_data(value), data):
-                    return value
-        value = Decoder(where, hint, self._origins(name, exact, where)).decode(exact)
-        return revive_like(value, hint, data) if edits else value
+        if not edits:
+            return self._decoded(name, exact)
+        with suppress(StateError):  # both forms may have changed alike, as when a pack hides a path
+            value = self._decoded(name, combine(unchecked(overlay), data, []))
+            if is_same(to_data(value), data):
+                return value
+        return revive_like(self._decoded(name, exact), hint_of(self._owner, name), data)
+
+    def _decoded(self, name: str, exact: Any) -> Any:
+        where, hint = f"{self._where}.{name}", hint_of(self._owner, name)
+        return Decoder(where, hint, self._origins(name, exact, where)).decode(exact)
 
     def _origins(self, name: str, exact: Any, where: str) -> Origins:
         origins: Origins = {}

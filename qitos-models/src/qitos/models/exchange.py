@@ -94,8 +94,7 @@ class Exchange:
                 break
             response = self._send_until_accepted()
         response = self._past_pauses(response)
-        if self.request.adjustments:
-            self.lessons.remember(self.request.adjustments)  # only changes that led to a reply
+        self.lessons.remember(self.request.adjustments)  # only changes that led to a reply
         aliases = self.toolbox.aliases
         for call in response.tool_calls or ():
             call["function"]["name"] = aliases.incoming(call["function"]["name"])

@@ -43,7 +43,7 @@ def combine(overlay: Any, shown: Any, edits: list[Any]) -> Any:
         if _CHECKSUM not in overlay:
             return overlay[CONTENT] if overlay[KIND] == _WRAPPED else overlay
         if overlay[_CHECKSUM] == _checksum(shown):
-            return combine({k: v for k, v in overlay.items() if k != _CHECKSUM}, shown, edits)
+            return combine(unchecked(overlay), shown, edits)
     elif isinstance(overlay, list):
         if isinstance(shown, list) and len(shown) == len(overlay):
             return [combine(part, item, edits) for part, item in zip(overlay, shown, strict=True)]

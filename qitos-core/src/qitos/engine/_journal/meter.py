@@ -37,9 +37,8 @@ def usage_of_call(reported: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def sum_usage(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    first, *others = [*usages] or [{}]
-    total = dict(first)
-    for usage in others:
+    total: dict[str, Any] = {}
+    for usage in usages:
         for key, amount in usage.items():
             total[key] = total.get(key, 0) + amount
     return total
